@@ -1,0 +1,60 @@
+cmake_minimum_required(VERSION 3.25)
+include(cmake/Toolchain.cmake)
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(glowplug VERSION ${version} LANGUAGES C CXX)
+
+option(GLOWPLUG_TESTS "Build the C++ tests" OFF)
+option(GLOWPLUG_SANITIZE "Build with ASan and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
+add_link_options(-Wl,--gc-sections -Wl,--as-needed)
+
+include(cmake/Libraries.cmake)
+include(cmake/Targets.cmake)
+
+# Everything but the command line and the probes, so that the tests can link it.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/src/(cli|probe)/")
+add_library(glowplug_core STATIC ${core_sources})
+target_include_directories(glowplug_core PUBLIC src)
+target_link_libraries(glowplug_core PUBLIC glowplug_libraries)
+target_compile_definitions(glowplug_core PUBLIC GLOWPLUG_VERSION="${PROJECT_VERSION}")
+target_precompile_headers(glowplug_core PRIVATE
+  <algorithm> <chrono> <filesystem> <functional> <map> <optional> <set> <string> <vector>
+  <fmt/format.h> <nlohmann/json.hpp>)
+if(GLOWPLUG_SANITIZE)
+  target_compile_options(glowplug_core PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_link_options(glowplug_core PUBLIC -fsanitize=address,undefined)
+endif()
+
+# Each probe's folder builds its library and embeds it in glowplug_core.
+file(GLOB probes CONFIGURE_DEPENDS src/probe/*/Probe.cmake)
+foreach(probe ${probes})
+  include(${probe})
+endforeach()
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(glowplug ${cli_sources})
+target_link_libraries(glowplug PRIVATE glowplug_core)
+target_link_options(glowplug PRIVATE -static-libstdc++ -static-libgcc -Wl,--build-id)
+if(NOT GLOWPLUG_SANITIZE)
+  glowplug_strip_rpath(glowplug)
+endif()
+
+if(SKBUILD)
+  install(TARGETS glowplug DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+else()
+  install(TARGETS glowplug)
+endif()
+
+if(GLOWPLUG_TESTS)
+  add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,13 @@
+# Everything that is linked in, as one target. All of it is static or header-only; NOTICES has the licences.
+add_library(glowplug_libraries INTERFACE)
+foreach(header CLI/CLI.hpp fmt/format.h nlohmann/json.hpp toml++/toml.h xxhash.h zstd.h lz4.h zlib.h bzlib.h)
+  string(MAKE_C_IDENTIFIER "${header}" name)
+  find_path(GLOWPLUG_INCLUDE_${name} ${header} REQUIRED)
+  target_include_directories(glowplug_libraries SYSTEM INTERFACE "${GLOWPLUG_INCLUDE_${name}}")
+endforeach()
+foreach(name xxhash zstd lz4 z bz2)
+  find_library(GLOWPLUG_LIBRARY_${name} lib${name}.a REQUIRED)
+  target_link_libraries(glowplug_libraries INTERFACE "${GLOWPLUG_LIBRARY_${name}}")
+endforeach()
+find_package(Threads REQUIRED)
+target_link_libraries(glowplug_libraries INTERFACE Threads::Threads ${CMAKE_DL_LIBS})

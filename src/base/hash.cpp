@@ -1,0 +1,19 @@
+#include "base/hash.hpp"
+
+#include <fmt/format.h>
+#include <xxhash.h>
+
+namespace glowplug {
+
+std::string digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+std::string digest_of_parts(const Strings& parts) {
+  std::string framed;
+  for (const auto& part : parts) framed += fmt::format("{}:{}", part.size(), part);
+  return digest(framed);
+}
+
+}  // namespace glowplug

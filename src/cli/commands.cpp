@@ -1,0 +1,13 @@
+#include "cli/command.hpp"
+
+namespace glowplug::cli {
+
+Command run_command();
+
+std::vector<Command> all_commands() {
+  return {
+      run_command(),
+  };
+}
+
+}  // namespace glowplug::cli

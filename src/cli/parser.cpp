@@ -1,0 +1,96 @@
+#include "cli/parser.hpp"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+namespace glowplug::cli {
+namespace {
+
+// Moves the user's own command line off the end of `arguments`, so that its options are not taken for ours.
+Strings take_wrapped(const Command& command, Strings& arguments) {
+  if (command.wrapped == Wrapped::none) return {};
+  auto start = arguments.begin() + 1;
+  while (start != arguments.end() && *start != "--") {
+    if (command.wrapped == Wrapped::after_options && !start->starts_with('-')) break;
+    const auto option = std::ranges::find(command.options, *start++, &Option::name);
+    if (option != command.options.end() && !option->value.empty() && start != arguments.end()) ++start;
+  }
+  Strings wrapped(start != arguments.end() && *start == "--" ? start + 1 : start, arguments.end());
+  arguments.erase(start, arguments.end());
+  return wrapped;
+}
+
+void declare(CLI::App& app, const Command& command) {
+  CLI::App& sub = *app.add_subcommand(command.name, command.summary);
+  sub.footer("Example:\n  " + command.example);
+  if (command.wrapped != Wrapped::none) {
+    const char* tail = command.wrapped == Wrapped::after_options ? "[--] COMMAND..." : "[-- COMMAND...]";
+    sub.usage(fmt::format("glowplug {} [OPTIONS] {}", command.name, tail));
+  }
+  for (const Option& option : command.options) {
+    const bool is_operand = !option.name.starts_with('-');
+    if (!is_operand && option.value.empty()) {
+      sub.add_flag(option.name)->description(option.help);
+      continue;
+    }
+    CLI::Option& added = *sub.add_option(option.name)->description(option.help);
+    added.type_name(option.value)->required(option.required);
+    if (option.repeats) added.take_all();
+    if (option.repeats && is_operand) added.expected(1, -1)->allow_extra_args();
+    if (!option.choices.empty()) added.transform(CLI::IsMember(option.choices, CLI::ignore_case));
+  }
+}
+
+}  // namespace
+
+int dispatch(Strings arguments) {
+  const std::vector<Command> commands = all_commands();
+  const auto named = [&] { return std::ranges::find(commands, arguments.front(), &Command::name); };
+  if (arguments.empty()) arguments = {"--help"};
+  if (named() == commands.end() && (!arguments.front().starts_with('-') || arguments.front() == "--")) {
+    arguments.insert(arguments.begin(), "run");
+  }
+  const auto command = named();
+  const bool is_known = command != commands.end();
+
+  CLI::App app("Starts PyTorch and other GPU programs at once, and names whatever wait is left.", "glowplug");
+  app.set_version_flag("--version", "glowplug " GLOWPLUG_VERSION);
+  app.footer("`glowplug python train.py` is short for `glowplug run python train.py`.");
+  app.get_formatter()->enable_footer_formatting(false);
+  for (const Command& each : commands) {
+    if (!is_known || &each == &*command) declare(app, each);
+  }
+
+  Arguments parsed;
+  if (is_known) parsed.command = take_wrapped(*command, arguments);
+  // A command that exits as COMMAND does keeps the low statuses for it.
+  const bool wraps = is_known && command->wrapped == Wrapped::after_options;
+  const int failure = wraps ? exit_status::own_failure : exit_status::bad_input;
+  const std::string hint = fmt::format("See `glowplug {}--help`.", is_known ? command->name + " " : "");
+  try {
+    std::ranges::reverse(arguments);
+    app.parse(arguments);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw Error(fmt::format("{}. {}", printable(error.what()), hint), failure);
+  }
+  if (!is_known) throw Error("the command must come before its options. " + hint);
+  if (wraps && parsed.command.empty()) throw Error("COMMAND is missing. " + hint, failure);
+  for (const Option& option : command->options) {
+    const CLI::Option& found = *app.get_subcommand(command->name)->get_option(option.name);
+    if (found.count() > 0) parsed.given[option.name] = found.reduced_results();
+  }
+
+  try {
+    return command->run(parsed);
+  } catch (const Error& error) {
+    throw Error(error.what(), error.status() == exit_status::bad_input ? failure : error.status());
+  } catch (const std::exception& error) {
+    throw Error(error.what(), failure);
+  }
+}
+
+}  // namespace glowplug::cli
