@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/finding.hpp"
+#include "base/text.hpp"
+
+namespace glowplug::trace {
+
+enum class Kind {
+  interpreter,    // from exec until the program's first line or main()
+  import,         // named by package
+  bytecode,       // compiling .py files, named by package
+  library,        // the dynamic loader, named by library
+  disk,           // asleep on a file, named by what was being done
+  driver_init,    // cuInit and NVML's start
+  context,        // creating a CUDA context
+  kernel_load,    // named by the library that owns the code
+  jit,            // the driver compiling PTX, named likewise
+  library_setup,  // cuBLAS, cuDNN and their kin
+  compiler,       // NVRTC, nvcc, ptxas, Triton, XLA, a C++ compiler
+  driver,         // other calls into the driver
+  gpu_wait,       // waiting for the GPU to finish the program's own work
+  lock,           // waiting for an extension's build lock
+  program,
+  exit,
+};
+
+// All the time of one kind and name.
+struct Phase {
+  Kind kind = Kind::program;
+  std::string name;
+  double seconds = 0;
+  double start_s = 0;  // of its first stretch
+  std::string where;   // the user's line behind its longest stretch, such as "train.py:12"; may be empty
+};
+
+// One uninterrupted stretch of a phase. Together they cover the run exactly once.
+struct Stretch {
+  double start_s = 0;
+  double seconds = 0;
+  std::size_t phase = 0;  // an index into Result::phases
+};
+
+// Something that one thread did, for the timeline. Those of one thread nest.
+struct Activity {
+  Kind kind = Kind::program;
+  std::string name;    // as in Phase
+  std::string detail;  // the module, file or call
+  std::string where;
+  int pid = 0;
+  int thread = 0;
+  double start_s = 0;
+  double seconds = 0;
+  int depth = 0;
+};
+
+struct Process {
+  int pid = 0;
+  std::string name;
+};
+
+struct PackageImport {
+  std::string package;  // "torch"
+  std::string file;     // its __init__.py, or the module's own file; empty if it is built in
+  double seconds = 0;   // its own modules, with their bytecode, libraries and disk waits
+  int modules = 0;
+  int compiled_modules = 0;  // those that had no usable .pyc
+  std::string where;         // the user's line that first led to it
+};
+
+// A driver call that failed.
+struct DriverError {
+  std::string call;
+  int code = 0;
+  std::string library;  // the path of the library that made the call or owns the code
+};
+
+struct Result {
+  Strings command;
+  double wall_s = 0;
+  int wait_status = 0;
+  bool interrupted = false;            // the trace ended before the program had finished by itself
+  std::string unfinished;              // what the program was doing then
+  std::vector<Phase> phases;           // in order of first appearance; they add up to wall_s
+  Findings findings;                   // errors first, then by seconds
+  Strings libraries;                   // the path of every shared library that was loaded
+  std::vector<PackageImport> imports;  // slowest first
+  std::string python;                  // the first Python interpreter that ran, if any
+  std::vector<DriverError> driver_errors;
+  Strings limits;  // what could not be observed in this run, as sentences
+  std::vector<Stretch> stretches;
+  std::vector<Activity> activities;
+  std::vector<Process> processes;
+
+  [[nodiscard]] double seconds_of(Kind kind) const {
+    double total = 0;
+    for (const Phase& phase : phases) total += phase.kind == kind ? phase.seconds : 0;
+    return total;
+  }
+};
+
+}  // namespace glowplug::trace
