@@ -3,8 +3,10 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
+#include "base/detach.hpp"
 #include "base/fd.hpp"
 #include "base/json.hpp"
 #include "base/process.hpp"
@@ -12,8 +14,10 @@
 namespace glowplug {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuProcess, pid, memory_mib)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, uuid, capability, total_mib, free_mib, exclusive, persistent, processes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuSurvey, failure, timed_out, driver_version, cuda_version, gpus)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, uuid, capability, total_mib, free_mib, exclusive, persistent, processes,
+                                   unlicensed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuSurvey, failure, timed_out, driver_version, cuda_version, gpus, start_error,
+                                   lost_gpus)
 
 namespace {
 
@@ -56,6 +60,24 @@ std::vector<GpuProcess> processes_on(void* device) {
   return processes;
 }
 
+bool is_unlicensed(void* device) {
+  constexpr int virtual_gpu_guest = 2;
+  int mode = 0;
+  if (nvml("nvmlDeviceGetVirtualizationMode", device, &mode) != 0 || mode != virtual_gpu_guest) return false;
+  struct Feature {
+    unsigned code, is_licensed;
+    std::array<char, 276> rest;
+  };
+  struct {
+    int is_supported;
+    unsigned count;
+    std::array<Feature, 3> features;
+  } licences{};
+  if (nvml("nvmlDeviceGetGridLicensableFeatures_v4", device, &licences) != 0) return false;
+  return licences.is_supported != 0 && licences.count > 0 &&
+         std::ranges::none_of(licences.features, &Feature::is_licensed);
+}
+
 Gpu describe(void* device) {
   int major = 0;
   int minor = 0;
@@ -73,20 +95,25 @@ Gpu describe(void* device) {
           .free_mib = static_cast<double>(total_free_used[1]) / mebibyte,
           .exclusive = compute_mode != 0,
           .persistent = persistence != 0,
-          .processes = processes_on(device)};
+          .processes = processes_on(device),
+          .unlicensed = is_unlicensed(device)};
 }
 
 GpuSurvey survey_from_this_process() {
   if (nvml_library() == nullptr) return {.failure = "the NVIDIA driver's libnvidia-ml.so.1 is not installed"};
   static const int start_error = nvml("nvmlInit_v2");
-  if (start_error != 0) return {.failure = fmt::format("NVML did not start (error {})", start_error)};
+  if (start_error != 0)
+    return {.failure = fmt::format("NVML did not start (error {})", start_error), .start_error = start_error};
   GpuSurvey survey{.driver_version = nvml_text("nvmlSystemGetDriverVersion")};
   nvml("nvmlSystemGetCudaDriverVersion", &survey.cuda_version);
   unsigned count = 0;
   nvml("nvmlDeviceGetCount_v2", &count);
   for (unsigned index = 0; index < count; ++index) {
     void* device = nullptr;
-    if (nvml("nvmlDeviceGetHandleByIndex_v2", index, &device) == 0) survey.gpus.push_back(describe(device));
+    constexpr int no_permission = 4;  // a GPU outside this job's allocation
+    const int error = nvml("nvmlDeviceGetHandleByIndex_v2", index, &device);
+    if (error == 0) survey.gpus.push_back(describe(device));
+    if (error != 0 && error != no_permission) ++survey.lost_gpus;
   }
   return survey;
 }
@@ -104,8 +131,10 @@ GpuSurvey decode_survey(std::string_view encoded) {
 }
 
 GpuSurvey survey_gpus(Seconds limit) {
-  const ChildResult result =
-      in_child(limit, [](int output) { return write_all(output, encoded_survey_from_this_process()) ? 0 : 1; });
+  const ChildResult result = in_child(limit, [](int output) {
+    release_inherited_descriptors({output});
+    return write_all(output, encoded_survey_from_this_process()) ? 0 : 1;
+  });
   if (!result.timed_out) return decode_survey(result.output);
   return {.failure = fmt::format("the driver did not answer within {:g} s", limit.count()), .timed_out = true};
 }
