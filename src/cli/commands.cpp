@@ -3,10 +3,12 @@
 namespace glowplug::cli {
 
 Command run_command();
+Command hold_command();
 
 std::vector<Command> all_commands() {
   return {
       run_command(),
+      hold_command(),
   };
 }
 
