@@ -3,12 +3,16 @@
 namespace glowplug::cli {
 
 Command run_command();
+Command status_command();
+Command stop_command();
 Command hold_command();
 
 std::vector<Command> all_commands() {
   return {
       run_command(),
       hold_command(),
+      status_command(),
+      stop_command(),
   };
 }
 

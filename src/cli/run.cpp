@@ -1,17 +1,64 @@
+#include "cli/run.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/fd.hpp"
 #include "base/process.hpp"
 #include "cli/command.hpp"
+#include "report/run_views.hpp"
+#include "run/caller.hpp"
+#include "run/run.hpp"
 
 namespace glowplug::cli {
+namespace {
+
+[[noreturn]] void run_and_report(RunOptions options) {
+  options.inherited = inherited_descriptors();
+  // Opened now, so that a bad path is found before the run and not after it.
+  const Fd report(options.report_file ? ::open(options.report_file->c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : -1);
+  if (options.report_file && !report) throw errno_error("cannot write the report " + printable(*options.report_file));
+  const auto write_report = [&](const RunOutcome& outcome) {
+    struct stat status{};
+    // Behind a wrapper script, another glowplug has had the last word.
+    const bool is_written = !report || (::fstat(report.get(), &status) == 0 && status.st_size > 0 && outcome.was_wrapped);
+    if (!is_written) write_all(report.get(), outcome_as_json(outcome));
+  };
+  try {
+    const RunOutcome outcome = glowplug::run_command(options);
+    write_report(outcome);
+    exit_like(outcome.wait_status);
+  } catch (const Error& error) {
+    const int status = error.status() == exit_status::bad_input ? exit_status::own_failure : error.status();
+    write_report({.reason = error.what(), .wait_status = W_EXITCODE(status, 0)});
+    throw Error(error.what(), status);
+  }
+}
+
+int run(const Arguments& arguments) {
+  run_and_report({.command = arguments.command,
+                  .level = parse_level(lowercase(arguments.value("--level").value_or(""))),
+                  .report_file = arguments.value("--report")});
+}
+
+}  // namespace
+
+int resume_unwrapped(const Strings& arguments) {
+  run_and_report({.command = {arguments.begin() + 3, arguments.end()},
+                  .level = parse_level(arguments[0]),
+                  .report_file = arguments[1].empty() ? std::nullopt : std::optional(arguments[1]),
+                  .unwrapped_python = arguments[2]});
+}
 
 Command run_command() {
   return {.name = "run",
-          .summary = "Start a command now",
-          .example = "glowplug run python train.py",
+          .summary = "Start a command now, from what was prepared after its last run",
+          .example = "glowplug run --report start.json python train.py --epochs 3",
+          .options = {{"--level", "LEVEL", "Go no higher than this level", level_names()},
+                      {"--report", "FILE", "Write the level reached, why no higher, and the exit status, as JSON"}},
           .wrapped = Wrapped::after_options,
-          .run = [](const Arguments& arguments) -> int {
-            const Environment environment = Environment::current();
-            exec_program(find_program(arguments.command.front(), environment), arguments.command, environment);
-          }};
+          .run = run};
 }
 
 }  // namespace glowplug::cli

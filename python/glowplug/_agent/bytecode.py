@@ -1,0 +1,55 @@
+"""A bytecode cache for installs that have no .pyc files and cannot get them.
+
+It works through the loader: PYTHONPYCACHEPREFIX would hide the .pyc files that do exist, and children would see it.
+An entry is 8 bytes of checksum and a marshalled code object, in a file named after Python's magic number, the
+optimisation level, the path and the source.
+"""
+
+from __future__ import annotations
+
+import marshal
+import sys
+from _imp import source_hash
+from posix import access, getpid, rename
+from typing import Any
+
+from glowplug._agent.hooks import Hook
+from glowplug._agent.installed import is_installed
+from glowplug._agent.system import folder_of, journal, loaders, read_file, to_bytes, write_file
+
+W_OK = 2
+
+
+def entry_path(folder: str, path: str, source: bytes) -> str:
+    key = b"%b%d%b\0%b" % (loaders.MAGIC_NUMBER, sys.flags.optimize, to_bytes(path), source)
+    return f"{folder}/{source_hash(1, key).hex()}{source_hash(2, key).hex()}"
+
+
+def use_cache(folder: str) -> None:
+    def look_up(_loader: object, source: object, path: object = "", *more: object, **options: object) -> Any:
+        if more or options or not isinstance(source, bytes) or not isinstance(path, str) or not is_installed(path):
+            return None
+        if not sys.dont_write_bytecode and access(folder_of(path), W_OK):
+            return None
+        entry = read_file(entry_path(folder, path, source))
+        if entry and entry[:8] == source_hash(0, entry[8:]):
+            return (marshal.loads(entry[8:]),)
+        journal("uncompiled", path)
+        return None
+
+    if folder:
+        Hook(loaders.SourceLoader, "source_to_code", look_up)
+
+
+def fill_cache(folder: str, paths: list[str]) -> None:
+    """Compiles, and runs nothing. A file that warns as it compiles is left out, so that it warns in every run."""
+    __import__("warnings").simplefilter("error")
+    for path in paths:
+        source = read_file(path)
+        try:
+            code = marshal.dumps(compile(source, path, "exec", dont_inherit=True))
+        except (SyntaxError, ValueError, Warning):
+            continue
+        draft = f"{folder}/draft-{getpid()}"
+        if write_file(draft, source_hash(0, code) + code):
+            rename(draft, entry_path(folder, path, source))

@@ -1,0 +1,121 @@
+"""Ends a run as soon as everything of the program's own is finalised.
+
+Python's real shutdown runs: it joins threads, calls exit handlers, drops the modules and collects. Preloaded modules
+are held and frozen, so this touches only what the run made. Where Python would go on to take the preloaded modules
+apart, a sentinel ends the process.
+"""
+
+from __future__ import annotations
+
+import gc
+import sys
+from _io import FileIO, _BufferedIOBase, _IOBase, _TextIOBase
+from _thread import get_ident
+from posix import getpid
+from typing import Any, Callable
+
+from glowplug._agent import native
+from glowplug._agent.system import namespace_of, read_file
+
+# The next command may need what this run held, and a large process takes a while to give it back.
+LARGEST_UNAWAITED_GPU_BYTES = 256 << 20
+LARGEST_UNAWAITED_PAGES = (1 << 30) // 4096
+# Their destructors only give back what the kernel takes back anyway. Any other library that the run loaded might
+# write something at exit.
+QUIET_LIBRARIES = (b"/lib-dynload/", b"/libcu", b"/libnv", b"/libmkl", b"/libnss", b"/gconv/", b"/libtorch", b"/libgcc_s")
+
+
+def resident_pages() -> int:
+    return int((read_file("/proc/self/statm").split() or [0, 0])[1])
+
+
+def order_of_closing(value: object) -> int:
+    """Whatever writes into a file is finalised before the file."""
+    kinds = (_TextIOBase, _BufferedIOBase, FileIO)
+    return next((rank + 1 for rank, kind in enumerate(kinds) if issubclass(type(value), kind)), 0)
+
+
+class Sentinel:
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+
+    def __del__(self) -> None:
+        self._action()
+
+
+class Finisher:
+    def __init__(self, preloaded: dict[str, Any]) -> None:
+        self._preloaded = preloaded
+        self._start_up = {name: module for name, module in sys.modules.items() if name != "__main__"}
+        self._streams = [sys.stdout, sys.stderr]
+        self._sentinel_module = type(sys)("sentinel")
+        self._status: int | None = None
+        self._may_cut_short = True
+        self.note_resources()
+
+    def note_resources(self) -> None:
+        self._libraries = set(native.loaded_libraries())
+        self._contexts = native.count_contexts()
+        self._free_gpu_bytes = native.free_gpu_bytes()
+
+    def activate(self) -> None:
+        """Registers the first exit handler, which is the last to run."""
+        self._process = getpid()
+        self._pages = resident_pages()
+        {**self._preloaded, **self._start_up}["atexit"].register(self._after_exit_handlers)
+
+    def program_returned(self, status: int, was_interrupted: bool) -> None:
+        self._status = status
+        self._may_cut_short = not was_interrupted
+
+    def _after_exit_handlers(self) -> None:
+        if self._status is None:
+            return
+        native.listen(None, 0)
+        native.journal_contexts()
+        self._flush([sys.stdout, sys.stderr])
+        own_names = sys.modules.keys() - self._preloaded.keys() - self._start_up.keys()
+        self._own_globals = {id(namespace_of(sys.modules[name])) for name in own_names}
+        self._is_still_in_use = False
+        for thread, frame in sys._current_frames().items():
+            while thread != get_ident() and frame:
+                self._is_still_in_use |= id(frame.f_globals) in self._own_globals
+                frame = frame.f_back  # type: ignore[assignment]
+        # Python clears the modules that survive its collection last first.
+        vars(self._sentinel_module)["sentinel"] = Sentinel(self._after_collection)
+        sys.modules["<glowplug>"] = self._sentinel_module
+
+    def _flush(self, streams: list[Any]) -> None:
+        """A stream that fails keeps its data, so Python's own shutdown meets the same error and reports it."""
+        for stream in streams:
+            try:
+                if issubclass(type(stream), _IOBase) and not stream.closed:
+                    stream.flush()
+            except Exception:
+                self._may_cut_short = False
+
+    def _finalise_survivors(self) -> None:
+        """What a preloaded module holds of the run's, which taking that module apart would have released."""
+        survivors = gc.get_objects()
+        mortal = {kind for kind in set(map(type, survivors)) if any("__del__" in vars(base) for base in kind.__mro__)}
+        for value in sorted((value for value in survivors if type(value) in mortal), key=order_of_closing):
+            native.call_finalizer(value)
+        for value in survivors:
+            if id(value) in self._own_globals and type(value) is dict:
+                value.clear()
+
+    def _after_collection(self) -> None:
+        if not self._is_still_in_use:  # Python never finalises what a daemon thread holds
+            self._finalise_survivors()
+        self._flush(self._streams)
+        new_libraries = set(native.loaded_libraries()) - self._libraries
+        is_quiet = all(any(name in path for name in QUIET_LIBRARIES) for path in new_libraries)
+        if self._status is not None and self._may_cut_short and is_quiet:
+            native.leave(self._status, getpid() == self._process and self._holds_little())
+
+    def _holds_little(self) -> bool:
+        return (
+            resident_pages() - self._pages < LARGEST_UNAWAITED_PAGES
+            and native.count_contexts() == self._contexts
+            and self._free_gpu_bytes - native.free_gpu_bytes() < LARGEST_UNAWAITED_GPU_BYTES
+        )

@@ -1,0 +1,51 @@
+from __future__ import annotations
+
+from typing import Any, Callable
+
+
+class Adapter:
+    """Each method is given the adapter's module. The defaults do nothing."""
+
+    # True if refresh() puts right whatever the module makes of the current folder.
+    refreshes_folder = False
+
+    def observe(self, module: Any, record_file: str) -> None:
+        """The program has imported the module. Its GPU operators go to `record_file`, if that is named."""
+
+    def loaded(self, module: Any) -> None:
+        """A template has imported the module."""
+
+    def generator_state(self, module: Any) -> object:
+        """The state of its global random generator. A later module that changes this is left out."""
+        return None
+
+    def is_private_generator(self, module: Any, value: object) -> bool:
+        """Whether a later module's global is a generator that refresh() would not reach."""
+        return False
+
+    def settle(self, module: Any) -> None:
+        """The template has imported everything."""
+
+    def refresh(self, module: Any) -> None:
+        """The program imports the preloaded module: renew what it took from its process at import."""
+
+    def operators(self, module: Any, record: bytes) -> list[str]:
+        """The distinct GPU calls in what observe() recorded, each as text that rehearse() understands."""
+        return []
+
+    def rehearse(self, module: Any, operators: list[str], may_go_on: Callable[[str], bool], threads: bool) -> bool:
+        """Runs the operators on dummy data and leaves no trace. False if the spare must not be used.
+
+        `may_go_on(operator)` is asked before each. Without `threads`, it starts nothing that a fork would miss.
+        """
+        return True
+
+    def guard_spare(self, module: Any, operators: list[str], on_wrong_guess: Callable[[str], None]) -> None:
+        """A spare is about to run the program; report a setting that the rehearsal should have had."""
+
+    def has_used_gpu(self, module: Any) -> bool | None:
+        """Whether the program has made a CUDA call of its own; None if there is no telling."""
+        return None
+
+    def guard_fork(self, module: Any, on_gpu_use: Callable[[], None]) -> None:
+        """This is a spare's child, forked before the program's first CUDA call."""

@@ -1,0 +1,120 @@
+"""What imports read from outside: variables, files, the folder, the terminal and the arguments. These become guards."""
+
+from __future__ import annotations
+
+import posix
+import sys
+from typing import Any, Callable
+
+from glowplug._agent import frameworks, native
+from glowplug._agent.hooks import Hook
+from glowplug._agent.installed import is_installed
+from glowplug._agent.messages import Message
+from glowplug._agent.preloading.graph import Effect, Graph, Node, Obstacle, VariableRead, VariableWrite
+from glowplug._agent.preloading.tracker import Tracker
+from glowplug._agent.system import calling_frame, read_file, to_bytes, to_text
+
+NOT_FILES = ("/proc/", "/sys/", "/dev/")
+
+
+def split_variable(entry: bytes) -> tuple[bytes, bytes | None]:
+    name, is_set, value = entry.partition(b"=")
+    return name, value if is_set else None
+
+
+def source_line(frame: Any) -> str:
+    lines = read_file(frame.f_code.co_filename).decode("latin-1").splitlines()
+    return lines[frame.f_lineno - 1] if frame.f_lineno <= len(lines) else ""
+
+
+class Inputs(Tracker):
+    def __init__(self, record: Callable[[Effect], None], graph: Graph, plan: Message) -> None:
+        super().__init__(record)
+        self._graph = graph
+        self.variables: set[bytes] = set()
+        # Of the variables that a scan of the environment looked for; "" stands for all.
+        self.prefixes: set[str] = set()
+        self.files: set[str] = set()
+        self._probed: set[str] = set()
+        # Which of "folder", "terminals", "terminal_size", "script" and "arguments" were looked at.
+        self.circumstances: set[str] = set()
+        self._terminal_size = tuple(map(int, plan.text("terminal_size").split()))
+        self._argv = sys.argv
+        self._argv[:] = plan.texts("argv")
+        del sys.argv
+        vars(sys)["__getattr__"] = self._missing_from_sys
+        native.pretend_terminals(plan.number("terminals"))
+
+    def _missing_from_sys(self, name: str) -> list[str]:
+        if name != "argv":
+            raise AttributeError(f"module 'sys' has no attribute '{name}'")
+        frame = calling_frame()
+        line = source_line(frame) if frame else ""
+        self.circumstances.add("script" if line.count("argv") == line.count("argv[0]") > 0 else "arguments")
+        return self._argv
+
+    def loaded(self, name: str, module: Any) -> None:
+        if name == "os":
+            self.hooks.append(Hook(module._Environ, "__getitem__", self._on_variable))
+            self.hooks.append(Hook(module._Environ, "__iter__", self._on_all_variables))
+            self.hooks.append(Hook(module, "get_terminal_size", self._on_terminal_size))
+
+    def _on_variable(self, _environ: object, name: object) -> None:
+        frame = calling_frame()
+        is_part_of_a_scan = frame and frame.f_code.co_name == "__iter__" and "_collections_abc" in frame.f_code.co_filename
+        if isinstance(name, (str, bytes)) and not is_part_of_a_scan:
+            native.getenv(to_bytes(name).replace(b"\0", b""))
+
+    def _on_all_variables(self, _environ: object) -> None:
+        """A scan is nearly always for a prefix that the scanning code spells out; any other guards everything."""
+        frame: Any = calling_frame()
+        while frame and frame.f_globals.get("__name__") in ("os", "collections.abc"):
+            frame = frame.f_back
+        constants = [*frame.f_code.co_consts, *frame.f_locals.values()] if frame else []
+        for constant in list(constants):
+            if type(constant) is tuple:
+                constants += constant
+            elif type(constant) is type(frame.f_code):
+                constants += constant.co_consts
+        prefixes = {text for text in constants if type(text) is str and text.isupper() and text.isidentifier()}
+        self.prefixes.update(prefixes or [""])
+        for name in posix.environ:
+            if to_text(name).upper().startswith(tuple(prefixes)):
+                native.getenv(name)
+
+    def _on_terminal_size(self, fd: int = 1) -> tuple[object] | None:
+        self.circumstances.add("terminal_size")
+        return (posix.terminal_size(self._terminal_size),) if self._terminal_size and posix.isatty(fd) else None
+
+    def changes(self, node: Node) -> list[Effect]:
+        for key, value in Message(native.take_notes(False)).entries:
+            if key == b"getenv":
+                self.variables.add(split_variable(value)[0])
+                node.events.append(VariableRead(*split_variable(value)))
+            elif key == b"setenv":
+                name, text = split_variable(value)
+                self._graph.writes.append((name, text))
+                node.events.append(VariableWrite(name, text, posix.environ if posix.environ.get(name) == text else None))
+            elif key == b"stat":
+                self._probed.add(to_text(value))
+            elif key == b"isatty":
+                self.circumstances.add("terminals")
+            elif key == b"getcwd":
+                adapter = frameworks.ADAPTERS.get(node.name)
+                if not (adapter and adapter.refreshes_folder):
+                    node.uses_folder = True
+                    self.circumstances.add("folder")
+            else:
+                raise Obstacle("it starts the GPU driver" if key == b"driver" else "it asks too much of the system")
+        return []
+
+    def note_opened(self, path: str) -> None:
+        if not path.startswith(NOT_FILES) and not path.endswith(".pyc"):
+            self.files.add(path)
+
+    def finish(self) -> None:
+        super().finish()
+        self.files.update(path for path in self._probed if not path.startswith(NOT_FILES) and not is_installed(path))
+        del vars(sys)["__getattr__"]
+        sys.argv = self._argv
+        native.pretend_terminals(-1)

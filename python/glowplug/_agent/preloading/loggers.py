@@ -1,0 +1,161 @@
+"""The loggers that imports create and configure, and what they log."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Callable
+
+from glowplug._agent.hooks import Hook
+from glowplug._agent.preloading.graph import Effect, Obstacle, Step
+from glowplug._agent.preloading.tracker import Tracker
+from glowplug._agent.system import calling_frame
+
+LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40, "critical": 50}
+PRISTINE = {"level": 0, "propagate": True, "disabled": False, "handlers": [], "filters": []}
+
+
+def settings_of(logger: Any) -> dict[str, Any]:
+    settings = {name: getattr(logger, name) for name in PRISTINE}
+    return {name: list(value) if isinstance(value, list) else value for name, value in settings.items()}
+
+
+def change_settings(logger: Any, before: dict[str, Any], after: dict[str, Any]) -> None:
+    """Applies the difference alone, so that what the program has set in between stays."""
+    for name, value in after.items():
+        if isinstance(value, list):
+            items = getattr(logger, name)
+            items[:] = [item for item in items if item in value or item not in before[name]]
+            items.extend(item for item in value if item not in before[name] and item not in items)
+        elif value != before[name]:
+            setattr(logger, name, value)
+    if after["level"] != before["level"]:
+        logger.manager._clear_cache()
+
+
+class Configure(Effect):
+    def __init__(self, logger: Any, before: dict[str, Any], after: dict[str, Any]) -> None:
+        self.logger, self.before, self.after = logger, before, after
+
+    def undo(self) -> None:
+        if self.after is not self.before:
+            change_settings(self.logger, self.after, self.before)
+
+    def redo(self) -> None:
+        change_settings(self.logger, self.before, self.after)
+
+
+class Create(Configure):
+    def redo(self) -> None:
+        logger = self.logger
+        manager = logger.manager
+        existing = manager.loggerDict.get(logger.name)
+        if hasattr(existing, "handlers"):
+            logger.__dict__ = existing.__dict__  # the program got there first: two objects, one logger
+        else:
+            manager.loggerDict[logger.name] = logger
+            if existing is not None:
+                manager._fixupChildren(existing, logger)
+            manager._fixupParents(logger)
+        if self.after is not self.before:
+            super().redo()
+
+
+class Log(Effect):
+    def __init__(self, logger: Any, level: int, message: object, arguments: tuple[object, ...]) -> None:
+        self._logger, self._level, self._message, self._arguments = logger, level, message, arguments
+        frame = calling_frame()
+        while frame and frame.f_globals.get("__name__") == "logging":
+            frame = frame.f_back
+        self._place = (frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name) if frame else ("", 0, "")
+
+    def redo(self) -> None:
+        logger = self._logger
+        if logger.isEnabledFor(self._level):
+            file, line, function = self._place
+            logger.handle(
+                logger.makeRecord(logger.name, self._level, file, line, self._message, self._arguments, None, function)
+            )
+
+
+class FollowStream(Effect):
+    """A real import would have copied the stream that the program has by then, such as pytest's."""
+
+    def __init__(self, holder: dict[str, Any], key: str, stream: str) -> None:
+        self._holder, self._key, self._stream = holder, key, stream
+
+    def redo(self) -> None:
+        self._holder[self._key] = getattr(sys, self._stream)
+
+
+def stream_name(value: object) -> str:
+    return "stdout" if value is sys.__stdout__ else "stderr" if value is sys.__stderr__ else ""
+
+
+class Loggers(Tracker):
+    def __init__(self, record: Callable[[Effect], None]) -> None:
+        super().__init__(record)
+        self._logging: Any = None
+        self._settings: dict[Any, dict[str, Any]] = {}
+        self._created: list[Create] = []
+        self._handlers_seen: set[int] = set()
+
+    def loaded(self, name: str, module: Any) -> None:
+        if name != "logging":
+            return
+        self._logging = module
+        self._loggers = module.Logger.manager.loggerDict
+        self._initial = dict(self._loggers)
+        for logger in [module.root, *self._real_loggers()]:
+            self._settings[logger] = settings_of(logger)
+        self.hooks.append(Hook(module.Manager, "getLogger", after=self._after_get_logger))
+        self.hooks.append(Hook(module.Logger, "log", self._hold_back))
+        for method, level in LEVELS.items():
+            self.hooks.append(Hook(module.Logger, method, self._hold_back_at(level)))
+
+    def _real_loggers(self) -> list[Any]:
+        return [logger for logger in self._loggers.values() if hasattr(logger, "handlers")]
+
+    def _after_get_logger(self, _arguments: object, logger: Any) -> None:
+        if logger is not None and logger not in self._settings:
+            self._settings[logger] = PRISTINE
+            self._created.append(Create(logger, PRISTINE, PRISTINE))
+            self.record(self._created[-1])
+
+    def _hold_back_at(self, level: int) -> Callable[..., tuple[None] | None]:
+        return lambda logger, *arguments, **options: self._hold_back(logger, level, *arguments, **options)
+
+    def _hold_back(self, logger: Any, level: int, msg: object, *arguments: object, **options: Any) -> tuple[None] | None:
+        if options and logger.isEnabledFor(level):
+            return None  # too rich to repeat; if it prints, the module is left out
+        self.record(Log(logger, level, msg, arguments))
+        return (None,)
+
+    def leftovers(self, step: Step) -> list[Effect]:
+        if self._logging is None:
+            return []
+        for creation in self._created:
+            if settings_of(creation.logger) != PRISTINE:
+                self._settings[creation.logger] = creation.after = settings_of(creation.logger)
+        self._created = []
+        effects: list[Effect] = []
+        for logger, before in self._settings.items():
+            after = settings_of(logger)
+            if after != before:
+                if logger is self._logging.root:
+                    raise Obstacle("it configures the root logger")
+                effects.append(Configure(logger, before, after))
+                self._settings[logger] = after
+        for reference in self._logging._handlerList:
+            handler = reference()
+            if handler is not None and id(handler) not in self._handlers_seen:
+                self._handlers_seen.add(id(handler))
+                if stream_name(vars(handler).get("stream")):
+                    effects.append(FollowStream(vars(handler), "stream", stream_name(handler.stream)))
+        return effects
+
+    def finish(self) -> None:
+        super().finish()
+        if self._logging is not None:
+            self._logging.root.manager._clear_cache()
+            self._loggers.clear()
+            self._loggers.update(self._initial)

@@ -1,0 +1,85 @@
+"""What an import does to the globals of modules that were there before it."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Callable
+
+from glowplug._agent.namespaces import Namespaces, own_globals
+from glowplug._agent.preloading.graph import Effect, Obstacle, Step
+from glowplug._agent.preloading.loggers import FollowStream, stream_name
+from glowplug._agent.preloading.tracker import Tracker
+from glowplug._agent.system import namespace_of
+
+ABSENT = object()
+SETTINGS = (str, bytes, int, float, type(None))
+# Private, and set by the module's own functions, but settings all the same.
+LOGGING_SETTINGS = ("_loggerClass", "_logRecordFactory", "_warnings_showwarning")
+UNREPEATABLE_IN_SYS = ("stdin", "stdout", "stderr", "path", "meta_path", "path_hooks", "modules", "argv")
+
+
+class Patch(Effect):
+    def __init__(self, namespace: dict[str, Any], name: str, before: object, after: object) -> None:
+        self._namespace, self._name, self._before, self._after = namespace, name, before, after
+
+    def _set(self, value: object) -> None:
+        if value is ABSENT:
+            self._namespace.pop(self._name, None)
+        else:
+            self._namespace[self._name] = value
+
+    def undo(self) -> None:
+        self._set(self._before)
+
+    def redo(self) -> None:
+        self._set(self._after)
+
+
+class Replacement(Patch):
+    """The new value often wraps the old one, so it is right only over that same old one."""
+
+    def objection(self) -> str:
+        current = self._namespace.get(self._name, ABSENT)
+        if current is self._before or current is self._after or (type(current) is str and current == self._after):
+            return ""
+        return f"the program changed {self._namespace.get('__name__')}.{self._name} before an import that changes it too"
+
+
+def is_modules_own_business(name: str, before: object, after: object, own: set[str]) -> bool:
+    """A module's private state is often paired with native state, which cannot be undone; so it stays as it is."""
+    if name in own:
+        is_setting = not name.startswith("_") and type(after) in SETTINGS
+        return not is_setting and name not in LOGGING_SETTINGS
+    return name == "__warningregistry__" or ("*" in own and before is ABSENT and not issubclass(type(after), type(sys)))
+
+
+class Patches(Tracker):
+    def __init__(self, record: Callable[[Effect], None]) -> None:
+        super().__init__(record)
+        self._namespaces = Namespaces(dict)
+        self._has_looked = False
+
+    def begin(self, step: Step) -> None:
+        if not self._has_looked:
+            list(self._namespaces.changes())
+            self._has_looked = True
+
+    def leftovers(self, step: Step) -> list[Effect]:
+        effects: list[Effect] = []
+        children = {node.name for node in step.nodes}
+        for namespace, old, new in self._namespaces.changes():
+            own = own_globals(namespace)
+            for name in {**old, **new}:
+                before, after = old.get(name, ABSENT), new.get(name, ABSENT)
+                if before is after or not isinstance(name, str) or is_modules_own_business(name, before, after, own):
+                    continue
+                child = f"{namespace.get('__name__')}.{name}"
+                if before is ABSENT and child in children and sys.modules.get(child) is after:
+                    continue  # booked to the child as it was loaded
+                if namespace is vars(sys) and name in UNREPEATABLE_IN_SYS:
+                    raise Obstacle(f"it replaces sys.{name}")
+                effects.append((Patch if before is ABSENT else Replacement)(namespace, name, before, after))
+        for node in step.nodes:
+            namespace = namespace_of(node.modules.get(node.name))
+            node.events += [FollowStream(namespace, key, stream_name(value)) for key, value in namespace.items() if stream_name(value)]
+        return effects

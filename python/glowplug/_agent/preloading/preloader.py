@@ -1,0 +1,281 @@
+"""Repeats a run's imports, in its order and circumstances, and builds the graph of what each one did."""
+
+from __future__ import annotations
+
+import builtins
+import posix
+import sys
+from typing import Any, Callable, NoReturn
+
+from glowplug._agent import frameworks, native
+from glowplug._agent.hooks import Hook
+from glowplug._agent.installed import file_of, is_installed, is_standard_library, is_users, places_of
+from glowplug._agent.messages import Message
+from glowplug._agent.preloading.exit_handlers import Call, ExitHandlers
+from glowplug._agent.preloading.graph import Batch, Effect, Graph, Node, Obstacle, Step, set_variable
+from glowplug._agent.preloading.import_warnings import ImportWarnings
+from glowplug._agent.preloading.inputs import Inputs, split_variable
+from glowplug._agent.preloading.lists import Lists
+from glowplug._agent.preloading.loggers import Loggers
+from glowplug._agent.preloading.obstacles import Obstacles
+from glowplug._agent.preloading.patches import ABSENT, Patch, Patches
+from glowplug._agent.preloading.tracker import Tracker
+from glowplug._agent.system import absolute, bootstrap, describe, namespace_of, to_text
+
+# Loaded first, and hidden like any other, because the trackers must be in them before anything else is.
+FOUNDATIONS = ("os", "warnings", "atexit")
+# These take hold of the terminal.
+NEVER_PRELOADED = ("readline", "_tkinter")
+A_DAY = 86400
+
+
+class Preloader:
+    def __init__(self, plan: Message, give_up: Callable[[str, list[str], list[str], str], NoReturn]) -> None:
+        """`give_up(step, culprits, salvage, why)` ends the process: half an import cannot be taken back."""
+        self.graph = Graph()
+        self._plan, self._give_up = plan, give_up
+        self._excluded = {*plan.texts("exclude"), *NEVER_PRELOADED}
+        self._step = Step("", [], "")
+        self._loading: list[Node] = []
+        self._known_modules = dict(sys.modules)
+        self._start_up_modules = dict(sys.modules)
+        self._searching = 0
+        self._searches_interrupted: list[int] = []
+        # Submodules that their package did not load itself, and so does not have until they are imported.
+        self._loaded_after_parent: set[Node] = set()
+        self._effects_in_order: list[Effect] = []
+        self.inputs = Inputs(self._record, self.graph, plan)
+        self._obstacles = Obstacles(self._record, self.inputs)
+        others = [Lists, ImportWarnings, ExitHandlers, Loggers, Patches]
+        self._trackers: list[Tracker] = [self.inputs, self._obstacles, *(kind(self._record) for kind in others)]
+        self._hooks = [
+            Hook(builtins, "__import__", after=self._after_import_statement),
+            Hook(bootstrap, "_find_and_load", after=self._after_import_by_name),
+            Hook(bootstrap, "_find_spec", self._before_search, self._after_search),
+            Hook(bootstrap, "_load_unlocked", self._before_load, self._after_load),
+        ]
+
+    def run(self) -> None:
+        for name, module in self._start_up_modules.items():
+            self._announce(name, module)
+        native.listen(self._on_audit_event, A_DAY)
+        for name in FOUNDATIONS:
+            self._import(name)
+        for key, value in self._plan.entries:
+            if key == b"import":
+                self._import(to_text(value))
+            elif key == b"setenv":
+                self.graph.writes.append(split_variable(value))
+                set_variable(*split_variable(value), posix.environ)
+            elif key == b"new_path":
+                del sys.path[:]
+            elif key == b"path":
+                sys.path.append(to_text(value))
+            elif key == b"chdir":
+                posix.chdir(value)
+            elif key == b"patched":
+                self._obstacles.patched.add(to_text(value).split()[-1])
+        native.listen(None, 0)
+        self._hide_everything()
+
+    def _current(self) -> Node:
+        return self._loading[-1] if self._loading else self._step.leftovers
+
+    def _fail(self, why: str) -> NoReturn:
+        """Keeps what the failing import had finished loading, bar the parts of packages that did not finish."""
+        culprits = [node.name for node in self._loading] or [self._step.name]
+        salvage = [
+            event.name
+            for node in self._loading or self._step.nodes[-1:]
+            for event in node.events
+            if isinstance(event, Node) and event in self._step.nodes and event.name not in culprits
+        ]
+        self._give_up(self._step.name, culprits, list(dict.fromkeys(salvage)), f"{culprits[-1]}: {why}")
+
+    def _import(self, name: str) -> None:
+        parts = name.split(".")
+        if name in sys.modules or any(".".join(parts[: end + 1]) in self._excluded for end in range(len(parts))):
+            return
+        path = [entry for entry in sys.path if is_installed(entry)]
+        step = self._step = Step(name, path, absolute("."))
+        for tracker in self._trackers:
+            tracker.begin(step)
+        native.take_notes(True)
+        try:
+            builtins.__import__(name)
+        except BaseException as error:
+            self._fail(f"it raises {describe(error)}")
+        self._catch_up()
+        native.take_notes(False)
+        native.listen(None, 0)
+        try:
+            self._close(step)
+        except Obstacle as obstacle:
+            self._fail(str(obstacle))
+        native.listen(self._on_audit_event, A_DAY)
+
+    def _close(self, step: Step) -> None:
+        if not step.nodes:
+            return
+        root = step.nodes[-1]
+        # The search for the root, and for its parents, came before there was a node to book it to.
+        root.lookups.update(step.leftovers.lookups)
+        root.events[:0] = [event for event in step.leftovers.events if event is not root]
+        step.leftovers.events = []
+        for node in step.nodes:
+            parent, _, child = node.name.rpartition(".")
+            namespace = namespace_of(sys.modules.get(parent))
+            if node in self._loaded_after_parent and child in namespace and namespace[child] is node.modules.get(node.name):
+                self._book(node, Patch(namespace, child, ABSENT, namespace[child]))
+        self._reconcile_modules(step, root)
+        for tracker in self._trackers:
+            for effect in tracker.leftovers(step):
+                self._book(step.leftovers, effect)
+        # Nobody knows which module made the leftovers, so any that could have brings them along.
+        for node in step.nodes if step.leftovers.events else ():
+            if node is root or (node.file and not is_standard_library(node.file)):
+                node.events.append(step.leftovers)
+        step.name = root.name
+        step.batch = Batch(root, lambda node: node.step is step)
+        self.graph.steps.append(step)
+        self.graph.lookups.update(step.batch.lookups)
+
+    def _reconcile_modules(self, step: Step, root: Node) -> None:
+        """Brings the nodes in line with sys.modules, where a module may have replaced or removed another."""
+        own = set()
+        for node in step.nodes:
+            node.modules = {name: sys.modules[name] for name in node.modules if name in sys.modules}
+            own.update(node.modules)
+        for name, module in sys.modules.items():
+            if name not in self._known_modules:
+                root.modules[name] = module
+                self.graph.nodes[name] = root
+            elif module is not self._known_modules[name] and name not in own:
+                raise Obstacle(f"it replaces the module {name}")
+        self._known_modules = dict(sys.modules)
+
+    def _book(self, node: Node, effect: Effect) -> None:
+        node.events.append(effect)
+        self._effects_in_order.append(effect)
+
+    def _record(self, effect: Effect) -> None:
+        self._catch_up()
+        self._book(self._current(), effect)
+
+    def _catch_up(self) -> None:
+        """Books to the module being imported whatever has happened since the last call."""
+        node = self._current()
+        try:
+            for tracker in self._trackers:
+                for effect in tracker.changes(node):
+                    self._book(node, effect)
+        except Obstacle as obstacle:
+            self._fail(str(obstacle))
+        native.take_notes(not self._searching)
+
+    def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if sys._getframe(1).f_code.co_filename.startswith("<glowplug"):
+            return
+        try:
+            self._obstacles.judge(event, arguments)
+        except Obstacle as obstacle:
+            self._fail(str(obstacle))
+
+    def _rely_on(self, name: str) -> None:
+        node, current = self.graph.nodes.get(name), self._current()
+        if node is not None and node is not current:
+            current.events.append(node)
+
+    def _after_import_by_name(self, arguments: tuple[Any, ...], _module: object) -> None:
+        self._rely_on(arguments[0])
+
+    def _after_import_statement(self, arguments: tuple[Any, ...], module: object) -> None:
+        """Also sees the imports that sys.modules answers, which the import system never hears of."""
+        members = arguments[3] if len(arguments) > 3 else None
+        name = namespace_of(module).get("__name__", "") if members else arguments[0] if arguments else ""
+        if members and len(arguments) > 4 and not arguments[4]:
+            name = arguments[0]
+        self._rely_on(name)
+        for member in members or ():
+            self._rely_on(f"{name}.{member}")
+
+    def _before_search(self, *_arguments: object, **_options: object) -> None:
+        """The search is guarded by its result, so the files and folders that it looks at are not."""
+        self._searching += 1
+        self._catch_up()
+
+    def _after_search(self, arguments: tuple[Any, ...], spec: Any) -> None:
+        self._searching -= 1
+        if "." not in arguments[0]:
+            self._current().lookups[arguments[0]] = spec and places_of(spec)
+        native.take_notes(not self._searching)
+
+    def _before_load(self, spec: Any) -> None:
+        self._catch_up()
+        self._claim_new_modules()
+        node = Node(spec.name, self._step)
+        node.file = file_of(spec)
+        parent = spec.name.rpartition(".")[0]
+        if parent and all(loading.name != parent for loading in self._loading):
+            self._loaded_after_parent.add(node)
+        self._current().events.append(node)
+        self._loading.append(node)
+        if spec.name in self._excluded:
+            self._fail("it was left out earlier")
+        if is_users(spec):
+            self._fail("it is your own code")
+        self._rely_on(parent)
+        self.graph.nodes[spec.name] = node
+        self._searches_interrupted.append(self._searching)
+        self._searching = 0
+        native.take_notes(True)
+
+    def _after_load(self, _arguments: tuple[Any, ...], module: object) -> None:
+        self._catch_up()
+        self._claim_new_modules()
+        node = self._loading.pop()
+        self._searching = self._searches_interrupted.pop()
+        if module is None:
+            del self.graph.nodes[node.name]
+        else:
+            node.modules.pop(node.name, None)
+            node.modules[node.name] = self._known_modules[node.name] = module
+            self._announce(node.name, module)
+            if node.name in frameworks.ADAPTERS:
+                self._book(node, Call(frameworks.ADAPTERS[node.name].refresh, module))
+        self._step.nodes.append(node)
+        native.take_notes(not self._searching)
+
+    def _claim_new_modules(self) -> None:
+        """Modules put aliases and submodules of their own into sys.modules."""
+        node = self._current()
+        names_loading = {loading.name for loading in self._loading}
+        for name in reversed(sys.modules):
+            if name in self._known_modules:
+                break
+            if name not in names_loading:
+                node.modules[name] = self._known_modules[name] = sys.modules[name]
+                self.graph.nodes.setdefault(name, node)
+
+    def _announce(self, name: str, module: Any) -> None:
+        if name in frameworks.ADAPTERS:
+            frameworks.ADAPTERS[name].loaded(module)
+        for tracker in self._trackers:
+            tracker.loaded(name, module)
+
+    def _hide_everything(self) -> None:
+        graph = self.graph
+        for name, adapter in frameworks.ADAPTERS.items():
+            if name in sys.modules:
+                adapter.settle(sys.modules[name])
+        graph.finders = list(sys.meta_path)
+        for effect in reversed(self._effects_in_order):
+            effect.undo()
+        for tracker in self._trackers:
+            tracker.finish()
+        for hook in self._hooks:
+            hook.remove()
+        graph.modules = {name: module for name, module in sys.modules.items() if name not in self._start_up_modules}
+        graph.nodes = {name: node for name, node in graph.nodes.items() if name in graph.modules}
+        sys.modules.clear()
+        sys.modules.update(self._start_up_modules)

@@ -1,0 +1,17 @@
+#include "cli/command.hpp"
+#include "host/state_folders.hpp"
+#include "run/holdings.hpp"
+
+namespace glowplug::cli {
+
+Command stop_command() {
+  return {.name = "stop",
+          .summary = "End the idle processes; programs that are running go on",
+          .example = "glowplug stop",
+          .run = [](const Arguments&) {
+            stop_keepers(runtime_folder(Environment::current()));
+            return exit_status::ok;
+          }};
+}
+
+}  // namespace glowplug::cli

@@ -1,0 +1,95 @@
+#include "host/confinement.hpp"
+
+#include <fmt/format.h>
+#include <sched.h>
+#include <sys/personality.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/files.hpp"
+#include "base/process.hpp"
+
+namespace glowplug {
+namespace {
+
+void describe_status(Strings& facts) {
+  constexpr std::string_view inherited[] = {"Uid:",    "Gid:",         "Groups:",      "Cap",          "NoNewPrivs:",
+                                            "Seccomp", "Cpus_allowed", "Mems_allowed", "THP_enabled:", "Speculation"};
+  for (const auto& line : split(try_read_file("/proc/self/status").value_or(""), '\n')) {
+    if (std::ranges::any_of(inherited, [&](auto name) { return line.starts_with(name); })) facts.push_back(line);
+    // With this flag anyone can add seccomp or Landlock rules, which cannot be compared: keep to one parent.
+    if (line.starts_with("NoNewPrivs:") && line.ends_with('1')) {
+      facts.push_back(fmt::format("parent {} {}", ::getppid(), process_state(::getppid()).value_or(ProcessState()).start_ticks));
+    }
+  }
+}
+
+void describe_limits(Strings& facts) {
+  for (int resource = 0; resource < RLIM_NLIMITS; ++resource) {
+    rlimit limit{};
+    ::getrlimit(static_cast<__rlimit_resource>(resource), &limit);
+    // Other soft limits are applied to each run. These have had their effect by then.
+    const bool is_settled = resource == RLIMIT_STACK || resource == RLIMIT_AS || resource == RLIMIT_DATA;
+    facts.push_back(fmt::format("{} {}", is_settled ? limit.rlim_cur : 0, limit.rlim_max));
+  }
+}
+
+std::string describe_scheduling() {
+  int memory_policy = 0;
+  std::array<unsigned long, 16> nodes{};
+  ::syscall(SYS_get_mempolicy, &memory_policy, nodes.data(), nodes.size() * 64, nullptr, 0);
+  sched_param parameters{};
+  ::sched_getparam(0, &parameters);
+  return fmt::format("{} {} {} {} {} {} {}", ::getpriority(PRIO_PROCESS, 0), ::sched_getscheduler(0),
+                     parameters.sched_priority, ::syscall(SYS_ioprio_get, 1, 0), memory_policy, nodes[0],
+                     ::personality(0xffffffff));
+}
+
+std::string first_set(const Environment& environment, std::initializer_list<const char*> names) {
+  const auto* found = std::ranges::find_if(names, [&](const char* name) { return environment.is_on(name); });
+  return found != names.end() ? *found : "";
+}
+
+}  // namespace
+
+Strings describe_confinement() {
+  Strings facts{describe_scheduling()};
+  describe_status(facts);
+  describe_limits(facts);
+  for (const char* file : {"cgroup", "attr/current", "loginuid"}) {
+    facts.push_back(try_read_file(fs::path("/proc/self") / file).value_or(""));
+  }
+  for (const char* kind : {"cgroup", "ipc", "mnt", "net", "pid", "pid_for_children", "time", "user", "uts"}) {
+    facts.push_back(link_target(fs::path("/proc/self/ns") / kind));
+  }
+  struct stat root{};
+  ::stat("/", &root);
+  constexpr long get_keyring_id = 0;
+  constexpr long session_keyring = -3;
+  facts.push_back(fmt::format("{} {} {}", root.st_dev, root.st_ino, ::syscall(SYS_keyctl, get_keyring_id, session_keyring, 0)));
+  return facts;
+}
+
+std::string batch_job_variable(const Environment& environment) {
+  return first_set(environment, {"SLURM_JOB_ID", "SLURM_JOBID", "PBS_JOBID", "LSB_JOBID", "SGE_TASK_ID", "FLUX_JOB_ID",
+                                 "OAR_JOB_ID", "_CONDOR_JOB_AD", "AWS_BATCH_JOB_ID"});
+}
+
+std::string ci_variable(const Environment& environment) {
+  return first_set(environment, {"CI", "GITHUB_ACTIONS", "GITLAB_CI", "JENKINS_URL", "BUILDKITE", "TF_BUILD"});
+}
+
+bool is_another_user_logged_in() {
+  constexpr uid_t first_ordinary_user = 1000;
+  return std::ranges::any_of(list_folder("/proc"), [](const std::string& name) {
+    const auto pid = static_cast<pid_t>(parse_integer(name).value_or(0));
+    const uid_t owner = pid > 0 ? process_owner(pid).value_or(0) : 0;
+    return owner >= first_ordinary_user && owner != ::geteuid() && process_state(pid).value_or(ProcessState()).terminal != 0;
+  });
+}
+
+}  // namespace glowplug

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/environment.hpp"
+
+namespace glowplug {
+
+// All that a process passes to its children and that a fork of another process could not take on afterwards.
+// Two callers may share a template only if this is the same for both.
+Strings describe_confinement();
+
+// The name of a variable that shows a batch job or a CI run, or "".
+std::string batch_job_variable(const Environment& environment);
+std::string ci_variable(const Environment& environment);
+
+// Whether another person has a terminal on this machine.
+bool is_another_user_logged_in();
+
+}  // namespace glowplug

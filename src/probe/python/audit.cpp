@@ -1,0 +1,102 @@
+// An audit hook is the one way into CPython that works under -I, -E and -S and changes no argument or path.
+// It also slows id() and open() for ever, and there is no call that removes it; so we find the list that it is on.
+#include "probe/python/audit.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <ctime>
+
+#include "probe/python/module.hpp"
+
+namespace glowplug::probe {
+namespace {
+
+struct HookEntry {  // the same from 3.8 to 3.14
+  HookEntry* next;
+  AuditHook function;
+};
+
+HookEntry** list_head = nullptr;
+HookEntry* our_entry = nullptr;
+void (*on_ready)() = nullptr;
+PyObject* listener = nullptr;
+std::time_t listen_until = 0;
+
+constexpr std::string_view effect_free_events[] = {
+    "builtins.id", "object.", "sys._",     "function.",  "code.",    "marshal.", "compile",      "import",   "array.",
+    "gc.",         "pickle.", "os.listdir", "os.scandir", "os.walk", "glob.",    "pathlib.",     "cpython.", "time.",
+    "os.putenv",   "os.unsetenv", "os.chdir"};
+
+void unlink_hook() {
+  if (list_head != nullptr && *list_head == our_entry) *list_head = our_entry->next;
+}
+
+void link_hook() {
+  if (list_head == nullptr || *list_head == our_entry) return;
+  our_entry->next = *list_head;
+  *list_head = our_entry;
+}
+
+int hook(const char* event, PyObject* arguments, void*) {
+  const std::string_view name = event;
+  if (on_ready != nullptr && name.starts_with("cpython.run_")) {
+    void (*ready)() = on_ready;
+    on_ready = nullptr;
+    unlink_hook();
+    ready();
+    return 0;
+  }
+  static thread_local bool is_inside = false;
+  if (listener == nullptr || is_inside) return 0;
+  const bool is_late = std::time(nullptr) > listen_until;
+  for (const std::string_view prefix : effect_free_events) {
+    if (!is_late && name.starts_with(prefix)) return 0;
+  }
+  is_inside = true;
+  tell_agent(listener, Py_BuildValue("(sO)", is_late ? "glowplug.late" : event, arguments));
+  is_inside = false;
+  return 0;
+}
+
+PyObject* listen(PyObject*, PyObject* arguments) {
+  PyObject* callback = nullptr;
+  long seconds = 0;
+  if (PyArg_ParseTuple(arguments, "Ol", &callback, &seconds) == 0) return nullptr;
+  remember(listener, callback);
+  listen_until = std::time(nullptr) + seconds;
+  listener != nullptr ? link_hook() : unlink_hook();
+  return none();
+}
+
+}  // namespace
+
+void call_when_interpreter_is_ready(void (*ready)()) {
+  on_ready = ready;
+  Dl_info place;
+  void* symbol = nullptr;
+  const bool has_size = ::dladdr1(&_PyRuntime, &place, &symbol, RTLD_DL_SYMENT) != 0 && symbol != nullptr;
+  // The list head is the one word of the runtime's state that adding a hook turns from zero into a pointer.
+  const std::size_t count = has_size ? static_cast<ElfW(Sym)*>(symbol)->st_size / sizeof(void*) : 0;
+  auto** words = reinterpret_cast<HookEntry**>(&_PyRuntime);
+  auto* was_zero = static_cast<bool*>(std::malloc(count + 1));
+  for (std::size_t index = 0; index < count; ++index) was_zero[index] = words[index] == nullptr;
+  PySys_AddAuditHook(hook, nullptr);
+  for (std::size_t index = 0; index < count && list_head == nullptr; ++index) {
+    const bool is_pointer = reinterpret_cast<std::uintptr_t>(words[index]) > 0xffff;
+    if (was_zero[index] && is_pointer && words[index]->function == hook) {
+      list_head = &words[index];
+      our_entry = words[index];
+    }
+  }
+  std::free(was_zero);
+}
+
+void add_audit(PyObject* module) {
+  define(module, "listen", listen);
+}
+
+}  // namespace glowplug::probe

@@ -1,0 +1,150 @@
+#include "probe/python/driver.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstring>
+
+#include "probe/python/journal.hpp"
+#include "probe/python/module.hpp"
+
+namespace glowplug::probe {
+namespace {
+
+void* library = nullptr;
+pid_t watched_process = 0;
+bool has_started = false;
+
+template <typename... Arguments>
+int cuda(const char* name, Arguments... arguments) {
+  constexpr int not_found = 500;
+  if (library == nullptr && has_started) library = ::dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  auto* function = library != nullptr ? reinterpret_cast<int (*)(Arguments...)>(::dlsym(library, name)) : nullptr;
+  return function != nullptr ? function(arguments...) : not_found;
+}
+
+bool has_context(int device) {
+  unsigned flags = 0;
+  int is_active = 0;
+  return cuda("cuDevicePrimaryCtxGetState", device, &flags, &is_active) == 0 && is_active != 0;
+}
+
+void journal_contexts() {
+  int count = 0;
+  if (!has_started || ::getpid() != watched_process || cuda("cuDeviceGetCount", &count) != 0) return;
+  for (int device = 0; device < count; ++device) {
+    char ordinal[16];
+    std::snprintf(ordinal, sizeof ordinal, "%d", device);
+    journal("visible", ordinal);
+    if (has_context(device)) journal("device", ordinal);
+  }
+}
+
+PyObject* journal_contexts_for_agent(PyObject*, PyObject*) {
+  journal_contexts();
+  return none();
+}
+
+PyObject* start_driver(PyObject*, PyObject* arguments) {
+  const char* path = nullptr;
+  if (PyArg_ParseTuple(arguments, "y", &path) == 0) return nullptr;
+  library = ::dlopen(path, RTLD_LAZY);
+  const int error = cuda("cuInit", 0U);
+  has_started = error == 0;
+  return integer(error);
+}
+
+PyObject* device_uuids(PyObject*, PyObject*) {
+  PyObject* uuids = PyList_New(0);
+  int count = 0;
+  cuda("cuDeviceGetCount", &count);
+  for (int device = 0; device < count; ++device) {
+    char uuid[16] = {};
+    if (cuda("cuDeviceGetUuid_v2", uuid, device) != 0) cuda("cuDeviceGetUuid", uuid, device);
+    append(uuids, bytes({uuid, sizeof uuid}));
+  }
+  return uuids;
+}
+
+constexpr int most_devices = 64;
+void* contexts[most_devices];
+
+PyObject* make_context(PyObject*, PyObject* arguments) {
+  int device = 0;
+  if (PyArg_ParseTuple(arguments, "i", &device) == 0) return nullptr;
+  constexpr int invalid_device = 101;
+  return integer(device < most_devices ? cuda("cuDevicePrimaryCtxRetain", &contexts[device], device) : invalid_device);
+}
+
+// Calls `action` with each of our contexts current, and returns the first error.
+template <typename Action>
+int in_each_context(const Action& action) {
+  int error = 0;
+  for (void* context : contexts) {
+    if (context == nullptr || error != 0 || (error = cuda("cuCtxPushCurrent_v2", context)) != 0) continue;
+    error = action();
+    cuda("cuCtxPopCurrent_v2", &context);
+  }
+  return error;
+}
+
+PyObject* synchronize(PyObject*, PyObject*) {
+  return integer(in_each_context([] { return cuda("cuCtxSynchronize"); }));
+}
+
+PyObject* free_gpu_bytes(PyObject*, PyObject*) {
+  std::size_t sum = 0;
+  const int error = in_each_context([&] {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    const int result = cuda("cuMemGetInfo_v2", &free, &total);
+    sum += free;
+    return result;
+  });
+  return integer(error == 0 ? static_cast<long>(sum) : 0);
+}
+
+PyObject* count_contexts(PyObject*, PyObject*) {
+  int count = 0;
+  int active = 0;
+  cuda("cuDeviceGetCount", &count);
+  for (int device = 0; device < count; ++device) active += has_context(device) ? 1 : 0;
+  return integer(active);
+}
+
+PyObject* driver_has_started(PyObject*, PyObject*) {
+  return integer(has_started ? 1 : 0);
+}
+
+PyObject* watch_driver(PyObject*, PyObject*) {
+  watched_process = ::getpid();
+  Py_AtExit(journal_contexts);
+  return none();
+}
+
+}  // namespace
+
+void notice_driver_start(const char* variable, const void* caller) {
+  if (has_started || caller == nullptr || std::strcmp(variable, "CUDA_VISIBLE_DEVICES") != 0) return;
+  Dl_info place;
+  if (::dladdr(caller, &place) == 0 || place.dli_fname == nullptr) return;
+  if (std::strstr(place.dli_fname, "libcuda.so") == nullptr) return;
+  has_started = true;
+  note("driver");
+  journal(::getpid() == watched_process ? "driver" : "driver_in_child", place.dli_fname);
+}
+
+void add_driver(PyObject* module) {
+  define(module, "watch_driver", watch_driver);
+  define(module, "journal_contexts", journal_contexts_for_agent);
+  define(module, "driver_has_started", driver_has_started);
+  define(module, "start_driver", start_driver);
+  define(module, "device_uuids", device_uuids);
+  define(module, "make_context", make_context);
+  define(module, "count_contexts", count_contexts);
+  define(module, "synchronize", synchronize);
+  define(module, "free_gpu_bytes", free_gpu_bytes);
+}
+
+}  // namespace glowplug::probe

@@ -1,0 +1,86 @@
+// Wrappers that add no Python frame, so that tracebacks, stack levels and sys._getframe() see what they always see.
+#include <cstdint>
+
+#include "probe/python/module.hpp"
+
+namespace glowplug::probe {
+namespace {
+
+// `parts` is the list [original, before, after]. The agent switches a wrapper off by putting None in it.
+PyObject* call_wrapped(PyObject* parts, PyObject* arguments, PyObject* keywords) {
+  PyObject* before = PyList_GetItem(parts, 1);
+  if (before != none_object()) {
+    Py_IncRef(before);
+    PyObject* verdict = call_agent(before, arguments, keywords);
+    Py_DecRef(before);
+    if (verdict == nullptr) return nullptr;
+    PyObject* replacement = verdict != none_object() ? PyTuple_GetItem(verdict, 0) : nullptr;
+    Py_IncRef(replacement);
+    Py_DecRef(verdict);
+    if (replacement != nullptr) return replacement;
+  }
+  PyObject* result = PyObject_Call(PyList_GetItem(parts, 0), arguments, keywords);
+  PyObject* after = PyList_GetItem(parts, 2);
+  if (after == none_object()) return result;
+
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyObject* outcome = Py_BuildValue("(OO)", arguments, result != nullptr ? result : none_object());
+  Py_IncRef(after);
+  PyObject* answer = call_agent(after, outcome);
+  Py_DecRef(after);
+  Py_DecRef(outcome);
+  Py_DecRef(answer);
+  if (result == nullptr) PyErr_Restore(type, value, traceback);
+  if (answer != nullptr) return result;
+  Py_DecRef(result);  // Ctrl-C arrived while the agent was running
+  return nullptr;
+}
+
+PyObject* wrap(PyObject*, PyObject* arguments) {
+  static PyMethodDef definition{"wrapper", reinterpret_cast<void*>(call_wrapped), takes_tuple | takes_keywords, nullptr};
+  PyObject* parts = nullptr;
+  int is_method = 0;
+  if (PyArg_ParseTuple(arguments, "Op", &parts, &is_method) == 0) return nullptr;
+  PyObject* wrapper = PyCFunction_NewEx(&definition, parts, nullptr);
+  if (is_method == 0) return wrapper;
+  PyObject* method = PyInstanceMethod_New(wrapper);
+  Py_DecRef(wrapper);
+  return method;
+}
+
+PyObject* identity_digest(PyObject*, PyObject* arguments) {
+  PyObject* dictionary = PyTuple_GetItem(arguments, 0);
+  std::uint64_t digest = 0;
+  ssize_t position = 0;
+  PyObject *key, *value;
+  while (PyDict_Next(dictionary, &position, &key, &value) != 0) {
+    digest = (digest + reinterpret_cast<std::uintptr_t>(value)) * 0x9E3779B97F4A7C15;
+  }
+  return integer(static_cast<long>(digest));
+}
+
+PyObject* set_tracked(PyObject*, PyObject* arguments) {
+  PyObject* object = nullptr;
+  int tracked = 0;
+  if (PyArg_ParseTuple(arguments, "Op", &object, &tracked) == 0) return nullptr;
+  PyObject_GC_UnTrack(object);
+  if (tracked != 0) PyObject_GC_Track(object);
+  return none();
+}
+
+PyObject* call_finalizer(PyObject*, PyObject* arguments) {
+  PyObject_CallFinalizer(PyTuple_GetItem(arguments, 0));
+  return none();
+}
+
+}  // namespace
+
+void add_intercept(PyObject* module) {
+  define(module, "wrap", wrap);
+  define(module, "call_finalizer", call_finalizer);
+  define(module, "identity_digest", identity_digest);
+  define(module, "set_tracked", set_tracked);
+}
+
+}  // namespace glowplug::probe

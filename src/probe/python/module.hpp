@@ -1,0 +1,69 @@
+#pragma once
+
+#include <string_view>
+
+#include "probe/python/python_api.hpp"
+
+// Each file of this library adds its functions to the agent's `native` module. native.pyi describes them.
+namespace glowplug::probe {
+
+using Function = PyObject* (*)(PyObject* self, PyObject* arguments);
+
+void define(PyObject* module, const char* name, Function function);
+
+void add_audit(PyObject* module);
+void add_channel(PyObject* module);
+void add_driver(PyObject* module);
+void add_fork_server(PyObject* module);
+void add_intercept(PyObject* module);
+void add_journal(PyObject* module);
+void add_libc_hooks(PyObject* module);
+void add_process(PyObject* module);
+void add_program(PyObject* module);
+void add_recording(PyObject* module);
+
+inline PyObject* none_object() {
+  return reinterpret_cast<PyObject*>(&_Py_NoneStruct);
+}
+
+inline PyObject* none() {
+  Py_IncRef(none_object());
+  return none_object();
+}
+
+inline PyObject* integer(long value) {
+  return Py_BuildValue("l", value);
+}
+
+inline PyObject* bytes(std::string_view content) {
+  return PyBytes_FromStringAndSize(content.data(), static_cast<ssize_t>(content.size()));
+}
+
+inline std::string_view view(PyObject* bytes_object) {
+  char* data = nullptr;
+  ssize_t size = 0;
+  PyBytes_AsStringAndSize(bytes_object, &data, &size);
+  return {data, static_cast<std::size_t>(size)};
+}
+
+inline PyObject* os_error() {
+  return PyErr_SetFromErrno(PyExc_OSError);
+}
+
+inline void append(PyObject* list, PyObject* new_reference) {
+  PyList_Append(list, new_reference);
+  Py_DecRef(new_reference);
+}
+
+// Keeps a reference to `callback`, or nothing if it is None. The old one is leaked: it may be running.
+inline void remember(PyObject*& slot, PyObject* callback) {
+  slot = callback == none_object() ? nullptr : callback;
+  Py_IncRef(slot);
+}
+
+// Calls the agent out of sight of debuggers and profilers. An exception comes out with none of the agent's frames.
+PyObject* call_agent(PyObject* function, PyObject* arguments, PyObject* keywords = nullptr);
+// The same, for a place that can report no error: it is raised at the next bytecode. It takes over `arguments`.
+void tell_agent(PyObject* function, PyObject* arguments);
+
+}  // namespace glowplug::probe

@@ -1,0 +1,127 @@
+// The parts of a process that Python cannot set without importing a module, or at all.
+#include "probe/python/process.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "probe/python/module.hpp"
+
+namespace glowplug::probe {
+namespace {
+
+char* title = nullptr;
+std::size_t title_room = 0;
+char** first_environment = nullptr;
+
+PyObject* list_of(char** strings) {
+  PyObject* list = PyList_New(0);
+  for (; strings != nullptr && *strings != nullptr; ++strings) append(list, bytes(*strings));
+  return list;
+}
+
+PyObject* environments(PyObject*, PyObject*) {
+  return Py_BuildValue("(NN)", list_of(first_environment), list_of(environ));
+}
+
+PyObject* replace_environment(PyObject*, PyObject* arguments) {
+  const std::string_view block = view(PyTuple_GetItem(arguments, 0));
+  const auto count = static_cast<std::size_t>(std::ranges::count(block, '\0'));
+  auto* entries = static_cast<char**>(std::calloc(count + 1, sizeof(char*)));
+  auto* text = static_cast<char*>(std::malloc(block.size() + 1));
+  std::memcpy(text, block.data(), block.size());
+  for (std::size_t index = 0; index < count; ++index, text += std::strlen(text) + 1) entries[index] = text;
+  environ = entries;
+  return none();
+}
+
+PyObject* set_title(PyObject*, PyObject* arguments) {
+  const char* name = nullptr;
+  PyObject* command_line = nullptr;
+  if (PyArg_ParseTuple(arguments, "yS", &name, &command_line) == 0) return nullptr;
+  const std::string_view text = view(command_line);
+  std::memset(title, 0, title_room);
+  std::memcpy(title, text.data(), std::min(text.size(), title_room - 1));
+  ::prctl(PR_SET_NAME, name);
+  return none();
+}
+
+PyObject* set_soft_limit(PyObject*, PyObject* arguments) {
+  int resource = 0;
+  unsigned long long soft = 0;
+  if (PyArg_ParseTuple(arguments, "iK", &resource, &soft) == 0) return nullptr;
+  rlimit limit{};
+  ::getrlimit(static_cast<__rlimit_resource>(resource), &limit);
+  limit.rlim_cur = soft;
+  return ::setrlimit(static_cast<__rlimit_resource>(resource), &limit) == 0 ? none() : os_error();
+}
+
+PyObject* loaded_libraries(PyObject*, PyObject*) {
+  PyObject* paths = PyList_New(0);
+  const auto add = [](dl_phdr_info* library, std::size_t, void* list) {
+    if (*library->dlpi_name == '/') append(static_cast<PyObject*>(list), bytes(library->dlpi_name));
+    return 0;
+  };
+  ::dl_iterate_phdr(add, paths);
+  return paths;
+}
+
+PyObject* populate(PyObject*, PyObject* arguments) {
+  unsigned long start = 0;
+  unsigned long end = 0;
+  int for_writing = 0;
+  if (PyArg_ParseTuple(arguments, "kkp", &start, &end, &for_writing) == 0) return nullptr;
+  constexpr int populate_read = 22;  // Linux 5.14; older kernels refuse, and the pages fault in later
+  ::madvise(reinterpret_cast<void*>(start), end - start, populate_read + for_writing);
+  return none();
+}
+
+PyObject* resident_pages(PyObject*, PyObject* arguments) {
+  unsigned long start = 0;
+  unsigned long end = 0;
+  if (PyArg_ParseTuple(arguments, "kk", &start, &end) == 0) return nullptr;
+  PyObject* flags = PyBytes_FromStringAndSize(nullptr, static_cast<ssize_t>(end - start) / ::getpagesize());
+  if (flags == nullptr) return nullptr;
+  auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(view(flags).data()));
+  if (::mincore(reinterpret_cast<void*>(start), end - start, data) != 0) std::memset(data, 0, view(flags).size());
+  return flags;
+}
+
+PyObject* flush_c_streams(PyObject*, PyObject*) {
+  std::fflush(nullptr);
+  return none();
+}
+
+}  // namespace
+
+void remember_start(int count, char** arguments) {
+  title = arguments[0];
+  title_room = arguments[count - 1] + std::strlen(arguments[count - 1]) + 1 - title;
+  program_invocation_name = ::strdup(program_invocation_name);  // these point into the title
+  program_invocation_short_name = ::strdup(program_invocation_short_name);
+  std::size_t entries = 0;
+  while (environ[entries] != nullptr) ++entries;
+  first_environment = static_cast<char**>(std::calloc(entries + 1, sizeof(char*)));
+  std::copy_n(environ, entries, first_environment);
+}
+
+void add_process(PyObject* module) {
+  define(module, "environments", environments);
+  define(module, "replace_environment", replace_environment);
+  define(module, "set_title", set_title);
+  define(module, "set_soft_limit", set_soft_limit);
+  define(module, "loaded_libraries", loaded_libraries);
+  define(module, "populate", populate);
+  define(module, "resident_pages", resident_pages);
+  define(module, "flush_c_streams", flush_c_streams);
+}
+
+}  // namespace glowplug::probe

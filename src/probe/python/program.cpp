@@ -1,0 +1,133 @@
+// The program is started from here, and not from the agent, so that no Python frame lies beneath its own.
+#include "probe/python/program.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+
+#include <cstdlib>
+
+#include "probe/python/journal.hpp"
+#include "probe/python/module.hpp"
+#include "probe/python/wire.hpp"
+
+namespace glowplug::probe {
+namespace {
+
+pid_t client = 0;
+pid_t program = 0;
+
+void set_signal_mask(unsigned long long blocked) {
+  sigset_t mask;
+  sigemptyset(&mask);
+  for (int number = 1; number <= 64; ++number) {
+    if (((blocked >> (number - 1)) & 1) != 0) sigaddset(&mask, number);
+  }
+  ::sigprocmask(SIG_SETMASK, &mask, nullptr);
+}
+
+// For a client that has lost its keeper, and so cannot learn the wait status.
+void journal_status(int status, void*) {
+  char text[16];
+  std::snprintf(text, sizeof text, "%d", status & 0xff);
+  if (::getpid() == program) journal("exit", text);
+}
+
+PyObject* execute(std::string_view kind, PyObject* target, PyObject* context) {
+  if (kind == "call") return PyObject_Call(target, context, nullptr);
+  if (kind == "code") return PyEval_EvalCode(target, context, context);
+  const char* path = view(target).data();
+  FILE* script = std::fopen(path, "rbe");
+  if (script == nullptr) return os_error();
+  PyCompilerFlags flags{0, static_cast<int>(std::strtol(Py_GetVersion() + 2, nullptr, 10))};
+  return PyRun_FileExFlags(script, path, file_input, context, context, 1, &flags);
+}
+
+// Closing these waits for the GPU to be torn down, which is what the client is spared.
+bool belongs_to_driver(int folder, const char* entry) {
+  char target[16] = {};
+  if (::readlinkat(folder, entry, target, sizeof target - 1) < 0) return false;
+  return std::string_view(target).starts_with("/dev/nvidia") || std::string_view(target) == "/dev/dxg";
+}
+
+// The next command may need a lock, a port or the end of a pipe at once.
+bool release_descriptors() {
+  DIR* folder = ::opendir("/proc/self/fd");
+  if (folder == nullptr) return false;
+  while (const dirent* entry = ::readdir(folder)) {
+    const int fd = static_cast<int>(std::strtol(entry->d_name, nullptr, 10));
+    if (entry->d_name[0] != '.' && fd != ::dirfd(folder) && !belongs_to_driver(::dirfd(folder), entry->d_name)) ::close(fd);
+  }
+  return ::chdir("/") == 0;
+}
+
+PyObject* leave(PyObject*, PyObject* arguments) {
+  int status = 0;
+  int early = 0;
+  if (PyArg_ParseTuple(arguments, "ip", &status, &early) == 0) return nullptr;
+  std::fflush(nullptr);
+  journal_status(status, nullptr);
+  if (early != 0 && release_descriptors()) {
+    ::sigqueue(client, protocol::notice_signal(), {.sival_int = protocol::finished + (status & 0xff)});
+  }
+  ::_exit(status);
+}
+
+PyObject* set_signal_mask_for_agent(PyObject*, PyObject* arguments) {
+  unsigned long long blocked = 0;
+  if (PyArg_ParseTuple(arguments, "K", &blocked) == 0) return nullptr;
+  set_signal_mask(blocked);
+  return none();
+}
+
+}  // namespace
+
+void run_program(PyObject* launch) {
+  int door = 0;
+  unsigned long long blocked = 0;
+  const char* kind = nullptr;
+  PyObject *target, *context, *on_return, *on_status;
+  wire::Head go;
+  const bool is_valid = PyArg_ParseTuple(launch, "iiKsOOOO", &door, &client, &blocked, &kind, &target, &context,
+                                         &on_return, &on_status) != 0;
+  // Until this word the client may still run the command another way, so nothing of the program may happen.
+  if (!is_valid || !wire::receive_head(door, go)) ::_exit(0);
+  ::close(door);
+  program = ::getpid();
+  ::on_exit(journal_status, nullptr);
+  set_signal_mask(blocked);
+
+  Py_DecRef(execute(kind, target, context));
+  const bool was_interrupted = PyErr_Occurred() == PyExc_KeyboardInterrupt;
+  const bool has_exited = PyErr_Occurred() != nullptr && PyErr_ExceptionMatches(PyExc_SystemExit) != 0;
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyErr_NormalizeException(&type, &value, &traceback);
+  PyObject* exit_request = Py_BuildValue("(O)", has_exited ? value : none_object());
+  PyObject* requested = call_agent(on_return, exit_request);
+  int status = requested != nullptr ? static_cast<int>(PyLong_AsLong(requested)) : 1;
+  Py_DecRef(exit_request);
+  PyErr_Restore(type, value, traceback);
+  if (type != nullptr && !has_exited) {
+    PyErr_Print();
+    status = 1;
+  }
+  PyErr_Clear();
+  tell_agent(on_status, Py_BuildValue("(iii)", status, has_exited ? 1 : 0, was_interrupted ? 1 : 0));
+  Py_DecRef(launch);
+
+  // The agent usually ends the process from inside this call.
+  if (Py_FinalizeEx() < 0) status = 120;
+  if (was_interrupted) {
+    std::signal(SIGINT, SIG_DFL);
+    ::kill(::getpid(), SIGINT);
+    status = 128 + SIGINT;
+  }
+  std::exit(status);
+}
+
+void add_program(PyObject* module) {
+  define(module, "leave", leave);
+  define(module, "set_signal_mask", set_signal_mask_for_agent);
+}
+
+}  // namespace glowplug::probe

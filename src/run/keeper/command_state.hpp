@@ -1,0 +1,48 @@
+#pragma once
+
+#include <list>
+
+#include "profile/profile.hpp"
+#include "run/keeper/template_process.hpp"
+
+namespace glowplug {
+
+// What the keeper holds for one command, beyond its stored profile.
+struct CommandState {
+  struct Preparation {
+    std::shared_ptr<TemplateProcess> process;
+    Request learned_from;
+    Plan plan;
+    std::shared_ptr<TemplateProcess> replaces;  // which serves until this one is ready
+  };
+
+  std::string id;
+  Profile profile;
+  std::optional<Profile> stored;
+  // Newest first. There are several if the command is run with different values of guarded variables.
+  std::list<Preparation> preparations;
+  Request last_request;
+  Instant last_used = now();
+
+  std::string why_no_template = "this is the first run, which is observed";
+  std::string why_no_spare = "the spare was not ready yet";
+  bool wants_spare = false;
+  // Learned from spares that failed; it lasts until a run is observed again.
+  Ceiling spare_ceiling;
+  // The operators are recorded afresh after an edit or with new arguments. The next spare digests the record.
+  std::optional<Strings> recorded_arguments;
+  fs::path record;
+
+  CommandState(std::string command_id, const Request& request);
+  CommandState(const CommandState&) = delete;
+  CommandState& operator=(const CommandState&) = delete;
+  ~CommandState() { replace_record({}); }
+
+  // The user's files of the profile, and the script, as they are now.
+  [[nodiscard]] Sources scan_sources(const Request& request) const;
+  void replace_record(const fs::path& newer);
+  // Failure is ignored: the profile in memory serves as well.
+  void save();
+};
+
+}  // namespace glowplug

@@ -1,0 +1,60 @@
+#include "run/keeper/plan.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "base/hash.hpp"
+
+namespace glowplug {
+
+Plan Plan::from_journal(const Message& journal, const std::set<std::string>& not_preloaded_from, const Plan& earlier) {
+  std::map<std::string, Strings> patched_before;
+  Strings patched;
+  for (const auto& [key, value] : earlier.steps_.entries()) {
+    if (key == "patched") patched.push_back(value);
+    if (key == "import") patched_before[value] = std::exchange(patched, {});
+  }
+
+  Plan plan;
+  plan.steps_.add_all("exclude", earlier.steps_.all("exclude")).add_all("exclude", journal.all("exclude"));
+  Message circumstances;  // dropped if no import follows them
+  std::set<std::string> seen;
+  for (const auto& [key, value] : journal.entries()) {
+    if (key == "setenv" || key == "new_path" || key == "path" || key == "chdir" || key == "patched") circumstances.add(key, value);
+    if (key != "import" || !seen.insert(value).second) continue;
+    if (not_preloaded_from.contains(value)) return plan;
+    plan.steps_.append(std::exchange(circumstances, {})).add_all("patched", patched_before[value]).add(key, value);
+  }
+  for (const auto& name : earlier.imports()) {
+    if (!seen.contains(name)) plan.steps_.add_all("patched", patched_before[name]).add("import", name);
+  }
+  return plan;
+}
+
+void Plan::leave_out(const std::string& step, const Strings& culprits, const Strings& salvage) {
+  Message revised;
+  revised.add_all("exclude", culprits);
+  for (const auto& [key, value] : steps_.entries()) {
+    key == "import" && value == step ? revised.add_all("import", salvage) : revised.add(key, value);
+  }
+  steps_ = std::move(revised);
+}
+
+void Plan::stop_before(const std::string& step) {
+  Message revised;
+  for (const auto& [key, value] : steps_.entries()) {
+    if (key == "import" && value == step) break;
+    revised.add(key, value);
+  }
+  steps_ = std::move(revised);
+}
+
+std::string Plan::identity() const {
+  Strings parts;
+  for (const auto& [key, value] : steps_.entries()) {
+    if (key != "new_path" && key != "path" && key != "chdir") parts.insert(parts.end(), {key, value});
+  }
+  return digest_of_parts(parts);
+}
+
+}  // namespace glowplug

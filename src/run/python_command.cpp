@@ -1,0 +1,150 @@
+#include "run/python_command.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/fd.hpp"
+#include "base/files.hpp"
+#include "base/process.hpp"
+
+namespace glowplug {
+namespace {
+
+constexpr const char* not_python = "the command is not CPython 3.8 to 3.14";
+
+Recognition plain(std::string why) {
+  return {.why_not = std::move(why)};
+}
+
+std::string start_of(const std::string& path) {
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  std::string start(4096, '\0');
+  start.resize(std::max<ssize_t>(0, ::read(file.get(), start.data(), start.size())));
+  return start;
+}
+
+bool is_named_python(const fs::path& path) {
+  const std::string name = path.filename();
+  return name.starts_with("python") && name.find_first_not_of("0123456789.dmt", 6) == std::string::npos;
+}
+
+bool is_known_to_be_old(const std::string& name) {
+  const Strings version = split(name.substr(std::min<std::size_t>(6, name.size())), '.');
+  return version[0] == "2" || (version.size() > 1 && std::strtol(version[1].c_str(), nullptr, 10) < 8);
+}
+
+// The loader would complain on stderr of a library that it cannot preload.
+bool can_preload_into(const std::string& path, const std::string& start) {
+  struct stat status{};
+  const bool is_set_id = ::stat(path.c_str(), &status) != 0 || (status.st_mode & (S_ISUID | S_ISGID)) != 0;
+  return !is_set_id && start.starts_with("\177ELF\2") && start.size() > 20 &&
+         start.substr(18, 2) == start_of("/proc/self/exe").substr(18, 2) && !contains(start, "ld-musl");
+}
+
+std::string unsuitable_option(const Strings& flags, const Environment& environment) {
+  const std::string all = join(flags, " ") + " ";
+  for (const char* flag : {"-i ", "-v ", "-x ", "-h ", "-? ", "-V ", "importtime", "tracemalloc", "perf", "presite",
+                           "showrefcount", "no_debug_ranges"}) {
+    if (contains(all, flag)) return std::string(trim(flag));
+  }
+  for (const char* name : {"PYTHONINSPECT", "PYTHONVERBOSE", "PYTHONPROFILEIMPORTTIME", "PYTHONTRACEMALLOC",
+                           "PYTHONMALLOCSTATS", "PYTHONPERFSUPPORT", "PYTHONNODEBUGRANGES"}) {
+    if (!environment.text(name).empty()) return name;
+  }
+  return "";
+}
+
+// Reads options as Python does. Returns the index of the first argument that belongs to the program.
+std::size_t read_options(PythonCommand& python) {
+  const Strings& command = python.command;
+  std::size_t index = 1;
+  while (index < command.size() && python.form.empty() && command[index].size() > 1 && command[index][0] == '-') {
+    const std::string& word = command[index++];
+    if (word == "--") break;
+    if (word == "--check-hash-based-pycs" && index < command.size()) {
+      python.flags.insert(python.flags.end(), {word, command[index++]});
+      continue;
+    }
+    for (std::size_t place = 1; place < word.size(); ++place) {
+      const char letter = word[place];
+      const bool takes_value = contains("cmWX", {&letter, 1});
+      if (!takes_value && !contains("bBdEiIOPqRsSuvx", {&letter, 1})) return command.size() + 1;
+      if (takes_value && place + 1 == word.size() && index == command.size()) return command.size() + 1;
+      if (letter != 'c' && letter != 'm') python.flags.push_back({'-', letter});
+      if (!takes_value) continue;
+      std::string value = place + 1 < word.size() ? word.substr(place + 1) : command[index++];
+      if (letter == 'c' || letter == 'm') {
+        python.form = letter == 'c' ? "code" : "module";
+        python.target = std::move(value);
+        python.argv = {{'-', letter}};
+      } else {
+        python.flags.push_back(std::move(value));
+      }
+      break;
+    }
+  }
+  return index;
+}
+
+Recognition follow_script(const std::string& path, const std::string& start, const Strings& command,
+                          const Environment& environment) {
+  // The kernel passes all that follows the interpreter as one argument.
+  const std::string line(trim(start.substr(2, start.find('\n') - 2)));
+  const std::string interpreter = line.substr(0, line.find_first_of(" \t"));
+  const std::string argument(trim(line.substr(interpreter.size())));
+  const std::string name = fs::path(interpreter).filename();
+  if (start.substr(0, start.find('\n')).ends_with('\r') || line.size() > 250) return plain(not_python);
+
+  Strings expanded{interpreter};
+  if (!argument.empty()) expanded.push_back(argument);
+  expanded.push_back(path);
+  expanded.insert(expanded.end(), command.begin() + 1, command.end());
+  if (is_named_python(name) && start_of(interpreter).starts_with("\177ELF")) return recognise(interpreter, expanded, environment);
+  if (name == "env" && is_named_python(argument) && words(argument).size() == 1) {
+    expanded.erase(expanded.begin());
+    try {
+      const std::string found = find_program(argument, environment);
+      if (found != path) return recognise(found, expanded, environment);
+    } catch (const Error&) {
+      return plain(not_python);  // env says so itself
+    }
+  }
+  const bool is_wrapper = is_named_python(path) || contains(path, "/shims/") || contains(start, "\n'''exec' ") ||
+                          (name == "env" && contains(argument, " python"));
+  return {.is_wrapper = is_wrapper, .why_not = not_python};
+}
+
+}  // namespace
+
+Recognition parse_python_arguments(const std::string& path, const Strings& command, const Environment& environment) {
+  std::error_code ignored;
+  PythonCommand python{.executable = fs::absolute(path, ignored), .command = command};
+  const std::size_t index = read_options(python);
+  if (index > command.size()) return plain("Python is given an option that runs no program");
+  if (python.form.empty()) {
+    if (index == command.size() || command[index] == "-") return plain("the program comes from standard input");
+    python.form = "script";
+    python.target = command[index];
+    // Not a pipe, which can be read only once.
+    const bool is_there = fs::is_regular_file(python.target, ignored) || fs::is_directory(python.target, ignored);
+    if (!is_there || python.target.starts_with("/dev/") || python.target.ends_with(".pyc")) return plain("the script is not a source file");
+  }
+  python.argv.insert(python.argv.end(), command.begin() + static_cast<std::ptrdiff_t>(index), command.end());
+  const std::string option = unsuitable_option(python.flags, environment);
+  if (!option.empty()) return plain(option + " needs an interpreter that starts afresh");
+  return {.python = std::move(python)};
+}
+
+Recognition recognise(const std::string& path, const Strings& command, const Environment& environment) {
+  const std::string start = start_of(path);
+  if (start.starts_with("#!")) return follow_script(path, start, command, environment);
+  const fs::path real = real_path(path);
+  const bool is_python = is_named_python(real) && !is_known_to_be_old(real.filename()) && can_preload_into(path, start);
+  return is_python ? parse_python_arguments(path, command, environment) : plain(not_python);
+}
+
+}  // namespace glowplug

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "base/environment.hpp"
+
+namespace glowplug {
+
+// A command line of CPython, taken apart.
+struct PythonCommand {
+  std::string executable;  // absolute, with links kept: they are what makes a venv
+  Strings command;         // as Python would receive it
+  Strings flags;
+  std::string form;  // "script", "module" or "code"
+  std::string target;
+  Strings argv;  // sys.argv
+};
+
+// What a command turns out to be, once "#!" lines are followed.
+struct Recognition {
+  std::optional<PythonCommand> python;
+  bool is_wrapper = false;  // a shell script that is likely to exec Python, such as a pyenv shim
+  std::string why_not;
+};
+
+// `path` is the file that `command` names.
+Recognition recognise(const std::string& path, const Strings& command, const Environment& environment);
+// For a file that is known to be CPython.
+Recognition parse_python_arguments(const std::string& path, const Strings& command, const Environment& environment);
+
+}  // namespace glowplug
