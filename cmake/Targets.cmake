@@ -26,4 +26,5 @@ function(glowplug_embed target symbol source)
     COMMAND "${CMAKE_COMMAND}" "-DSYMBOL=${symbol}" "-DFILE=${path}" "-DOUTPUT=${assembly}"
             -P "${PROJECT_SOURCE_DIR}/cmake/Embed.cmake")
   target_sources(${target} PRIVATE "${assembly}")
+  set_source_files_properties("${assembly}" PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 endfunction()

@@ -53,7 +53,7 @@ Error bad_value(const Source& source, std::string_view expected) {
   return Error(fmt::format("{} is \"{}\", but must be {}.", source.place, printable(source.value), expected));
 }
 
-void apply(const Sources& sources, Settings& settings) {
+void apply_sources(const Sources& sources, Settings& settings) {
   static const std::map<std::string, Spares> spares{
       {"never", Spares::never}, {"auto", Spares::automatic}, {"always", Spares::always}};
   for (const auto& [name, source] : sources) {
@@ -94,7 +94,7 @@ Sources from_variables(const Environment& environment) {
 void hold_under_ceilings(const std::string& text, Settings& settings) {
   Settings limits = settings;
   try {
-    apply(parse_file(text, administrators_file), limits);
+    apply_sources(parse_file(text, administrators_file), limits);
   } catch (const Error& error) {  // users cannot mend this file, so their commands still run
     limits.ceiling = {Level::plain, error.what()};
   }
@@ -108,9 +108,9 @@ void hold_under_ceilings(const std::string& text, Settings& settings) {
 Settings combine_settings(const SettingsFiles& files, const Environment& environment, std::optional<Level> flag) {
   const double memory_mib = static_cast<double>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE)) / (1 << 20);
   Settings settings{.max_template_memory_mib = memory_mib / 4};
-  apply(parse_file(files.text, files.path), settings);
-  apply(from_variables(environment), settings);
-  if (flag) apply({{"level", {name_of(*flag), "--level"}}}, settings);
+  apply_sources(parse_file(files.text, files.path), settings);
+  apply_sources(from_variables(environment), settings);
+  if (flag) apply_sources({{"level", {name_of(*flag), "--level"}}}, settings);
   hold_under_ceilings(files.administrators_text, settings);
   return settings;
 }

@@ -78,10 +78,10 @@ void call_when_interpreter_is_ready(void (*ready)()) {
   on_ready = ready;
   Dl_info place;
   void* symbol = nullptr;
-  const bool has_size = ::dladdr1(&_PyRuntime, &place, &symbol, RTLD_DL_SYMENT) != 0 && symbol != nullptr;
+  const bool has_size = ::dladdr1(_PyRuntime, &place, &symbol, RTLD_DL_SYMENT) != 0 && symbol != nullptr;
   // The list head is the one word of the runtime's state that adding a hook turns from zero into a pointer.
   const std::size_t count = has_size ? static_cast<ElfW(Sym)*>(symbol)->st_size / sizeof(void*) : 0;
-  auto** words = reinterpret_cast<HookEntry**>(&_PyRuntime);
+  auto** words = reinterpret_cast<HookEntry**>(_PyRuntime);
   auto* was_zero = static_cast<bool*>(std::malloc(count + 1));
   for (std::size_t index = 0; index < count; ++index) was_zero[index] = words[index] == nullptr;
   PySys_AddAuditHook(hook, nullptr);

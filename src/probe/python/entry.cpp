@@ -25,7 +25,7 @@ Role role;
 int role_number = 0;
 
 bool is_supported_python() {
-  if (PySys_AddAuditHook == nullptr || Py_GetVersion == nullptr || &_PyRuntime == nullptr) return false;
+  if (PySys_AddAuditHook == nullptr || Py_GetVersion == nullptr || _PyRuntime == nullptr) return false;
   const std::string_view version = Py_GetVersion();
   return version.starts_with("3.") && std::strtol(version.data() + 2, nullptr, 10) <= 14;
 }

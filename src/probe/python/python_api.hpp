@@ -26,7 +26,7 @@ constexpr int takes_keywords = 2;
 constexpr int file_input = 257;
 
 PYTHON_API char _Py_NoneStruct;
-PYTHON_API char _PyRuntime;
+PYTHON_API char _PyRuntime[];
 PYTHON_API PyObject* PyExc_OSError;
 PYTHON_API PyObject* PyExc_SystemExit;
 PYTHON_API PyObject* PyExc_KeyboardInterrupt;
