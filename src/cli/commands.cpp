@@ -5,11 +5,13 @@ namespace glowplug::cli {
 Command run_command();
 Command status_command();
 Command stop_command();
+Command doctor_command();
 Command hold_command();
 
 std::vector<Command> all_commands() {
   return {
       run_command(),
+      doctor_command(),
       hold_command(),
       status_command(),
       stop_command(),

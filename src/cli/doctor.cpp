@@ -1,0 +1,85 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/fd.hpp"
+#include "base/process.hpp"
+#include "binary/gpu_names.hpp"
+#include "cli/command.hpp"
+#include "doctor/anonymise.hpp"
+#include "doctor/compare.hpp"
+#include "doctor/gather/gather.hpp"
+#include "doctor/saved_report.hpp"
+#include "report/diagnosis.hpp"
+
+namespace glowplug::cli {
+namespace {
+
+std::optional<Seconds> time_option(const Arguments& arguments, const std::string& name) {
+  const auto text = arguments.value(name);
+  if (!text) return std::nullopt;
+  const auto seconds = parse_duration(*text);
+  if (!seconds || *seconds <= 0 || *seconds > 86400) {
+    throw Error(fmt::format("{} takes a time of up to 24h, such as 30s or 5m, not '{}'", name, printable(*text)));
+  }
+  return Seconds(*seconds);
+}
+
+doctor::Request request_from(const Arguments& arguments) {
+  doctor::Request request{.python = arguments.value("--python"), .command = arguments.command};
+  for (const auto& list : arguments.values("--gpu")) {
+    for (const auto& name : split(list, ',')) {
+      // A name that is only the capability would be said twice.
+      const bool is_capability = lowercase(trim(name)).find_first_not_of("sm_.0123456789") == std::string::npos;
+      request.gpus.push_back({is_capability ? "" : std::string(trim(name)), parse_gpu(name)});
+    }
+  }
+  if (const auto driver = arguments.value("--driver")) request.driver = parse_driver(*driver);
+  request.limit = time_option(arguments, "--timeout").value_or(request.limit);
+  return request;
+}
+
+int examine(const Arguments& arguments) {
+  doctor::Request request = request_from(arguments);
+  const auto compare_with = arguments.value("--compare");
+  const auto other = compare_with ? std::optional(doctor::read_saved_report(*compare_with)) : std::nullopt;
+
+  const doctor::Diagnosis diagnosis = doctor::diagnose(doctor::gather_facts(request));
+  const doctor::Diagnosis shareable =
+      doctor::anonymised(diagnosis, doctor::Identity::of(request.environment, request.command));
+  const Differences differences = other ? Differences(doctor::compare(shareable, *other)) : std::nullopt;
+  const std::string report =
+      arguments.has("--json")
+          ? diagnosis_json(shareable, differences)
+          : diagnosis_text(diagnosis, differences, arguments.has("--verbose"), Terminal::of(STDOUT_FILENO));
+  if (!write_all(STDOUT_FILENO, report)) throw errno_error("cannot write the report");
+  const auto is_note = [](const Finding& finding) { return finding.severity == Severity::note; };
+  return std::ranges::all_of(diagnosis.findings, is_note) ? exit_status::ok : exit_status::finding;
+}
+
+}  // namespace
+
+Command doctor_command() {
+  return {
+      .name = "doctor",
+      .summary = "Name what slows or stops the start of GPU programs here, with the fix",
+      .example = "glowplug doctor -- python train.py",
+      .options = {{.name = "--python",
+                   .value = "EXE",
+                   .help = "The interpreter to examine (default: COMMAND's, or python on PATH)"},
+                  {.name = "--gpu",
+                   .value = "G,...",
+                   .help = "Answer for these GPUs, such as A40 or sm_86, not this machine's",
+                   .repeats = true},
+                  {.name = "--driver", .value = "V", .help = "Answer for this driver, such as 550.54.14"},
+                  {.name = "--json", .help = "Print a report that is safe to share"},
+                  {.name = "--compare", .value = "FILE", .help = "Show what differs from someone else's --json report"},
+                  {.name = "--verbose", .help = "Also list each library that would load, and the checks that passed"},
+                  {.name = "--timeout", .value = "TIME", .help = "How long to wait for the driver (default: 10s)"},
+                  {.name = "--limit", .value = "TIME", .help = "End COMMAND after this long"}},
+      .wrapped = Wrapped::after_dashes,
+      .run = examine};
+}
+
+}  // namespace glowplug::cli

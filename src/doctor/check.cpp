@@ -1,0 +1,47 @@
+#include "doctor/check.hpp"
+
+#include <algorithm>
+
+#include "doctor/wording.hpp"
+
+namespace glowplug::doctor {
+
+#define CHECKS(name) Checks name##_checks();
+#include "doctor/checks/list.inc"
+#undef CHECKS
+
+Checks all_checks() {
+  Checks all;
+#define CHECKS(name) std::ranges::copy(name##_checks(), std::back_inserter(all));
+#include "doctor/checks/list.inc"
+#undef CHECKS
+  std::ranges::stable_sort(all, std::greater(), &Check::frequency);
+  return all;
+}
+
+std::optional<Skip> without_driver(const Facts& facts) {
+  if (!facts.driver) return Skip{"--gpu asks about another machine"};
+  if (facts.driver->start.outcome == CudaStart::Outcome::no_library) return Skip{"there is no NVIDIA driver here"};
+  return std::nullopt;
+}
+
+std::optional<Skip> without_survey(const Facts& facts) {
+  if (auto skip = without_driver(facts)) return skip;
+  const GpuSurvey& survey = facts.driver->survey;
+  if (!survey.gpus.empty()) return std::nullopt;
+  return Skip{survey.failure.empty() ? "the driver lists no GPU" : survey.failure};
+}
+
+bool start_failed_with(const Facts& facts, std::initializer_list<int> codes) {
+  return facts.driver && std::ranges::count(codes, facts.driver->start.error) > 0;
+}
+
+Strings gpus_where(const Facts& facts, const CodeFile& code, CodeFile::Fit fit) {
+  Strings names;
+  for (std::size_t index = 0; index < code.fits.size(); ++index) {
+    if (code.fits[index] == fit) names.push_back(gpu_text(facts.target.gpus.at(index)));
+  }
+  return names;
+}
+
+}  // namespace glowplug::doctor

@@ -1,0 +1,65 @@
+#include <algorithm>
+
+#include "doctor/check.hpp"
+#include "doctor/wording.hpp"
+
+namespace glowplug::doctor {
+namespace {
+
+std::optional<Finding> fault_of(const Facts& facts, const CompilerCache& cache) {
+  const CachePlace& place = cache.place;
+  const std::string where = fmt::format("The {} cache, {},", cache.owner, place.folder.native());
+  const std::string move = move_cache(facts, cache.variable, lowercase(words(cache.owner).front()));
+  if (!cache.switched_off_by.empty()) {
+    return Finding{.evidence = fmt::format("{} switches the {} cache off.", cache.switched_off_by, cache.owner),
+                   .fix = fmt::format("unset {}\n", cache.switched_off_by)};
+  }
+  if (place.folder.empty()) {
+    return Finding{
+        .severity = Severity::note,
+        .evidence = fmt::format("{} keeps nothing that it compiles unless it is given a folder.", cache.owner),
+        .fix = move};
+  }
+  if (!place.is_writable) return Finding{.evidence = where + " cannot be written.", .fix = move};
+  if (place.remote) {
+    return Finding{.severity = place.has_entries ? Severity::warning : Severity::note,
+                   .evidence = fmt::format("{} is on {}.", where, *place.remote),
+                   .fix = move};
+  }
+  if (place.is_ephemeral) {
+    return Finding{
+        .severity = Severity::note,
+        .evidence = where + " is lost with this container.",
+        .fix = facts.spare_place.is_good() ? move : advice("Set " + cache.variable + " to a folder on a volume.")};
+  }
+  if (cache.is_link && cache.owner == "Triton") {
+    return Finding{.severity = Severity::note,
+                   .evidence = where + " is reached through a symbolic link, which has broken it for others.",
+                   .fix = move};
+  }
+  return std::nullopt;
+}
+
+Answer compile_cache(const Facts& facts) {
+  if (!facts.python) return Skip{"no Python interpreter was examined"};
+  Finding all{.severity = Severity::note};
+  Strings evidence;
+  for (const CompilerCache& cache : facts.compiler_caches) {
+    const auto fault = fault_of(facts, cache);
+    if (!fault) continue;
+    all.severity = std::min(all.severity, fault->severity);
+    all.fix += fault->fix;
+    evidence.push_back(fault->evidence);
+  }
+  if (evidence.empty()) return {};
+  all.evidence = join(evidence, "\n");
+  return all;
+}
+
+}  // namespace
+
+Checks compile_cache_checks() {
+  return {{"compile-cache", 13, compile_cache}};
+}
+
+}  // namespace glowplug::doctor

@@ -1,0 +1,120 @@
+#include <algorithm>
+
+#include "doctor/check.hpp"
+#include "doctor/wording.hpp"
+
+namespace glowplug::doctor {
+namespace {
+
+using Fit = CodeFile::Fit;
+using Role = CodeFile::Role;
+using Files = std::vector<const CodeFile*>;
+
+std::optional<Skip> without_target(const Facts& facts) {
+  if (facts.target.gpus.empty()) return Skip{"no GPU was found; name one with --gpu"};
+  if (!facts.libraries.code.empty()) return std::nullopt;
+  return Skip{facts.libraries.incomplete.empty() ? "no GPU code was found" : facts.libraries.incomplete};
+}
+
+// A pass needs every file to have been read.
+Answer passed(const Facts& facts) {
+  return Skip{facts.libraries.incomplete};
+}
+
+// The weightiest first.
+Files files_where(const Facts& facts, Fit fit) {
+  Files files;
+  for (const CodeFile& code : facts.libraries.code) {
+    if (std::ranges::count(code.fits, fit) > 0) files.push_back(&code);
+  }
+  std::ranges::stable_sort(files, {}, [](const CodeFile* code) { return std::pair(code->role, ~code->ptx_bytes); });
+  return files;
+}
+
+std::string describe(const Facts& facts, const Files& files, Fit fit) {
+  Strings lines;
+  for (const CodeFile* code : files) {
+    lines.push_back(fmt::format("{} lacks machine code for {}. It has {}.", code->path.native(),
+                                join(gpus_where(facts, *code, fit), " or "), code->built_for));
+  }
+  return first_few(lines);
+}
+
+std::string rebuild(const Facts& facts, const CodeFile& code) {
+  if (code.distribution == "torch") return install_suitable_torch(facts);
+  Strings capabilities;
+  Strings flags;
+  for (const auto& gpu : facts.target.gpus) {
+    capabilities.push_back(fmt::format("{:.1f}", gpu.capability / 10.0));
+    flags.push_back(fmt::format("-gencode arch=compute_{0},code=sm_{0}", gpu.capability));
+  }
+  const std::string name = code.distribution.empty() ? code.path.filename().native() : code.distribution;
+  return advice(fmt::format("Install a build of {} that is made for this GPU, or build it again after:", name)) +
+         fmt::format("export TORCH_CUDA_ARCH_LIST={} NVCC_APPEND_FLAGS={}\n", shell_quote(join(capabilities, ";")),
+                     shell_quote(join(flags, " ")));
+}
+
+Answer ptx_jit(const Facts& facts) {
+  if (const auto skip = without_target(facts)) return *skip;
+  const Files files = files_where(facts, Fit::jit);
+  if (files.empty()) return passed(facts);
+  Finding finding{
+      .evidence = describe(facts, files, Fit::jit) + "\nThe driver must compile PTX, which can take minutes.",
+      .fix = rebuild(facts, *files.front())};
+  if (facts.run && facts.run->started_cuda) {
+    finding.seconds = facts.run->jit_seconds;
+    if (facts.run->jit_seconds < 0.1 && !facts.run->was_cut_short) {
+      finding.severity = Severity::note;
+      finding.evidence += " In this run the result was cached or not needed.";
+    }
+  }
+  return finding;
+}
+
+Answer no_kernel_image(const Facts& facts) {
+  if (const auto skip = without_target(facts)) return *skip;
+  const Files files = files_where(facts, Fit::no_image);
+  if (files.empty()) return passed(facts);
+  // Healthy packages carry extensions that serve only some GPUs and are never called on others.
+  const bool is_fatal = files.front()->role == Role::essential;
+  return Finding{.severity = is_fatal ? Severity::error : Severity::note,
+                 .evidence = describe(facts, files, Fit::no_image) +
+                             (is_fatal ? "\nThere is no usable PTX either, so kernels fail with error 209."
+                                       : "\nThis matters only if the program calls that code: error 209 follows."),
+                 .fix = rebuild(facts, *files.front())};
+}
+
+Answer driver_too_old(const Facts& facts) {
+  const Machine& target = facts.target;
+  const int built_with = facts.libraries.cuda_version;
+  if (target.cuda_version == 0) return Skip{"no driver was found; name one with --driver"};
+  const std::string driver =
+      fmt::format("Driver {} supports CUDA up to {}", target.driver, cuda_text(target.cuda_version));
+  const std::string upgrade = advice("Or ask an administrator for another driver.");
+  if (!target.runs_toolkit) {
+    return Finding{.severity = Severity::error,
+                   .evidence = fmt::format("{}, and this install is built with CUDA {}. It fails with error 35.",
+                                           driver, cuda_text(built_with)),
+                   .fix = (facts.torch ? install_suitable_torch(facts)
+                                       : advice("Use a build made with CUDA " + cuda_text(target.cuda_version) + ".")) +
+                          upgrade};
+  }
+  if (const Files files = files_where(facts, Fit::wrong_driver); !files.empty()) {
+    Strings evidence;
+    for (const CodeFile* code : files)
+      evidence.push_back(fmt::format("{} fails: {}.", code->path.native(), code->driver_fault));
+    return Finding{.severity = files.front()->role == Role::essential ? Severity::error : Severity::note,
+                   .evidence = first_few(evidence),
+                   .fix = rebuild(facts, *files.front()) + upgrade};
+  }
+  if (const auto skip = without_target(facts); skip && built_with == 0) return *skip;
+  return passed(facts);
+}
+
+}  // namespace
+
+Checks gpu_code_checks() {
+  return {{"ptx-jit", 18, ptx_jit}, {"no-kernel-image", 8, no_kernel_image}, {"driver-too-old", 8, driver_too_old}};
+}
+
+}  // namespace glowplug::doctor

@@ -1,0 +1,149 @@
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include "doctor/gather/parts.hpp"
+#include "host/filesystems.hpp"
+#include "host/state_folders.hpp"
+
+namespace glowplug::doctor {
+namespace {
+
+// The first of these variables that is set, or else `usual`.
+fs::path folder_from(const Environment& environment, std::initializer_list<const char*> variables,
+                     const fs::path& usual) {
+  for (const char* variable : variables) {
+    if (!environment.text(variable).empty()) return environment.text(variable);
+  }
+  return usual;
+}
+
+struct Folders {
+  explicit Folders(const Environment& environment)
+      : home(folder_from(environment, {"HOME"}, "/")),
+        cache(folder_from(environment, {"XDG_CACHE_HOME"}, home / ".cache")),
+        temporary(folder_from(environment, {"TMPDIR", "TEMP", "TMP"}, "/tmp")),
+        extensions(folder_from(environment, {"TORCH_EXTENSIONS_DIR"}, cache / "torch_extensions")) {}
+  fs::path home, cache, temporary, extensions;
+};
+
+struct Switch {
+  const char* variable;
+  bool off_when_on = true;
+};
+
+struct KnownCache {
+  const char* package;
+  const char* owner;
+  const char* variable;
+  fs::path usual;
+  std::vector<Switch> switches;
+};
+
+std::vector<KnownCache> known_caches(const Environment& environment, const std::string& user) {
+  const Folders at(environment);
+
+  return {
+      {"triton",
+       "Triton",
+       "TRITON_CACHE_DIR",
+       folder_from(environment, {"TRITON_HOME"}, at.home) / ".triton/cache",
+       {{"TRITON_ALWAYS_COMPILE"}}},
+      {"torch",
+       "Inductor",
+       "TORCHINDUCTOR_CACHE_DIR",
+       at.temporary / ("torchinductor_" + user),
+       {{"TORCHINDUCTOR_FORCE_DISABLE_CACHES"},
+        {"TORCH_COMPILE_FORCE_DISABLE_CACHES"},
+        {"TORCHINDUCTOR_FX_GRAPH_CACHE", false}}},
+      {"torch",
+       "ATen kernel",
+       "PYTORCH_KERNEL_CACHE_PATH",
+       at.cache / "torch/kernels",
+       {{"USE_PYTORCH_KERNEL_CACHE", false}}},
+      {"cupy", "CuPy", "CUPY_CACHE_DIR", at.home / ".cupy/kernel_cache", {{"CUPY_CACHE_IN_MEMORY"}}},
+      {"numba", "Numba", "NUMBA_CACHE_DIR", at.cache / "numba", {}},
+      {"jax", "JAX", "JAX_COMPILATION_CACHE_DIR", "", {{"JAX_ENABLE_COMPILATION_CACHE", false}}},
+  };
+}
+
+CompilerCache examine(const KnownCache& known, const Environment& environment) {
+  const fs::path folder = folder_from(environment, {known.variable}, known.usual);
+  CompilerCache cache{.owner = known.owner,
+                      .variable = known.variable,
+                      .place = examine_cache_place(folder),
+                      .is_link = !link_target(folder).empty() || !link_target(folder.parent_path()).empty()};
+  for (const auto& [variable, off_when_on] : known.switches) {
+    if (!environment.text(variable).empty() && environment.is_on(variable) == off_when_on)
+      cache.switched_off_by = variable;
+  }
+  return cache;
+}
+
+// Beside glowplug's own cache, so that clearing that one leaves it be. In a container, only a volume lasts.
+CachePlace find_spare_place(const Environment& environment) {
+  CachePlace usual = examine_cache_place(cache_folder(environment).native() + "-local");
+  if (usual.is_good()) return usual;
+  if (!usual.is_ephemeral) return examine_cache_place(fmt::format("/var/tmp/glowplug-{}-local", ::geteuid()));
+  for (const auto& line : split(try_read_file("/proc/self/mounts").value_or(""), '\n')) {
+    const Strings fields = words(line);
+    if (fields.size() < 2 || !fields[0].starts_with("/dev/") || contains(fields[1], "\\")) continue;
+    if (fields[1].starts_with("/etc") || fields[1].starts_with("/dev") || fields[1].starts_with("/usr")) continue;
+    CachePlace volume = examine_cache_place(fs::path(fields[1]) / fmt::format(".glowplug-{}", ::geteuid()));
+    if (volume.is_good()) return volume;
+  }
+  return usual;
+}
+
+// The builder keeps the lock open.
+bool is_open_in_a_process(const fs::path& lock) {
+  const std::string wanted = real_path(lock);
+  return std::ranges::any_of(list_folder("/proc"), [&](const std::string& name) {
+    const fs::path descriptors = fs::path("/proc") / name / "fd";
+    return parse_integer(name) && std::ranges::any_of(list_folder(descriptors), [&](const std::string& number) {
+             return link_target(descriptors / number) == wanted;
+           });
+  });
+}
+
+double idle_seconds(const fs::path& folder) {
+  std::time_t newest = 0;
+  for (const auto& name : list_folder(folder)) {
+    if (struct stat status{}; ::lstat((folder / name).c_str(), &status) == 0)
+      newest = std::max(newest, status.st_mtime);
+  }
+  return std::max(0.0, std::difftime(std::time(nullptr), newest));
+}
+
+// An extension is built in ROOT/NAME, or in ROOT/py312_cu130/NAME.
+void find_locks(const fs::path& root, bool may_descend, std::vector<BuildLock>& locks) {
+  for (const auto& name : list_folder(root)) {
+    const fs::path lock = root / name / "lock";
+    if (struct stat status{}; ::lstat(lock.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0) {
+      locks.push_back(
+          {lock, idle_seconds(root / name), is_open_in_a_process(lock), remote_filesystem(lock).has_value()});
+    } else if (may_descend && name.starts_with("py")) {
+      find_locks(root / name, false, locks);
+    }
+  }
+}
+
+}  // namespace
+
+void find_caches(Facts& facts) {
+  const Environment& environment = facts.environment;
+  facts.jit_cache = find_jit_cache(environment);
+  facts.jit_cache_bytes = bytes_in(facts.jit_cache);
+  facts.spare_place = find_spare_place(environment);
+  for (const KnownCache& known : known_caches(environment, facts.user)) {
+    const bool is_url = contains(environment.text(known.variable), "://");
+    if (is_url || std::ranges::count(facts.packages, known.package, &Package::name) == 0) continue;
+    facts.compiler_caches.push_back(examine(known, environment));
+  }
+  find_locks(Folders(environment).extensions, true, facts.build_locks);
+}
+
+}  // namespace glowplug::doctor

@@ -1,0 +1,76 @@
+#include <algorithm>
+
+#include "doctor/gather/parts.hpp"
+
+namespace glowplug::doctor {
+namespace {
+
+// A start this quick leaves nothing worth another process to explain.
+constexpr double quick_for_several_gpus_seconds = 0.5;
+
+std::optional<double> seconds_to_start(const Environment& environment, Seconds limit) {
+  const CudaStart start = time_cuda_start(environment, limit);
+  return start.started() ? std::optional(start.seconds) : std::nullopt;
+}
+
+// CUDA numbers GPUs by speed unless told otherwise, and NVML by bus. Where that leaves doubt, all of them count.
+std::vector<Gpu> visible_gpus(const std::vector<Gpu>& gpus, const Environment& environment) {
+  std::vector<Gpu> visible;
+  const bool is_in_bus_order = environment.text("CUDA_DEVICE_ORDER") == "PCI_BUS_ID";
+  for (const auto& entry : split(environment.text("CUDA_VISIBLE_DEVICES"), ',')) {
+    for (std::size_t index = 0; index < gpus.size(); ++index) {
+      const bool by_uuid = entry.starts_with("GPU-") && gpus[index].uuid.starts_with(entry);
+      if (by_uuid || (is_in_bus_order && entry == std::to_string(index))) visible.push_back(gpus[index]);
+    }
+  }
+  return visible.empty() ? gpus : visible;
+}
+
+}  // namespace
+
+DriverFacts ask_driver(const Environment& environment, Seconds limit) {
+  DriverFacts facts{.survey = survey_gpus(limit)};
+  if (facts.survey.timed_out) {
+    facts.start = {.outcome = CudaStart::Outcome::timed_out, .seconds = limit.count()};
+    return facts;
+  }
+  facts.start = time_cuda_start(environment, limit);
+  if (!facts.start.started() || facts.start.seconds < DriverFacts::noise_seconds) return facts;
+
+  std::optional<DriverHolder> holder;
+  if (!std::ranges::all_of(facts.survey.gpus, &Gpu::persistent)) {
+    // The first call also read libcuda from the disk, which holding must not get the credit for.
+    holder.emplace(environment, limit);
+    if (holder->start().started()) facts.start.seconds = std::min(facts.start.seconds, holder->start().seconds);
+    facts.held_seconds = seconds_to_start(environment, limit);
+  }
+  if (facts.start.visible_gpus > 1 &&
+      facts.held_seconds.value_or(facts.start.seconds) > quick_for_several_gpus_seconds) {
+    if (!holder) facts.start.seconds = seconds_to_start(environment, limit).value_or(facts.start.seconds);
+    Environment one = environment;
+    one.set("CUDA_VISIBLE_DEVICES", split(environment.get("CUDA_VISIBLE_DEVICES").value_or("0"), ',').front());
+    facts.single_gpu_seconds = seconds_to_start(one, limit);
+  }
+  return facts;
+}
+
+Machine choose_target(const Request& request, const std::optional<DriverFacts>& driver) {
+  Machine target;
+  const auto add = [&](const Machine::Gpu& gpu) {
+    if (gpu.capability == 0 || std::ranges::count(target.gpus, gpu.capability, &Machine::Gpu::capability) > 0) return;
+    target.gpus.push_back(gpu);
+  };
+  std::ranges::for_each(request.gpus, add);
+  if (driver) {
+    for (const Gpu& gpu : visible_gpus(driver->survey.gpus, request.environment)) add({gpu.name, gpu.capability});
+    target.driver = driver->survey.driver_version;
+    target.cuda_version = driver->start.started() ? driver->start.cuda_version : driver->survey.cuda_version;
+  }
+  if (request.driver) {
+    target.driver = request.driver->name;
+    target.cuda_version = request.driver->cuda.major_part * 1000 + request.driver->cuda.minor_part * 10;
+  }
+  return target;
+}
+
+}  // namespace glowplug::doctor

@@ -1,0 +1,110 @@
+#include "doctor/wording.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+namespace glowplug::doctor {
+namespace {
+
+struct TorchWheels {
+  const char* index;
+  int oldest_driver_cuda;
+  int oldest_gpu;
+  int newest_gpu;
+};
+
+// Newest first. Each index keeps the last release that was built for it.
+constexpr std::array<TorchWheels, 5> torch_wheels{{{"cu130", 13000, 75, 121},
+                                                   {"cu126", 12000, 50, 90},
+                                                   {"cu128", 12000, 75, 120},
+                                                   {"cu118", 11000, 50, 90},
+                                                   {"cu102", 10020, 37, 75}}};
+
+}  // namespace
+
+std::string gpu_text(const Machine::Gpu& gpu) {
+  const std::string architecture = fmt::format("sm_{}", gpu.capability);
+  return gpu.name.empty() || gpu.name == architecture ? architecture : fmt::format("{} ({})", gpu.name, architecture);
+}
+
+std::string cuda_text(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+std::string size_text(std::uint64_t bytes) {
+  if (bytes < 10'000) return fmt::format("{} bytes", bytes);
+  return bytes < (10U << 20U) ? fmt::format("{} KiB", bytes >> 10U) : fmt::format("{} MiB", bytes >> 20U);
+}
+
+std::string first_few(const Strings& sentences) {
+  constexpr std::size_t shown = 4;
+  if (sentences.size() <= shown + 1) return join(sentences, "\n");
+  return fmt::format("{}\nThere are {} more like these.", join({sentences.begin(), sentences.begin() + shown}, "\n"),
+                     sentences.size() - shown);
+}
+
+std::vector<int> release_of(std::string_view version) {
+  std::vector<int> numbers;
+  for (const auto& part : split(version, '.')) {
+    int number = 0;
+    const auto [end, error] = std::from_chars(part.data(), part.data() + part.size(), number);
+    if (error == std::errc()) numbers.push_back(number);
+    if (error != std::errc() || *end != '\0') break;
+  }
+  return numbers;
+}
+
+std::string advice(std::string_view text) {
+  return "# " + printable(text) + "\n";
+}
+
+std::string quoted_path(const fs::path& path) {
+  return shell_quote(path.native());
+}
+
+std::string python_line(const Facts& facts, std::string_view arguments) {
+  return fmt::format("{} {}\n", facts.python ? quoted_path(facts.python->executable) : "python", arguments);
+}
+
+std::string remove_override(const Override& through) {
+  if (through.is_whole_value) return fmt::format("unset {}\n", through.variable);
+  std::string patterns;
+  for (const auto& entry : through.entries) patterns += " -e " + shell_quote(entry);
+  const char* separators = through.variable == "LD_PRELOAD" ? "': '" : ":";
+  return fmt::format("export {0}=\"$(printenv {0} | tr {1} '\\n' | grep -vxF{2} | paste -sd: -)\"\n", through.variable,
+                     separators, patterns);
+}
+
+std::string move_cache(const Facts& facts, std::string_view variable, std::string_view name) {
+  const CachePlace& spare = facts.spare_place;
+  if (!spare.is_writable || spare.remote) return advice(fmt::format("Set {} to a folder on a local disk.", variable));
+  // `install` fails on a folder that someone else has made, whose files must not be run.
+  return fmt::format("install -d -m 700 {0} {1} && export {2}={1}\n", quoted_path(spare.folder),
+                     quoted_path(spare.folder / name), variable);
+}
+
+std::string install_suitable_torch(const Facts& facts) {
+  const Machine& target = facts.target;
+  const auto wheels = std::ranges::find_if(torch_wheels, [&](const TorchWheels& each) {
+    return (target.cuda_version == 0 || target.cuda_version >= each.oldest_driver_cuda) &&
+           std::ranges::all_of(target.gpus, [&](const Machine::Gpu& gpu) {
+             return gpu.capability >= each.oldest_gpu && gpu.capability <= each.newest_gpu;
+           });
+  });
+  if (wheels != torch_wheels.end() && (!facts.python || facts.python->is_at_least(3, 9))) {
+    return python_line(
+        facts, fmt::format("-m pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/{}",
+                           wheels->index));
+  }
+  Strings capabilities;
+  for (const auto& gpu : target.gpus) capabilities.push_back(fmt::format("{:.1f}", gpu.capability / 10.0));
+  const std::string toolkit =
+      target.cuda_version > 0 ? " with CUDA " + cuda_text(target.cuda_version) + " or older" : "";
+  return advice(fmt::format("No current wheel of torch suits this Python, GPU and driver. Build one{}:", toolkit)) +
+         fmt::format("export TORCH_CUDA_ARCH_LIST={}\n", shell_quote(join(capabilities, ";")));
+}
+
+}  // namespace glowplug::doctor
