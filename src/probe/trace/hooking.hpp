@@ -1,0 +1,43 @@
+#pragma once
+
+#include <dlfcn.h>
+
+#include <cerrno>
+#include <string_view>
+
+#define GLOWPLUG_HOOK extern "C" __attribute__((visibility("default")))
+// Preloaded libraries get static thread storage, which needs no call into the loader.
+#define GLOWPLUG_PER_THREAD __attribute__((tls_model("initial-exec"))) constinit thread_local
+
+namespace glowplug::probe {
+
+// The loader's own functions, past our hooks.
+void* real_dlsym(void* handle, const char* name);
+void* real_dlopen(const char* file, int mode);
+
+// The definition that `Hook` hides. Hooks can be called before this library's constructor.
+template <auto Hook>
+auto* next_definition(const char* name) {
+  static void* next = nullptr;
+  if (next == nullptr) next = real_dlsym(RTLD_NEXT, name);
+  return reinterpret_cast<decltype(Hook)>(next);
+}
+
+// The program must see the errno of its own calls.
+class KeepErrno {
+ public:
+  KeepErrno() = default;
+  KeepErrno(const KeepErrno&) = delete;
+  KeepErrno& operator=(const KeepErrno&) = delete;
+  ~KeepErrno() { errno = saved_; }
+
+ private:
+  int saved_ = errno;
+};
+
+inline std::string_view base_name(std::string_view path) {
+  path.remove_prefix(path.rfind('/') + 1);
+  return path;
+}
+
+}  // namespace glowplug::probe

@@ -1,0 +1,93 @@
+#include "probe/trace/loaded_objects.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <climits>
+
+namespace glowplug::probe {
+
+LoadedObject LoadedObject::from(const dl_phdr_info& info) {
+  return {info.dlpi_name, info.dlpi_addr, {info.dlpi_phdr, info.dlpi_phnum}};
+}
+
+LoadedObject LoadedObject::at(const void* address) {
+  struct Search {
+    const void* address;
+    LoadedObject found;
+  } search{address, {}};
+  if (address == nullptr) return {};
+  ::dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t, void* data) {
+        auto& wanted = *static_cast<Search*>(data);
+        if (reinterpret_cast<std::uintptr_t>(wanted.address) < info->dlpi_addr) return 0;
+        if (from(*info).segment_at(wanted.address) == nullptr) return 0;
+        wanted.found = from(*info);
+        return 1;
+      },
+      &search);
+  return search.found;
+}
+
+const ElfW(Phdr) * LoadedObject::segment_at(const void* address, ElfW(Word) type) const {
+  const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(address) - base;
+  for (const auto& segment : segments) {
+    if (segment.p_type == type && offset - segment.p_vaddr < segment.p_memsz) return &segment;
+  }
+  return nullptr;
+}
+
+bool LoadedObject::is_code(const void* address) const {
+  const auto* segment = segment_at(address);
+  return segment != nullptr && (segment->p_flags & PF_X) != 0;
+}
+
+const char* LoadedObject::file() const {
+  if (path == nullptr) return "";
+  return *path != '\0' ? path : program_path();
+}
+
+const ElfW(Dyn) * LoadedObject::dynamic_section() const {
+  for (const auto& segment : segments) {
+    if (segment.p_type == PT_DYNAMIC) return reinterpret_cast<const ElfW(Dyn)*>(base + segment.p_vaddr);
+  }
+  return nullptr;
+}
+
+std::uintptr_t LoadedObject::dynamic_value(ElfW(Sxword) tag) const {
+  for (const auto* entry = dynamic_section(); entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == tag) return entry->d_un.d_val;
+  }
+  return 0;
+}
+
+void LoadedObject::overwrite(void** place, void* value) const {
+  const auto* segment = segment_at(place);
+  if (segment == nullptr || (segment->p_flags & PF_W) == 0) return;
+  const std::uintptr_t page_size = ::getpagesize();
+  const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(place) & ~(page_size - 1);
+  const auto* sealed = segment_at(place, PT_GNU_RELRO);
+  // The loader seals whole pages only.
+  if (sealed == nullptr || page + page_size > base + sealed->p_vaddr + sealed->p_memsz) {
+    *place = value;
+    return;
+  }
+  // Another thread could seal the page again under our hands. To miss a hook is better than to wait or crash.
+  static std::atomic_flag is_busy;
+  if (is_busy.test_and_set()) return;
+  if (::mprotect(reinterpret_cast<void*>(page), page_size, PROT_READ | PROT_WRITE) == 0) {
+    *place = value;
+    ::mprotect(reinterpret_cast<void*>(page), page_size, PROT_READ);
+  }
+  is_busy.clear();
+}
+
+const char* program_path() {
+  static std::array<char, PATH_MAX> path;
+  if (path[0] == '\0' && ::readlink("/proc/self/exe", path.data(), path.size() - 1) < 0) return "";
+  return path.data();
+}
+
+}  // namespace glowplug::probe

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <link.h>
+
+#include <cstdint>
+#include <span>
+
+namespace glowplug::probe {
+
+// The program or one of its libraries, as the loader mapped it.
+struct LoadedObject {
+  const char* path = nullptr;  // "" for the program; null if there is no such object
+  std::uintptr_t base = 0;
+  std::span<const ElfW(Phdr)> segments;
+
+  static LoadedObject from(const dl_phdr_info& info);
+  // Unlike dladdr, this neither searches symbols nor waits for another thread's dlopen.
+  static LoadedObject at(const void* address);
+
+  explicit operator bool() const { return path != nullptr; }
+  [[nodiscard]] const ElfW(Phdr) * segment_at(const void* address, ElfW(Word) type = PT_LOAD) const;
+  [[nodiscard]] bool is_code(const void* address) const;
+  // The path, also for the program.
+  [[nodiscard]] const char* file() const;
+
+  [[nodiscard]] const ElfW(Dyn) * dynamic_section() const;
+  // 0 if the object has no such entry.
+  [[nodiscard]] std::uintptr_t dynamic_value(ElfW(Sxword) tag) const;
+  template <typename T>
+  [[nodiscard]] const T* dynamic_table(ElfW(Sxword) tag) const {
+    const std::uintptr_t value = dynamic_value(tag);
+    // The loader has added the base to some entries, and not to others.
+    return reinterpret_cast<const T*>(value != 0 && value < base ? value + base : value);
+  }
+
+  // Works also where the loader has made the page read-only.
+  void overwrite(void** place, void* value) const;
+};
+
+const char* program_path();
+
+}  // namespace glowplug::probe
