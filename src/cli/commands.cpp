@@ -6,11 +6,13 @@ Command run_command();
 Command status_command();
 Command stop_command();
 Command doctor_command();
+Command trace_command();
 Command hold_command();
 
 std::vector<Command> all_commands() {
   return {
       run_command(),
+      trace_command(),
       doctor_command(),
       hold_command(),
       status_command(),

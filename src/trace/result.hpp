@@ -34,7 +34,8 @@ struct Phase {
   std::string name;
   double seconds = 0;
   double start_s = 0;  // of its first stretch
-  std::string where;   // the user's line behind its longest stretch, such as "train.py:12"; may be empty
+  std::string where;   // the user's line behind most of it, such as "train.py:12"; may be empty
+  std::string file;    // likewise, the module or library; for JIT, the path of the code's owner
 };
 
 // One uninterrupted stretch of a phase. Together they cover the run exactly once.
@@ -48,13 +49,16 @@ struct Stretch {
 struct Activity {
   Kind kind = Kind::program;
   std::string name;    // as in Phase
-  std::string detail;  // the module, file or call
+  std::string detail;  // the module or the call
   std::string where;
   int pid = 0;
   int thread = 0;
   double start_s = 0;
   double seconds = 0;
   int depth = 0;
+  std::string file;  // the module's, or the library that was loaded or that owns the code
+
+  [[nodiscard]] double end_s() const { return start_s + seconds; }
 };
 
 struct Process {
@@ -71,6 +75,11 @@ struct PackageImport {
   std::string where;         // the user's line that first led to it
 };
 
+struct SlowFile {
+  std::string path;  // empty for pages of mapped files that are not known
+  double seconds = 0;
+};
+
 // A driver call that failed.
 struct DriverError {
   std::string call;
@@ -82,13 +91,16 @@ struct Result {
   Strings command;
   double wall_s = 0;
   int wait_status = 0;
-  bool interrupted = false;            // the trace ended before the program had finished by itself
-  std::string unfinished;              // what the program was doing then
+  bool is_still_running = false;  // only ever in what Options::on_result gets
+  bool interrupted = false;       // the trace ended before the program had finished by itself
+  std::string unfinished;         // what the program was doing then
+  double interrupted_at_s = 0;
   std::vector<Phase> phases;           // in order of first appearance; they add up to wall_s
   Findings findings;                   // errors first, then by seconds
   Strings libraries;                   // the path of every shared library that was loaded
   std::vector<PackageImport> imports;  // slowest first
   std::string python;                  // the first Python interpreter that ran, if any
+  std::vector<SlowFile> slow_files;    // what the waits for the disk were for, slowest first
   std::vector<DriverError> driver_errors;
   Strings limits;  // what could not be observed in this run, as sentences
   std::vector<Stretch> stretches;

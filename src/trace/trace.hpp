@@ -15,8 +15,12 @@ struct Options {
   Environment environment = Environment::current();
   std::optional<Seconds> limit;   // the program is ended after this long
   bool output_to_stderr = false;  // for callers whose own standard output is a document
-  // Called a few times a second during a stall with what is happening, and with "" when the stall is over.
+  // Gets a sentence on what is happening, some seconds into a stall and then ever more rarely.
   std::function<void(const std::string&)> on_stall;
+  // Gets the result as soon as there is one. If this is set, a program that is alive and well some seconds after
+  // Ctrl-C (it may be saving its work) is reported on and then waited for, until a second Ctrl-C. Otherwise it is
+  // ended.
+  std::function<void(const Result&)> on_result;
 };
 
 // Runs the command to its end, the limit or Ctrl-C. Throws, as a shell fails, if it cannot be started.

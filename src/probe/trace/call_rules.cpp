@@ -9,8 +9,8 @@ namespace {
 using namespace std::string_view_literals;
 
 // Called before nearly every operation, and never slow.
-constexpr std::array trivial{"cuCtxGetCurrent"sv, "cuCtxGetDevice"sv, "cuGetError"sv, "cudaGetError"sv,
-                             "cudaGetLastError"sv, "cudaPeekAtLastError"sv};
+constexpr std::array trivial{"cuCtxGetCurrent"sv, "cuCtxGetDevice"sv,   "cuGetError"sv,
+                             "cudaGetError"sv,    "cudaGetLastError"sv, "cudaPeekAtLastError"sv};
 
 // The first match wins.
 constexpr std::array rules = std::to_array<CallRule>({
@@ -76,9 +76,10 @@ constexpr std::array rules = std::to_array<CallRule>({
     {"cu", Event::driver},
 });
 
-constexpr std::array libraries{"libcuda."sv,    "libcudart"sv,   "libcublas"sv,    "libcudnn"sv,     "libcufft"sv,
-                               "libcurand"sv,   "libcusolver"sv, "libcusparse"sv,  "libcutensor"sv,  "libnccl"sv,
-                               "libnvrtc"sv,    "libnvvm"sv,     "libnvJitLink"sv, "libnvidia-ml."sv, "libnvidia-ptxjit"sv};
+constexpr std::array libraries{"libcuda."sv,     "libcudart"sv,     "libcublas"sv,       "libcudnn"sv,
+                               "libcufft"sv,     "libcurand"sv,     "libcusolver"sv,     "libcusparse"sv,
+                               "libcutensor"sv,  "libnccl"sv,       "libnvrtc"sv,        "libnvvm"sv,
+                               "libnvJitLink"sv, "libnvidia-ml."sv, "libnvidia-ptxjit"sv};
 
 // "cu" begins cuInit, but not curl_easy_init or cuptiSubscribe.
 bool begins_with_word(std::string_view name, std::string_view prefix) {

@@ -59,10 +59,10 @@ __attribute__((noinline)) void* observed_dlopen(const char* file, int mode, cons
     began(step);
   }
   ++loads_under_way;
-  void* handle = way_back == nullptr
-                     ? real_dlopen(file, mode)
-                     : glowplug_call_through(file, mode, reinterpret_cast<void*>(next_definition<::dlopen>("dlopen")),
-                                             way_back);
+  void* handle =
+      way_back == nullptr
+          ? real_dlopen(file, mode)
+          : glowplug_call_through(file, mode, reinterpret_cast<void*>(next_definition<::dlopen>("dlopen")), way_back);
   --loads_under_way;
   const KeepErrno kept;
   // After a failure nothing may touch the loader, or the program's dlerror() would have nothing to say.

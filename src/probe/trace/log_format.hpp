@@ -15,7 +15,7 @@ constexpr std::uint32_t log_version = 1;
 
 enum class Event : std::uint8_t {
   // Steps, which last.
-  import,    // name: the module; detail: its file
+  import,    // name: the module; detail: its file; status: 1 if it failed
   bytecode,  // name: the source file
   library,   // name: as given to dlopen
   lock,      // name: the lock file
@@ -30,12 +30,12 @@ enum class Event : std::uint8_t {
   runtime,
   gpu_wait,
   // Marks, which do not.
-  forked,          // status: the parent
-  exec,            // name: the program; status: the parent, or -1 if the exec failed
-  probe_started,   // name: the program; status: the parent
+  forked,         // status: the parent
+  exec,           // name: the program; status: the parent, or -1 if the exec failed
+  probe_started,  // name: the program; status: the parent
   main_began,
-  python_began,    // name: its version
-  python_ready,    // `site` has been imported
+  python_began,  // name: its version; status: 1 if its objects cannot be read
+  python_ready,  // `site` has been imported
   exit_began,
   library_loaded,  // name: its path
 };

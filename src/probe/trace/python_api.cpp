@@ -34,13 +34,12 @@ char* append_utf8(char* out, std::uint32_t letter) {
 
 bool load() {
 #define FIND(name) find(api.name, #name)
-  const bool is_complete = FIND(Py_GetVersion) && FIND(Py_IsInitialized) && FIND(Py_DecRef) && FIND(Py_BuildValue) &&
-                           FIND(PyErr_Clear) && FIND(PyGILState_GetThisThreadState) && FIND(PyImport_ImportModule) &&
-                           FIND(PyImport_GetModuleDict) && FIND(PyCFunction_NewEx) && FIND(PyObject_Call) &&
-                           FIND(PyObject_GetAttrString) && FIND(PyObject_SetAttrString) && FIND(PyObject_IsTrue) &&
-                           FIND(PyTuple_GetItem) && FIND(PyModule_GetDict) && FIND(PyDict_GetItemString) &&
-                           FIND(PyDict_Size) && FIND(PyFrame_GetLineNumber) && FIND(PyCode_Addr2Line) &&
-                           FIND(PyCode_Type);
+  const bool is_complete =
+      FIND(Py_GetVersion) && FIND(Py_IsInitialized) && FIND(Py_DecRef) && FIND(Py_BuildValue) && FIND(PyErr_Clear) &&
+      FIND(PyGILState_GetThisThreadState) && FIND(PyImport_ImportModule) && FIND(PyImport_GetModuleDict) &&
+      FIND(PyCFunction_NewEx) && FIND(PyObject_Call) && FIND(PyObject_GetAttrString) && FIND(PyObject_SetAttrString) &&
+      FIND(PyObject_IsTrue) && FIND(PyTuple_GetItem) && FIND(PyModule_GetDict) && FIND(PyDict_GetItemString) &&
+      FIND(PyDict_Size) && FIND(PyFrame_GetLineNumber) && FIND(PyCode_Addr2Line) && FIND(PyCode_Type);
   if (!is_complete) return false;
   char* rest = nullptr;
   const long major = std::strtol(api.Py_GetVersion(), &rest, 10);

@@ -7,7 +7,7 @@
 namespace glowplug::probe::python {
 
 struct Object;
-using Callable = Object* (*)(Object* self, Object* arguments, Object* keywords);
+using Callable = Object* (*)(Object * self, Object* arguments, Object* keywords);
 
 struct MethodDefinition {
   const char* name;

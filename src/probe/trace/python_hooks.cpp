@@ -126,6 +126,7 @@ Object* import_module(Object* original, Object* arguments, Object* keywords) {
   began(step);
   Object* module = api.PyObject_Call(original, arguments, keywords);
   step.is_void = is_old && api.PyDict_Size(api.PyImport_GetModuleDict()) == modules_before;
+  step.status = module == nullptr ? 1 : 0;
   if (module != nullptr && !step.is_void) {
     if (is_old) step.name = module_text(module, "__name__", name);
     step.detail = module_text(module, "__file__", file);

@@ -35,7 +35,7 @@ std::uint64_t shortest_kept_ns() {
 bool is_worth_keeping(const Step& step, std::uint64_t elapsed_ns) {
   if (step.is_void) return false;
   static std::atomic<int> failures;
-  if (step.status != 0 && ++failures < 1000) return true;
+  if (is_gpu_call(step.event) && step.status != 0 && ++failures < 1000) return true;
   // Each module that was imported or compiled is counted, however quick it was.
   if (step.event == Event::bytecode || (step.event == Event::import && step.detail != nullptr)) return true;
   return elapsed_ns >= shortest_kept_ns();

@@ -31,7 +31,8 @@ const void* caller_of(const void* frame) {
 // Null for the frames that only mark an entry from C.
 const void* code_in(const void* frame) {
   constexpr std::uintptr_t tag_bits = 3;
-  const auto* code = reinterpret_cast<const void*>(field<std::uintptr_t>(frame, api.version < 312 ? 32 : 0) & ~tag_bits);
+  const auto* code =
+      reinterpret_cast<const void*>(field<std::uintptr_t>(frame, api.version < 312 ? 32 : 0) & ~tag_bits);
   return code != nullptr && python::type_of(code) == api.PyCode_Type ? code : nullptr;
 }
 

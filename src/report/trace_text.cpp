@@ -1,0 +1,142 @@
+#include "report/trace_text.hpp"
+
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "report/findings.hpp"
+#include "trace/kinds.hpp"
+
+namespace glowplug {
+namespace {
+
+using trace::Kind;
+
+struct Row {
+  std::optional<Kind> kind;  // none for the rest of everything
+  std::string label;
+  std::string where;
+  double seconds = 0;
+  double middle_s = 0;  // the mean of its instants
+  std::vector<std::size_t> phases;
+};
+
+// The largest phases have a row each. The others share one with their kind, or one with all that is left.
+std::vector<Row> rows_of(const trace::Result& result) {
+  constexpr std::size_t most_single_rows = 11;
+  constexpr std::size_t most_rows = 17;
+  const double least_s = result.wall_s / 100;
+  std::vector<std::size_t> order(result.phases.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](std::size_t index) { return result.phases[index].seconds; });
+
+  std::vector<Row> rows;
+  for (const std::size_t index : order) {
+    const trace::Phase& phase = result.phases[index];
+    const bool stands_alone = rows.size() < most_single_rows && phase.seconds >= 2 * least_s;
+    auto row =
+        std::ranges::find_if(rows, [&](const Row& each) { return each.kind == phase.kind && each.label.empty(); });
+    if (stands_alone || row == rows.end()) {
+      rows.push_back({.kind = phase.kind,
+                      .label = stands_alone ? describe(phase.kind, phase.name, "") : "",
+                      .where = phase.where});
+      row = std::prev(rows.end());
+    }
+    row->seconds += phase.seconds;
+    row->phases.push_back(index);
+  }
+  for (Row& row : rows) {
+    if (!row.label.empty()) continue;
+    row.label = describe(*row.kind, result.phases[row.phases.front()].name, "");
+    if (row.phases.size() > 1) row.label += fmt::format(" +{}", row.phases.size() - 1);
+  }
+  std::ranges::stable_sort(rows, std::greater(), &Row::seconds);
+  Row rest{.label = "everything else"};
+  while (rows.size() > 1 && (rows.size() >= most_rows || rows.back().seconds < least_s / 2)) {
+    rest.seconds += rows.back().seconds;
+    rest.phases.insert(rest.phases.end(), rows.back().phases.begin(), rows.back().phases.end());
+    rows.pop_back();
+  }
+  std::vector<double> moments(result.phases.size());
+  for (const auto& each : result.stretches) moments[each.phase] += (each.start_s + each.seconds / 2) * each.seconds;
+  for (Row& row : rows) {
+    for (const std::size_t index : row.phases) row.middle_s += moments[index] / row.seconds;
+  }
+  std::ranges::stable_sort(rows, {}, &Row::middle_s);
+  if (!rest.phases.empty()) rows.push_back(rest);
+  return rows;
+}
+
+// Each cell is a slice of the run, shaded by how much of it went to the row.
+std::string bar_of(const Row& row, const trace::Result& result, int cells) {
+  const double cell_s = result.wall_s / cells;
+  std::vector<bool> is_in_row(result.phases.size());
+  for (const std::size_t index : row.phases) is_in_row[index] = true;
+  std::vector<double> filled(cells);
+  for (const trace::Stretch& stretch : result.stretches) {
+    if (!is_in_row[stretch.phase]) continue;
+    const double from = stretch.start_s / cell_s;
+    const double to = from + stretch.seconds / cell_s;
+    for (int cell = static_cast<int>(from); cell < cells && cell < to; ++cell) {
+      filled[cell] += std::min<double>(to, cell + 1) - std::max<double>(from, cell);
+    }
+  }
+  const double faintest = std::min(0.1, *std::ranges::max_element(filled));
+  std::string bar;
+  for (const double share : filled) bar += share > 0.66 ? "█" : (share > 0.33 ? "▒" : (share >= faintest ? "░" : " "));
+  return bar;
+}
+
+Colour colour_of(std::optional<Kind> kind) {
+  if (!kind || kind == Kind::exit || kind == Kind::interpreter) return Colour::dim;
+  if (kind == Kind::program || kind == Kind::gpu_wait) return Colour::green;
+  if (kind == Kind::disk || kind == Kind::lock) return Colour::red;
+  if (kind == Kind::jit || kind == Kind::compiler || kind == Kind::bytecode) return Colour::yellow;
+  return is_in_driver(*kind) ? Colour::magenta : Colour::blue;
+}
+
+// Cut between characters, at the end that says least.
+std::string fitted(std::string_view raw, std::size_t width, bool keep_end) {
+  std::string text = printable(raw);
+  std::vector<std::size_t> starts;
+  for (std::size_t index = 0; index < text.size(); ++index) {
+    if ((text[index] & 0xC0) != 0x80) starts.push_back(index);
+  }
+  if (starts.size() <= width) return text + std::string(keep_end ? 0 : width - starts.size(), ' ');
+  return keep_end ? "…" + text.substr(starts[starts.size() - width + 1]) : text.substr(0, starts[width - 1]) + "…";
+}
+
+}  // namespace
+
+std::string trace_text(const trace::Result& result, const Terminal& terminal) {
+  const int columns = std::clamp(terminal.columns, 60, 140);
+  const int label_width = columns * 2 / 5;
+  const int where_width = columns / 5;
+  const int cells = columns - label_width - where_width - 17;
+  std::string text =
+      fmt::format("\n{} in {}; {}\n\n", terminal.paint(Colour::bold, seconds_text(result.wall_s)),
+                  trim(fitted(shell_join(result.command), columns / 2, false)), printable(trace_ending(result)));
+  for (const Row& row : rows_of(result)) {
+    text +=
+        fmt::format("{} {:>7} {:>3.0f}% |{}|", fitted(row.label, label_width, false), seconds_text(row.seconds),
+                    100 * row.seconds / result.wall_s, terminal.paint(colour_of(row.kind), bar_of(row, result, cells)));
+    if (!row.where.empty()) text += " " + terminal.paint(Colour::dim, fitted(row.where, where_width, true));
+    text += "\n";
+  }
+  for (const std::string& limit : result.limits) text += "\n" + printable(limit) + "\n";
+  return text + "\n" + (result.findings.empty() ? "No findings.\n" : findings_text(result.findings, terminal));
+}
+
+std::string trace_ending(const trace::Result& result) {
+  if (result.interrupted) return "interrupted in " + result.unfinished;
+  if (WIFSIGNALED(result.wait_status)) {
+    return fmt::format("ended by signal {} ({})", WTERMSIG(result.wait_status),
+                       ::strsignal(WTERMSIG(result.wait_status)));
+  }
+  return fmt::format("exit status {}", WEXITSTATUS(result.wait_status));
+}
+
+}  // namespace glowplug

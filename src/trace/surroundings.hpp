@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "base/environment.hpp"
+#include "host/jit_cache.hpp"
+#include "trace/result.hpp"
+
+namespace glowplug::trace {
+
+// A driver that takes longer than this to start, in one process, has a problem.
+constexpr double slow_driver_start_s = 2;
+
+// Facts about the machine that decide which fix suits a measured wait.
+struct Surroundings {
+  Environment environment;
+  JitCache jit_cache;
+  std::uint64_t jit_cache_bytes = 0;
+  std::optional<bool> is_persistent;  // unknown if the driver did not say
+  std::optional<std::string> slow_filesystem;
+  bool bytecode_was_saved = false;
+  bool install_is_writable = false;
+};
+
+// Looks only into what the result gives cause to.
+Surroundings surroundings_of(const Result& result, const Environment& environment);
+
+}  // namespace glowplug::trace

@@ -1,0 +1,145 @@
+#include "trace/trace.hpp"
+
+#include <algorithm>
+
+#include "base/process.hpp"
+#include "trace/analysis.hpp"
+#include "trace/diagnosis.hpp"
+#include "trace/kinds.hpp"
+#include "trace/native_lines.hpp"
+#include "trace/preload.hpp"
+#include "trace/sampler.hpp"
+#include "trace/stall_watch.hpp"
+#include "trace/traced_child.hpp"
+
+namespace glowplug::trace {
+namespace {
+
+class Session {
+ public:
+  Session(const Options& options, std::string program, SharedLog& log, TracedChild& child)
+      : options_(options), program_(std::move(program)), log_(log), child_(child), sampler_(log) {}
+
+  Result run() {
+    const Ending ending = watch();
+    const double end_s = log_.clock();
+    child_.check_start();
+    Recording recording = recording_of(log_.all_entries(end_s), sampler_.sleeps(), end_s);
+    const bool may_go_on = ending == Ending::grace_over && options_.on_result && !is_stuck();
+    if (!may_go_on) child_.end(living_processes(), ending == Ending::limit);
+    Result result = result_of(std::move(recording));
+    if (options_.on_result) options_.on_result(result);
+    if (!child_.wait_status()) {
+      if (options_.on_stall) options_.on_stall("the program is still running; another Ctrl-C ends it");
+      while (!child_.wait_status() && !child_.wait(Seconds(1))) {
+      }
+      child_.end(living_processes(), false);
+    }
+    result.wait_status = *child_.wait_status();
+    return result;
+  }
+
+ private:
+  enum class Ending { exited, limit, grace_over, asked_twice };
+
+  Ending watch() {
+    constexpr double grace_s = 2;
+    // `timeout` signals us and then our group, which is one request.
+    constexpr double same_request_s = 0.1;
+    double next_glance_s = StallWatch::glance_interval_s;
+    while (true) {
+      const double before_s = log_.clock();
+      std::set<ThreadId> threads = log_.active_threads(sampler_.process_ends());
+      threads.emplace(child_.pid(), child_.pid());
+      sampler_.look_at(threads);
+      const double now_s = log_.clock();
+      if (options_.on_stall && now_s >= next_glance_s) {
+        if (const auto news = stalls_.glance(now_s, doing_now())) options_.on_stall(*news);
+        next_glance_s = now_s + StallWatch::glance_interval_s;
+      }
+      if (interrupted_s_ && now_s > *interrupted_s_ + grace_s) return Ending::grace_over;
+      if (options_.limit && now_s > options_.limit->count()) {
+        interrupted_s_ = interrupted_s_.value_or(now_s);
+        return Ending::limit;
+      }
+      // Looks become rarer in a long run, which bounds memory, and among many processes, which bounds their cost.
+      const double pause_s = std::min(0.25, std::max({0.002, now_s / 20'000, std::min(0.02, 8 * (now_s - before_s))}));
+      if (child_.wait(Seconds(pause_s))) {
+        if (interrupted_s_ && log_.clock() > *interrupted_s_ + same_request_s) return Ending::asked_twice;
+        // The program has had the signal too, so the last look is the one that saw what it was doing.
+        interrupted_s_ = interrupted_s_.value_or(before_s);
+      }
+      if (child_.wait_status()) return Ending::exited;
+    }
+  }
+
+  [[nodiscard]] Recording recording_of(std::vector<Entry> entries, std::vector<Sleep> sleeps, double end_s) const {
+    return {child_.pid(), program_, end_s, std::move(entries), std::move(sleeps), sampler_.process_ends()};
+  }
+
+  // With `start_s` the beginning of the current stretch.
+  [[nodiscard]] Phase doing_now() const {
+    const double now_s = log_.clock();
+    Recording recording = recording_of(log_.current_entries(now_s), sampler_.current_sleeps(), now_s);
+    for (Sleep& sleep : recording.sleeps) sleep.end_s = now_s;
+    for (Entry& entry : recording.entries) entry.where = is_unresolved(entry.where) ? "" : entry.where;
+    const Result result = analyse(recording);
+    Phase doing = result.phases[result.stretches.back().phase];
+    doing.start_s = result.stretches.back().start_s;
+    return doing;
+  }
+
+  // In one call since before the signal, which it therefore cannot have seen.
+  [[nodiscard]] bool is_stuck() const {
+    const Phase doing = doing_now();
+    return (is_in_driver(doing.kind) || doing.kind == Kind::disk) && doing.start_s <= *interrupted_s_;
+  }
+
+  [[nodiscard]] std::set<int> living_processes() {
+    std::set<int> pids;
+    for (const auto& [pid, thread] : log_.active_threads(sampler_.process_ends())) pids.insert(pid);
+    return pids;
+  }
+
+  [[nodiscard]] Result result_of(Recording recording) const {
+    resolve_native_lines(recording.entries, options_.environment);
+    Result result = analyse(recording);
+    result.command = options_.command;
+    result.is_still_running = !child_.wait_status();
+    result.wait_status = child_.wait_status().value_or(0);
+    result.interrupted = interrupted_s_.has_value();
+    result.interrupted_at_s = interrupted_s_.value_or(0);
+    if (const Phase* last = result.interrupted ? phase_at(result, *interrupted_s_) : nullptr) {
+      result.unfinished = describe(last->kind, last->name, last->where);
+    }
+    if (log_.is_full()) result.limits.emplace_back("The log filled up; what came after counts as the program.");
+    if (!sampler_.can_tell_reasons()) {
+      result.limits.emplace_back("This kernel does not say what a thread waits for, so disk waits are not set apart.");
+    }
+    result.findings = diagnose(result, surroundings_of(result, options_.environment));
+    return result;
+  }
+
+  const Options& options_;
+  std::string program_;
+  SharedLog& log_;
+  TracedChild& child_;
+  Sampler sampler_;
+  StallWatch stalls_;
+  std::optional<double> interrupted_s_;
+};
+
+}  // namespace
+
+Result trace_command(const Options& options) {
+  const std::string program = find_program(options.command.front(), options.environment);
+  Environment environment = options.environment;
+  const Fd probe = add_recording_probe(environment);
+  SharedLog log;
+  log.announce_in(environment);
+  log.start_clock();
+  TracedChild child(program, options.command, environment, options.output_to_stderr);
+  return Session(options, program, log, child).run();
+}
+
+}  // namespace glowplug::trace
