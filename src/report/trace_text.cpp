@@ -9,6 +9,7 @@
 
 #include "report/findings.hpp"
 #include "trace/kinds.hpp"
+#include "trace/processes.hpp"
 
 namespace glowplug {
 namespace {
@@ -20,9 +21,26 @@ struct Row {
   std::string label;
   std::string where;
   double seconds = 0;
-  double middle_s = 0;  // the mean of its instants
+  double under_way_s = 0;  // when a fifth of it had passed
   std::vector<std::size_t> phases;
 };
+
+std::vector<trace::Stretch> stretches_of(const Row& row, const trace::Result& result) {
+  std::vector<bool> is_in_row(result.phases.size());
+  for (const std::size_t index : row.phases) is_in_row[index] = true;
+  std::vector<trace::Stretch> own;
+  std::ranges::copy_if(result.stretches, std::back_inserter(own), [&](auto& each) { return is_in_row[each.phase]; });
+  return own;
+}
+
+double when_under_way(const Row& row, const trace::Result& result) {
+  double left_s = row.seconds / 5;
+  for (const trace::Stretch& stretch : stretches_of(row, result)) {
+    if (stretch.seconds >= left_s) return stretch.start_s + left_s;
+    left_s -= stretch.seconds;
+  }
+  return result.wall_s;
+}
 
 // The largest phases have a row each. The others share one with their kind, or one with all that is left.
 std::vector<Row> rows_of(const trace::Result& result) {
@@ -60,12 +78,8 @@ std::vector<Row> rows_of(const trace::Result& result) {
     rest.phases.insert(rest.phases.end(), rows.back().phases.begin(), rows.back().phases.end());
     rows.pop_back();
   }
-  std::vector<double> moments(result.phases.size());
-  for (const auto& each : result.stretches) moments[each.phase] += (each.start_s + each.seconds / 2) * each.seconds;
-  for (Row& row : rows) {
-    for (const std::size_t index : row.phases) row.middle_s += moments[index] / row.seconds;
-  }
-  std::ranges::stable_sort(rows, {}, &Row::middle_s);
+  for (Row& row : rows) row.under_way_s = when_under_way(row, result);
+  std::ranges::stable_sort(rows, {}, &Row::under_way_s);
   if (!rest.phases.empty()) rows.push_back(rest);
   return rows;
 }
@@ -73,11 +87,8 @@ std::vector<Row> rows_of(const trace::Result& result) {
 // Each cell is a slice of the run, shaded by how much of it went to the row.
 std::string bar_of(const Row& row, const trace::Result& result, int cells) {
   const double cell_s = result.wall_s / cells;
-  std::vector<bool> is_in_row(result.phases.size());
-  for (const std::size_t index : row.phases) is_in_row[index] = true;
   std::vector<double> filled(cells);
-  for (const trace::Stretch& stretch : result.stretches) {
-    if (!is_in_row[stretch.phase]) continue;
+  for (const trace::Stretch& stretch : stretches_of(row, result)) {
     const double from = stretch.start_s / cell_s;
     const double to = from + stretch.seconds / cell_s;
     for (int cell = static_cast<int>(from); cell < cells && cell < to; ++cell) {
@@ -123,7 +134,8 @@ std::string trace_text(const trace::Result& result, const Terminal& terminal) {
     text +=
         fmt::format("{} {:>7} {:>3.0f}% |{}|", fitted(row.label, label_width, false), seconds_text(row.seconds),
                     100 * row.seconds / result.wall_s, terminal.paint(colour_of(row.kind), bar_of(row, result, cells)));
-    if (!row.where.empty()) text += " " + terminal.paint(Colour::dim, fitted(row.where, where_width, true));
+    const std::string where = std::ssize(row.where) > where_width ? trace::file_name_of(row.where) : row.where;
+    if (!where.empty()) text += " " + terminal.paint(Colour::dim, fitted(where, where_width, true));
     text += "\n";
   }
   for (const std::string& limit : result.limits) text += "\n" + printable(limit) + "\n";

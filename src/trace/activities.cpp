@@ -131,9 +131,9 @@ std::vector<Activity> activities_in(const Recording& recording, const std::map<i
     if (entry != nullptr) std::tie(activity.kind, activity.name) = name(*entry, parent);
     if (parent != nullptr) {
       activity.seconds = std::min(activity.seconds, parent->end_s() - activity.start_s);
-      if (activity.where.empty() || activity.where.starts_with("after ")) {
-        activity.where = parent->where.empty() ? activity.where : parent->where;
-      }
+      const bool is_same_package = activity.kind == Kind::import && activity.name == parent->name;
+      const bool has_better_line = activity.where.empty() || activity.where.starts_with("after ") || is_same_package;
+      if (has_better_line && !parent->where.empty()) activity.where = parent->where;
     }
     activity.depth = static_cast<int>(enclosing.size());
     enclosing.push_back(&activities.emplace_back(std::move(activity)));

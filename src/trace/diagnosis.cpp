@@ -84,7 +84,8 @@ Verdict slow_filesystem(const Result& result, const Surroundings& around) {
   std::string evidence = "The program slept on files, for " + listed(heaviest(result, Kind::disk, 3)) + ".";
   const auto slowest = std::ranges::find_if(result.slow_files, [](const auto& file) { return !file.path.empty(); });
   if (slowest != result.slow_files.end()) {
-    evidence += fmt::format(" The longest wait was for {}{}.", slowest->path,
+    evidence += fmt::format(" The longest wait was for {}{}{}.", slowest->path,
+                            contains(slowest->path, ".so") ? " and what it links" : "",
                             around.slow_filesystem ? ", on " + *around.slow_filesystem : "");
   }
   // A local disk that is read for the first time since a reboot is slow for a moment, and healthy.
@@ -108,14 +109,23 @@ Verdict no_bytecode(const Result& result, const Surroundings& around) {
     finding.fix = "# Nothing, unless each start has a fresh copy of the install: then run compileall as it is built.";
   } else if (around.install_is_writable) {
     finding.evidence += "It saved nothing, so every start does.";
-    Strings command{result.python, "-m", "compileall", "-q", "-j", "0"};
+    const std::string compile_all = shell_quote(result.python) + " -m compileall -q -j 0 ";
+    Strings sources;
+    Strings lines;
     for (const Phase& phase : heaviest(result, Kind::bytecode, 20)) {
       const auto package = std::ranges::find(result.imports, phase.name, &PackageImport::package);
       fs::path source = package != result.imports.end() && !package->file.empty() ? package->file : phase.file;
-      if (source.filename() == "__init__.py" || phase.name == standard_library) source = source.parent_path();
-      command.push_back(source);
+      if (source.filename() == "__init__.py") source = source.parent_path();
+      if (phase.name != standard_library) {
+        sources.push_back(source);
+        continue;
+      }
+      while (source.has_filename() && !source.filename().native().starts_with("python")) source = source.parent_path();
+      if (source.has_filename())
+        lines.push_back(compile_all + "-x 'packages|/tests?/' " + shell_quote(source.native()));
     }
-    finding.fix = shell_join(command);
+    if (!sources.empty()) lines.insert(lines.begin(), compile_all + shell_join(sources));
+    finding.fix = join(lines, "\n");
   } else {
     finding.evidence += "The install is read-only, so every start does.";
     finding.fix = "unset PYTHONDONTWRITEBYTECODE\nexport PYTHONPYCACHEPREFIX=\"$HOME/.cache/pycache\"";
@@ -242,6 +252,7 @@ Verdict cudnn_search(const Result& result, const Surroundings& /*around*/) {
 Verdict driver_error(const Result& result, const Surroundings& /*around*/) {
   static const std::map<int, std::pair<const char*, const char*>> causes{
       {34, {"wrong-library", "the libcuda that was loaded is the toolkit's stub"}},
+      {35, {"driver-too-old", "the driver is missing, or older than the program's CUDA runtime"}},
       {100, {"no-driver", "the driver sees no GPU"}},
       {209, {"no-kernel-image", "it has no code that runs on this GPU"}},
       {222, {"driver-too-old", "its PTX is newer than the driver"}},
@@ -253,12 +264,15 @@ Verdict driver_error(const Result& result, const Surroundings& /*around*/) {
   for (const DriverError& error : result.driver_errors) {
     const auto cause = causes.find(error.code);
     const bool is_about_code = error.code == 209 || error.code == 222;
-    if (cause == causes.end() || (error.call == "cuInit") == is_about_code) continue;
+    if (cause == causes.end() || (error.call == "cuInit" || error.code == 35) == is_about_code) continue;
     // Libraries try code that does not fit and then other code, and programs fall back on the CPU.
     if (is_about_code && !has_failed) continue;
-    const Severity if_survived = error.code == 100 ? Severity::note : Severity::warning;
+    const Severity if_survived = error.code == 100 || error.code == 35 ? Severity::note : Severity::warning;
     const bool has_owner = is_about_code && !error.library.empty();
-    return Finding{cause->second.first, has_failed ? Severity::error : if_survived,
+    const bool has_driver =
+        std::ranges::any_of(result.libraries, [](auto& path) { return contains(path, "/libcuda.so"); });
+    return Finding{error.code == 35 && !has_driver ? "no-driver" : cause->second.first,
+                   has_failed ? Severity::error : if_survived,
                    fmt::format("{} failed with error {}{}: {}.", error.call, error.code,
                                has_owner ? " for " + error.library : "", cause->second.second),
                    has_owner ? "# Install or build it for this GPU and driver. To see what it has:\nglowplug inspect " +

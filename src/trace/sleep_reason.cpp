@@ -52,8 +52,8 @@ bool is_on_disk(std::string_view file) {
 
 Cause cause_of_sleep(const SleepingThread& thread) {
   const std::string& function = thread.kernel_function;
-  // A named pipe has the path of a file.
-  if (mentions(function, {"pipe", "fifo", "wait_for_partner"})) return {};
+  // A named pipe has the path of a file, and a hypervisor that fetches memory looks like a page fault.
+  if (mentions(function, {"pipe", "fifo", "wait_for_partner", "async_pf"})) return {};
   const bool is_in_filesystem = mentions(function, {"folio", "wait_on_page", "lock_page", "io_schedule", "_on_buffer",
                                                     "rpc_", "nfs", "fuse", "request_wait_answer", "p9_", "cxiWait"});
   const Cause by_function{is_in_filesystem ? Reason::disk : Reason::other};

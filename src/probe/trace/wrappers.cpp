@@ -210,6 +210,8 @@ extern "C" __attribute__((used)) void glowplug_after_call(Call& call, int status
   if (rule.event == Event::kernel_load && !call.step.is_routine) latest_owner = nullptr;
   // The other libraries have functions that return something else than a status.
   if (rule.event >= Event::driver_init && rule.event <= Event::kernel_load) call.step.status = status;
+  constexpr int driver_older_than_runtime = 35;  // the one failure that only the runtime knows of
+  if (rule.event == Event::runtime && status == driver_older_than_runtime) call.step.status = status;
   ended(call.step);
   if (status != 0) return;
   if (rule.made >= 0) code_of(reinterpret_cast<std::uintptr_t>(handed_back(rule.made))).owner = call.step.owner;

@@ -1,0 +1,103 @@
+// libcuda.so.1, as far as a trace can tell. It keeps the real one's rules: nothing works before cuInit, code is loaded
+// at its first launch, PTX is compiled by another library, and what was compiled is kept in CUDA_CACHE_PATH.
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "stand_in.h"
+
+enum { invalid_value = 1, not_initialised = 3, not_found = 500 };
+static int is_initialised;
+
+struct library {
+  const struct image* image;
+  int is_loaded;
+};
+
+static int is_cached(void) {
+  char path[4096];
+  if (!getenv("CUDA_CACHE_PATH") || setting("CUDA_CACHE_DISABLE") == 1) return 0;
+  snprintf(path, sizeof path, "%s/compiled", getenv("CUDA_CACHE_PATH"));
+  if (access(path, F_OK) == 0) return 1;
+  close(creat(path, 0600));
+  return 0;
+}
+
+static int load(const struct image* image) {
+  if (!is_initialised) return not_initialised;
+  stall(image->load_s);
+  if (image->jit_s > 0 && !is_cached()) {
+    void* compiler = dlopen("libnvidia-ptxjitcompiler.so.1", RTLD_LAZY);
+    if (!compiler) return 221;
+    ((int (*)(double))dlsym(compiler, "__cuda_CallJitEntryPoint"))(image->jit_s);
+  }
+  return image->error;
+}
+
+int cuInit(unsigned flags) {
+  if (!is_initialised) stall(setting("STAND_IN_INIT_S"));
+  is_initialised = flags == 0 && setting("STAND_IN_INIT_ERROR") == 0;
+  return flags != 0 ? invalid_value : (int)setting("STAND_IN_INIT_ERROR");
+}
+
+int cuDevicePrimaryCtxRetain(void** context, int device) {
+  if (!is_initialised) return not_initialised;
+  stall(setting("STAND_IN_CONTEXT_S"));
+  *context = &is_initialised + device;
+  return 0;
+}
+
+int cuCtxSynchronize(void) {
+  stall(setting("STAND_IN_SYNC_S"));
+  return is_initialised ? 0 : not_initialised;
+}
+
+int cuLibraryLoadData(struct library** library, const struct image* image) {
+  *library = calloc(1, sizeof **library);
+  (*library)->image = image;
+  return 0;
+}
+
+int cuLibraryGetKernel(struct library*** kernel, struct library* library, const char* name) {
+  *kernel = malloc(sizeof **kernel);
+  **kernel = library;
+  return name ? 0 : invalid_value;
+}
+
+int cuLaunchKernel(struct library** kernel, unsigned a, unsigned b, unsigned c, unsigned d, unsigned e, unsigned f,
+                   unsigned shared, void* stream, void** parameters, void** extra) {
+  if (a != 1 || b != 2 || c != 3 || d != 4 || e != 5 || f != 6 || shared != 7 || stream || !parameters || extra) {
+    return invalid_value;
+  }
+  if ((*kernel)->is_loaded) return 0;
+  (*kernel)->is_loaded = 1;
+  return load((*kernel)->image);
+}
+
+static int load_module(const void** module, const struct image* image) {
+  *module = image;
+  return load(image);
+}
+
+int cuGetExportTable(const void** table, const void* identifier) {
+  static const void* const runtime_table[] = {(void*)(3 * sizeof(void*)), load_module, NULL};
+  *table = runtime_table;
+  return memcmp(identifier, runtime_table_id, sizeof runtime_table_id) == 0 ? 0 : invalid_value;
+}
+
+int cuGetProcAddress_v2(const char* name, void** function, int version, unsigned long long flags, int* found) {
+  (void)version, (void)flags, (void)found;
+#define OFFER(known, as) \
+  if (strcmp(name, as) == 0) return *function = known, 0
+  OFFER(cuGetProcAddress_v2, "cuGetProcAddress");
+  OFFER(cuInit, "cuInit");
+  OFFER(cuDevicePrimaryCtxRetain, "cuDevicePrimaryCtxRetain");
+  OFFER(cuCtxSynchronize, "cuCtxSynchronize");
+  OFFER(cuLibraryLoadData, "cuLibraryLoadData");
+  OFFER(cuLibraryGetKernel, "cuLibraryGetKernel");
+  OFFER(cuLaunchKernel, "cuLaunchKernel");
+  OFFER(cuGetExportTable, "cuGetExportTable");
+  return not_found;
+}

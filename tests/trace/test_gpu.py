@@ -1,0 +1,138 @@
+"""With a real driver."""
+
+import importlib.util
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support.machine import REPOSITORY
+
+pytestmark = pytest.mark.gpu
+
+# Many long kernels, so that compiling them takes a while.
+SLOW_TO_COMPILE = """
+    template <int N> __global__ void work(float* x) {
+      float y = *x;
+      _Pragma("unroll") for (int i = 0; i < 100; ++i) y = sinf(y * (N + i));
+      *x = y;
+    }
+    void* all[] = {(void*)work<1>, (void*)work<2>, (void*)work<3>, (void*)work<4>};
+    extern "C" int launch() {
+      float* x;
+      cudaMalloc(&x, 4);
+      work<0><<<1, 1>>>(x);
+      return cudaGetLastError() || cudaDeviceSynchronize();
+    }
+    int main() { return launch(); }
+"""
+
+
+def needs(module):
+    return pytest.mark.skipif(importlib.util.find_spec(module) is None, reason=f"needs {module}")
+
+
+@pytest.fixture
+def trace(trace, tmp_path):
+    def run(*command, **extra):
+        report = trace(*command, **{"CUDA_CACHE_PATH": tmp_path / "jit", **extra})
+        print(report.done.stderr)
+        return report
+
+    return run
+
+
+@pytest.fixture
+def nvcc(write, tmp_path):
+    if not shutil.which("nvcc"):
+        pytest.skip("needs nvcc")
+    source = write("slow.cu", SLOW_TO_COMPILE)
+    return lambda *flags: subprocess.run(["nvcc", "-g", source, *flags], cwd=tmp_path, check=True)
+
+
+def test_a_static_runtime_s_jit_and_its_cure(trace, nvcc):
+    nvcc("-gencode=arch=compute_75,code=compute_75", "-o", "slow")
+    cold = trace("./slow")
+    assert cold.done.returncode == 0
+    assert cold.warnings[0] == "ptx-jit"
+    assert cold.largest("ptx-jit")["name"] == "slow"
+    assert cold.largest("ptx-jit")["where"] == "slow.cu:10"
+    assert cold.largest("context")["where"] == "slow.cu:9"
+    assert "ptx-jit" not in trace("./slow").ids
+
+
+def test_jit_in_a_library_with_a_shared_runtime(trace, nvcc, write):
+    nvcc(
+        "-gencode=arch=compute_75,code=compute_75", "-shared", "-Xcompiler=-fPIC", "-cudart=shared", "-o", "libslow.so"
+    )
+    write("main.py", "import torch, ctypes\ntorch.ones(1).cuda()\nassert ctypes.CDLL('./libslow.so').launch() == 0")
+    report = trace(sys.executable, "main.py")
+    assert report.done.returncode == 0
+    assert (report.largest("ptx-jit")["name"], report.largest("ptx-jit")["where"]) == ("libslow.so", "main.py:3")
+
+
+def test_code_for_another_chip(trace, nvcc):
+    capability = subprocess.getoutput("nvidia-smi --query-gpu=compute_cap --format=csv,noheader")
+    other = 80 if capability.startswith("7") else 75
+    nvcc(f"-gencode=arch=compute_{other},code=sm_{other}", "-o", "slow")
+    assert trace("./slow").ids[0] == "no-kernel-image"
+
+
+@needs("torch")
+def test_a_training_step(trace, variables):
+    command = [sys.executable, REPOSITORY / "bench/workloads/train_step.py"]
+    report = trace(*command)
+    assert report.done.stdout == subprocess.run(command, env=variables, capture_output=True, text=True).stdout
+    assert report.largest("driver-init", "cuInit")["where"].endswith("train_step.py:5")
+    assert report.largest("context")["where"].endswith("train_step.py:8")
+    for kind, name in [("kernel-load", "libtorch_cuda.so"), ("library-setup", "cuBLAS"), ("library-setup", "cuDNN")]:
+        assert report.largest(kind, name)["where"], name
+    assert not set(report.warnings) - {"slow-filesystem", "no-bytecode"}
+
+
+@needs("torch")
+def test_eager_loading(trace):
+    program = "import torch; x = torch.ones(9, 9).cuda(); x @ x"
+    assert "eager-loading" in trace(sys.executable, "-c", program, CUDA_MODULE_LOADING="EAGER").warnings
+
+
+@needs("torch")
+@pytest.mark.parametrize("benchmark", [True, False])
+def test_cudnn_s_search(trace, benchmark):
+    program = f"""import torch
+torch.backends.cudnn.benchmark = {benchmark}
+layer = torch.nn.Conv2d(64, 64, 3).cuda()
+for size in range(100, 112):
+    layer(torch.ones(32, 64, size, size, device="cuda")).sum().item()"""
+    assert ("cudnn-search" in trace(sys.executable, "-c", program).ids) == benchmark
+
+
+COMPILED = {
+    "cupy": ("NVRTC", "import cupy\nprint((cupy.arange(5) * 2).sum())"),
+    "jax": ("XLA", "import jax.numpy as np\nprint((np.arange(5) * 2).sum())"),
+    "numba": ("Numba", "import numba\nprint(numba.njit(lambda x: x * 4)(5))"),
+    "triton": (
+        "Triton",
+        """
+        import torch, triton, triton.language as tl
+        @triton.jit
+        def fill(x):
+            tl.store(x, 20)
+        x = torch.zeros(1, dtype=torch.int32, device="cuda")
+        fill[(1,)](x)
+        print(x.item())
+        """,
+    ),
+}
+
+
+@pytest.mark.parametrize("module", [pytest.param(name, marks=needs(name)) for name in COMPILED])
+def test_other_frameworks_and_their_compilers(trace, write, tmp_path, module):
+    compiler, source = COMPILED[module]
+    write("main.py", source)
+    caches = {"CUPY_CACHE_DIR": tmp_path / "cache", "TRITON_CACHE_DIR": tmp_path / "cache"}
+    report = trace(sys.executable, "main.py", XLA_PYTHON_CLIENT_PREALLOCATE="false", **caches)
+    assert report.done.stdout == "20\n"
+    assert report.largest("compiler", compiler)["where"].startswith("main.py:")
+    assert module == "numba" or report.seconds("context") > 0
