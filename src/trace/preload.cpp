@@ -20,7 +20,7 @@ std::optional<fs::path> stored_library(std::string_view name, std::string_view b
     try {
       const fs::path folder = folder_for(environment);
       if (folder.native().find_first_of(" :$") != std::string::npos) continue;  // LD_PRELOAD has no quoting
-      const fs::path path = private_subfolder(folder, "probes") / fmt::format("{}-{}.so", name, digest(bytes));
+      fs::path path = private_subfolder(folder, "probes") / fmt::format("{}-{}.so", name, digest(bytes));
       struct statvfs mount{};
       if (::statvfs(folder.c_str(), &mount) != 0 || (mount.f_flag & ST_NOEXEC) != 0) continue;
       if (try_read_file(path) != bytes) write_file_atomically(path, bytes);

@@ -56,7 +56,7 @@ Cause cause_of_sleep(const SleepingThread& thread) {
   if (mentions(function, {"pipe", "fifo", "wait_for_partner", "async_pf"})) return {};
   const bool is_in_filesystem = mentions(function, {"folio", "wait_on_page", "lock_page", "io_schedule", "_on_buffer",
                                                     "rpc_", "nfs", "fuse", "request_wait_answer", "p9_", "cxiWait"});
-  const Cause by_function{is_in_filesystem ? Reason::disk : Reason::other};
+  Cause by_function{is_in_filesystem ? Reason::disk : Reason::other};
   const Strings fields = words(thread.system_call);
   const auto call = fields.empty() ? std::nullopt : parse_integer(fields[0]);
   if (!call) return by_function;

@@ -48,7 +48,9 @@ bool deserves_line(const Step& step) {
   if (std::string_view(step.name).starts_with("cuGetProcAddress")) return false;
   static std::array<std::atomic<int>, 2> left{20'000, 5'000};
   auto& ration = left[step.is_routine ? 1 : 0];
-  return ration.load(std::memory_order_relaxed) > 0 && --ration > 0;
+  if (ration.load(std::memory_order_relaxed) <= 0) return false;
+  --ration;
+  return true;
 }
 
 void store_owner(const Step& step, Record& record) {

@@ -51,12 +51,12 @@ std::uint64_t disk_wait(std::uint64_t elapsed_ns, const Usage& before, const Usa
   return std::min(asleep_ns, (after.disk_requests - before.disk_requests) * slowest_request_ns);
 }
 
-void say(std::uint64_t nanoseconds, const char* what, const char* object) {
+void say(std::uint64_t nanoseconds, const char* what, std::string_view object) {
   if (is_over.exchange(true) || ::getpid() != own_pid || ::isatty(STDERR_FILENO) == 0) return;
   std::array<char, 300> line;
-  const int size = std::snprintf(line.data(), line.size(),
-                                 "glowplug: %.0f s so far went on %s%.100s; `glowplug trace COMMAND` gives the fix\n",
-                                 static_cast<double>(nanoseconds) / 1e9, what, object);
+  const int size = std::snprintf(
+      line.data(), line.size(), "glowplug: %.0f s so far went on %s%.*s; `glowplug trace COMMAND` gives the fix\n",
+      static_cast<double>(nanoseconds) / 1e9, what, std::min<int>(object.size(), 100), object.data());
   std::replace_if(line.begin(), line.begin() + size - 1, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
   [[maybe_unused]] const auto written = ::write(STDERR_FILENO, line.data(), size);
 }
@@ -123,7 +123,7 @@ void ended(Step& step) {
     say(disk_ns, "waiting for the disk", "");
   } else if (jit_ns >= stall_ns) {
     const LoadedObject owner = LoadedObject::at(jit_owner);
-    say(jit_ns, owner ? "compiling PTX for " : "compiling PTX", base_name(owner.file()).data());
+    say(jit_ns, owner ? "compiling PTX for " : "compiling PTX", base_name(owner.file()));
   } else if (init_ns >= stall_ns) {
     say(init_ns, "starting the GPU driver", "");
   }
