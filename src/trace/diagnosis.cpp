@@ -35,6 +35,12 @@ std::string listed(const std::vector<Phase>& phases) {
   return join(parts, ", ");
 }
 
+// Control characters would not survive being shown and pasted.
+std::string command_to_paste(const Result& result) {
+  const std::string command = shell_join(result.command);
+  return printable(command) == command ? command : "COMMAND";
+}
+
 const Phase* unfinished_phase(const Result& result) {
   return result.interrupted ? phase_at(result, result.interrupted_at_s) : nullptr;
 }
@@ -71,7 +77,7 @@ Verdict ptx_jit(const Result& result, const Surroundings& around) {
   } else {
     finding.evidence += "It keeps what it has compiled, until the driver changes or its cache is lost.";
   }
-  finding.fix += "glowplug warm -- " + shell_join(result.command) + "\n# For good, install or build it for this GPU.";
+  finding.fix += "glowplug warm -- " + command_to_paste(result) + "\n# For good, install or build it for this GPU.";
   if (!owners.front().file.empty()) {
     finding.fix += " To see what it has:\nglowplug inspect " + shell_quote(owners.front().file);
   }
@@ -90,7 +96,7 @@ Verdict slow_filesystem(const Result& result, const Surroundings& around) {
   }
   // A local disk that is read for the first time since a reboot is slow for a moment, and healthy.
   const bool is_severe = seconds >= (around.slow_filesystem ? 0.5 : 3) && seconds >= result.wall_s / 10;
-  std::string fix = "glowplug warm -- " + shell_join(result.command);
+  std::string fix = "glowplug warm -- " + command_to_paste(result);
   if (around.slow_filesystem) fix += "\n# For good, keep these files on a local disk.";
   return Finding{"slow-filesystem", is_severe ? Severity::warning : Severity::note, evidence, fix, seconds};
 }
@@ -211,11 +217,10 @@ Verdict heavy_import(const Result& result, const Surroundings& /*around*/) {
   for (const Phase& phase : heaviest(result, Kind::import, needed.size() + 1)) {
     if (std::ranges::find(needed, phase.name) != needed.end()) continue;
     if (phase.seconds < 1 || phase.seconds < result.wall_s / 10) break;
-    return Finding{"heavy-import", Severity::note,
-                   "One package's own code was slow to import: " + listed({phase}) + ".",
-                   "# Import it only where it is needed, or have imports done ahead:\nglowplug run -- " +
-                       shell_join(result.command),
-                   phase.seconds};
+    return Finding{
+        "heavy-import", Severity::note, "One package's own code was slow to import: " + listed({phase}) + ".",
+        "# Import it only where it is needed, or have imports done ahead:\nglowplug run -- " + command_to_paste(result),
+        phase.seconds};
   }
   return std::nullopt;
 }

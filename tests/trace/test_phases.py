@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -65,9 +66,28 @@ def test_a_c_program_that_links_the_driver(trace, write, kernels, tmp_path, flag
         assert report.seconds(kind) >= STALL * 0.95, kind
 
 
-@pytest.mark.parametrize("version", ["2.7", "3.8", "3.12", "3.14"])
+def python_of(version):
+    if version == "3.12":
+        return sys.executable
+    if version in ("2.7", "3.8", "3.14"):
+        return environment(f"python{version}") / "bin/python"
+    found = sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python"))
+    return found[0] if found else pytest.skip(f"needs pyenv's Python {version}")
+
+
+@pytest.mark.parametrize(
+    "version",
+    [
+        "2.7",
+        "3.8",
+        "3.11",
+        "3.12",
+        "3.14",
+        *(pytest.param(f"3.{n}", marks=pytest.mark.slow) for n in (6, 7, 9, 10, 13)),
+    ],
+)
 def test_imports_and_lines_in_each_python(trace, write, kernels, version):
-    python = sys.executable if version == "3.12" else environment(f"python{version}") / "bin/python"
+    python = python_of(version)
     write("outer/__init__.py", "from . import part")
     write("outer/part.py", f"import time, inner\ntime.sleep({STALL})")
     write("inner.py", f"import time\ntime.sleep({STALL})")
@@ -196,3 +216,13 @@ def test_real_torch_is_explained_and_unchanged(trace, variables):
     assert report.seconds("library", "torch") > 0
     assert report.seconds("program") < report.wall_s / 4
     assert not set(report.warnings) - {"slow-filesystem"}  # the disk may really be cold
+
+
+@pytest.mark.slow
+def test_torch_compile_is_a_compiler(trace, write, tmp_path):
+    write("main.py", "import torch\nf = torch.compile(lambda x: x * 2 + 1)\nprint(f(torch.ones(4)).sum().item())")
+    report = trace(sys.executable, "main.py", TORCHINDUCTOR_CACHE_DIR=tmp_path / "cache")
+    assert report.done.stdout == "12.0\n"
+    assert report.largest("compiler", "torch.compile")["where"] == "main.py:3"
+    assert "compile-cache" in report.ids
+    assert report.seconds("program") < report.wall_s / 10
