@@ -20,7 +20,7 @@ void learn_lessons(Profile& profile, const Message& journal) {
   std::string lesson;
   for (const auto& [key, value] : journal.entries()) {
     if (key == "lesson") lesson = value;
-    if (key == "guard" && lesson.starts_with("stop_at ")) profile.not_preloaded_from.insert(lesson.substr(8));
+    if (key == "guard" && lesson.starts_with("stop_at ")) profile.not_preloaded_from[lesson.substr(8)] = value;
     if (key == "guard" && lesson == "ceiling fork") profile.ceiling.lower_to(Level::fork, "in an earlier run " + value);
   }
 }

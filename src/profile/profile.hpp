@@ -9,6 +9,7 @@
 
 namespace glowplug {
 
+using Lessons = std::map<std::string, std::string>;  // a module, and why
 using Sources = std::map<std::string, SourceFacts>;
 
 // What one command was seen to do. It holds no value of any variable and no argument.
@@ -27,7 +28,7 @@ struct Profile {
 
   // Lessons from guards that failed, which hold until the risky lines of the code change.
   Ceiling ceiling;
-  std::set<std::string> not_preloaded_from;  // neither these imports nor any after them
+  Lessons not_preloaded_from;  // neither these imports nor any after them
   std::set<std::string> struck_operators;
 
   bool operator==(const Profile&) const = default;

@@ -42,7 +42,7 @@ std::string holdings_as_json(const std::vector<Holding>& holdings) {
                {"state", holding.state},
                {"python", holding.python},
                {"cpu_s", holding.cpu_s}};
-    if (!holding.is_spare) entry.update({{"imports", holding.imports}, {"left_out", holding.left_out}});
+    if (!holding.is_spare) entry.update({{"imports", holding.imports}, {"left_out", holding.left_out}, {"guards", holding.guards}});
     document[holding.is_spare ? "spares" : "templates"].push_back(std::move(entry));
   }
   return json_text(document);

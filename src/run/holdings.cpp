@@ -25,7 +25,7 @@ const std::pair<const char*, double Holding::*> numbers[] = {{"memory_mib", &Hol
 
 void Holding::add_to(Message& message) const {
   message.add(is_spare ? "spare" : "template", pid).add("state", state).add("python", python);
-  message.add_all("import", imports).add_all("left_out", left_out).add_all("gpu", gpus);
+  message.add_all("import", imports).add_all("left_out", left_out).add_all("guard", guards).add_all("gpu", gpus);
   for (const auto& [key, member] : numbers) message.add(key, fmt::format("{}", this->*member));
 }
 
@@ -39,6 +39,7 @@ std::vector<Holding> holdings_in(const Message& message) {
     if (key == "python") holding.python = value;
     if (key == "import") holding.imports.push_back(value);
     if (key == "left_out") holding.left_out.push_back(value);
+    if (key == "guard") holding.guards.push_back(value);
     if (key == "gpu") holding.gpus.push_back(value);
     for (const auto& [name, member] : numbers) {
       if (key == name) holding.*member = std::strtod(value.c_str(), nullptr);

@@ -20,6 +20,7 @@ struct Holding {
   std::string python;
   Strings imports;
   Strings left_out;  // "module: why"
+  Strings guards;    // the variables and circumstances that must be as they were
   Strings gpus;      // those on which it has a context
 
   void add_to(Message& message) const;

@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/process.hpp"
 #include "host/filesystems.hpp"
+#include "host/jit_cache.hpp"
 #include "host/state_folders.hpp"
 #include "run/caller.hpp"
 #include "run/client.hpp"
@@ -64,8 +65,8 @@ void correct_underscore(Environment& environment, const std::string& path) {
 // The driver compiles PTX again at every start if it cannot keep the result, and slowly if it keeps it far away.
 void provide_jit_cache(Environment& environment) {
   if (environment.get("CUDA_CACHE_PATH") || ::access("/dev/nvidiactl", F_OK) != 0) return;
-  const fs::path usual = fs::path(environment.text("HOME")) / ".nv/ComputeCache";
-  if (usual.is_absolute() && can_write_in(usual) && !remote_filesystem(usual)) return;
+  const CachePlace usual = find_jit_cache(environment).place;
+  if (usual.is_writable && !usual.remote) return;
   try {
     environment.set("CUDA_CACHE_PATH", private_subfolder(cache_folder(environment), "jit").string());
   } catch (const Error&) {

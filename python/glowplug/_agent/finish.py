@@ -15,7 +15,9 @@ from posix import getpid
 from typing import Any, Callable
 
 from glowplug._agent import native
-from glowplug._agent.system import namespace_of, read_file
+from glowplug._agent.hooks import Hook
+from glowplug._agent.installed import is_installed
+from glowplug._agent.system import bootstrap, namespace_of, read_file
 
 # The next command may need what this run held, and a large process takes a while to give it back.
 LARGEST_UNAWAITED_GPU_BYTES = 256 << 20
@@ -75,15 +77,25 @@ class Finisher:
         native.journal_contexts()
         self._flush([sys.stdout, sys.stderr])
         own_names = sys.modules.keys() - self._preloaded.keys() - self._start_up.keys()
-        self._own_globals = {id(namespace_of(sys.modules[name])) for name in own_names}
+        namespaces = [namespace_of(sys.modules[name]) for name in own_names]
+        self._own_globals = {id(each) for each in namespaces if not is_installed(each.get("__file__") or "/")}
         self._is_still_in_use = False
         for thread, frame in sys._current_frames().items():
             while thread != get_ident() and frame:
                 self._is_still_in_use |= id(frame.f_globals) in self._own_globals
                 frame = frame.f_back  # type: ignore[assignment]
+        new_libraries = set(native.loaded_libraries()) - self._libraries
+        self._may_cut_short &= all(any(name in path for name in QUIET_LIBRARIES) for path in new_libraries)
+        if not self._may_cut_short:
+            self._shelter_preloaded()
         # Python clears the modules that survive its collection last first.
         vars(self._sentinel_module)["sentinel"] = Sentinel(self._after_collection)
         sys.modules["<glowplug>"] = self._sentinel_module
+
+    def _shelter_preloaded(self) -> None:
+        """Python would empty them one by one, where it would have collected them whole, and their code would fail."""
+        sheltered = {name: sys.modules.pop(name) for name in self._preloaded.keys() & sys.modules.keys()}
+        Hook(bootstrap, "_find_and_load", lambda name, _import: (sheltered[name],) if name in sheltered else None)
 
     def _flush(self, streams: list[Any]) -> None:
         """A stream that fails keeps its data, so Python's own shutdown meets the same error and reports it."""
@@ -98,19 +110,18 @@ class Finisher:
         """What a preloaded module holds of the run's, which taking that module apart would have released."""
         survivors = gc.get_objects()
         mortal = {kind for kind in set(map(type, survivors)) if any("__del__" in vars(base) for base in kind.__mro__)}
+        mortal.discard(Sentinel)
         for value in sorted((value for value in survivors if type(value) in mortal), key=order_of_closing):
             native.call_finalizer(value)
         for value in survivors:
             if id(value) in self._own_globals and type(value) is dict:
-                value.clear()
+                value.update(dict.fromkeys(value.keys() - {"__builtins__"}))
 
     def _after_collection(self) -> None:
         if not self._is_still_in_use:  # Python never finalises what a daemon thread holds
             self._finalise_survivors()
         self._flush(self._streams)
-        new_libraries = set(native.loaded_libraries()) - self._libraries
-        is_quiet = all(any(name in path for name in QUIET_LIBRARIES) for path in new_libraries)
-        if self._status is not None and self._may_cut_short and is_quiet:
+        if self._status is not None and self._may_cut_short:
             native.leave(self._status, getpid() == self._process and self._holds_little())
 
     def _holds_little(self) -> bool:

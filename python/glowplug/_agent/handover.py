@@ -8,6 +8,7 @@ from __future__ import annotations
 import _signal
 import posix
 import sys
+from _io import FileIO
 from posix import close, dup2, fchdir, fstat, isatty, setpgid, umask
 from typing import Any
 
@@ -74,11 +75,11 @@ def apply_inherited_settings(request: Message) -> None:
 def reopen_stream(stream: Any, number: int, is_unbuffered: bool) -> None:
     """Preloaded modules hold these very objects, so they are set up again in place, as Python's start would."""
     buffer = stream.buffer
-    raw = getattr(buffer, "raw", buffer)
-    name = raw.name
-    raw.__init__(number, raw.mode, closefd=False)
-    raw.name = name
-    if buffer is not raw:
+    raw = FileIO(number, buffer.mode, closefd=False)  # the old one remembers whether it could seek
+    raw.name = buffer.name
+    if isinstance(buffer, FileIO):
+        buffer = raw
+    else:
         size = fstat(number).st_blksize
         if sys.version_info >= (3, 14):
             size = max(min(size, 8 << 20), 128 << 10)

@@ -136,7 +136,7 @@ class Revealer:
             if sys.modules[name] is not batch.modules[name]:
                 return f"the program has put its own {name} into sys.modules"
         for name, module in batch.modules_relied_on.items():
-            if sys.modules.get(name) is not module:
+            if sys.modules.get(name) is not module and name not in self.graph.replaced:
                 return f"the program has replaced or removed the module {name}"
         for name in sys.modules.keys() & batch.lookups.keys():
             if batch.lookups[name] is None and sys.modules[name] is not None and name not in self.graph.modules:

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 
@@ -95,6 +96,23 @@ PyObject* resident_pages(PyObject*, PyObject* arguments) {
   return flags;
 }
 
+PyObject* signal_action(PyObject*, PyObject* arguments) {
+  int number = 0;
+  if (PyArg_ParseTuple(arguments, "i", &number) == 0) return nullptr;
+  struct sigaction action{};
+  ::sigaction(number, nullptr, &action);
+  return Py_BuildValue("(kN)", action.sa_handler, bytes({reinterpret_cast<char*>(&action), sizeof action}));
+}
+
+PyObject* set_signal_action(PyObject*, PyObject* arguments) {
+  int number = 0;
+  PyObject* saved = nullptr;
+  if (PyArg_ParseTuple(arguments, "iS", &number, &saved) == 0) return nullptr;
+  struct sigaction action{};
+  std::memcpy(&action, view(saved).data(), sizeof action);
+  return ::sigaction(number, &action, nullptr) == 0 ? none() : os_error();
+}
+
 PyObject* flush_c_streams(PyObject*, PyObject*) {
   std::fflush(nullptr);
   return none();
@@ -121,6 +139,8 @@ void add_process(PyObject* module) {
   define(module, "loaded_libraries", loaded_libraries);
   define(module, "populate", populate);
   define(module, "resident_pages", resident_pages);
+  define(module, "signal_action", signal_action);
+  define(module, "set_signal_action", set_signal_action);
   define(module, "flush_c_streams", flush_c_streams);
 }
 

@@ -7,7 +7,7 @@
 
 namespace glowplug {
 
-Plan Plan::from_journal(const Message& journal, const std::set<std::string>& not_preloaded_from, const Plan& earlier) {
+Plan Plan::from_journal(const Message& journal, const Lessons& not_preloaded_from, const Plan& earlier) {
   std::map<std::string, Strings> patched_before;
   Strings patched;
   for (const auto& [key, value] : earlier.steps_.entries()) {
@@ -22,7 +22,10 @@ Plan Plan::from_journal(const Message& journal, const std::set<std::string>& not
   for (const auto& [key, value] : journal.entries()) {
     if (key == "setenv" || key == "new_path" || key == "path" || key == "chdir" || key == "patched") circumstances.add(key, value);
     if (key != "import" || !seen.insert(value).second) continue;
-    if (not_preloaded_from.contains(value)) return plan;
+    if (not_preloaded_from.contains(value)) {
+      plan.steps_.add("left_out", value + " and later imports: " + not_preloaded_from.at(value));
+      return plan;
+    }
     plan.steps_.append(std::exchange(circumstances, {})).add_all("patched", patched_before[value]).add(key, value);
   }
   for (const auto& name : earlier.imports()) {

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <set>
-
-#include "base/message.hpp"
+#include "profile/profile.hpp"
 
 namespace glowplug {
 
@@ -13,7 +11,7 @@ class Plan {
   Plan() = default;
   // Stops before any import in `not_preloaded_from`. A prepared run does not look for patches, and may not have
   // needed all of its template, so its journal is merged with the `earlier` plan.
-  static Plan from_journal(const Message& journal, const std::set<std::string>& not_preloaded_from, const Plan& earlier = {});
+  static Plan from_journal(const Message& journal, const Lessons& not_preloaded_from, const Plan& earlier = {});
 
   // Replaces the import `step` with those in `salvage`, and bans the `culprits`.
   void leave_out(const std::string& step, const Strings& culprits, const Strings& salvage);

@@ -36,7 +36,8 @@ TemplateProcess::TemplateProcess(Workshop& workshop, Request request, std::optio
       plan_(std::move(plan)),
       identity_(plan_ ? plan_->identity() : ""),
       time_limit_(Seconds(60) + 3 * run_time),
-      deadline_(now() + time_limit_) {
+      deadline_(now() + time_limit_),
+      left_out_(plan_ ? plan_->steps().all("left_out") : Strings()) {
   constexpr std::size_t files_worth_a_process = 50;
   const std::string folder = bytecode_folder(request_.environment);
   const std::size_t count = folder.empty() || uncompiled.empty() ? 0 : std::clamp<std::size_t>(uncompiled.size() / files_worth_a_process, 1, std::min(usable_cores(), 16));
@@ -161,6 +162,9 @@ std::vector<int> TemplateProcess::fds() const {
 
 Holding TemplateProcess::holding() const {
   const ProcessState process = process_state(pid_).value_or(ProcessState());
+  Strings guards(guards_.circumstances.begin(), guards_.circumstances.end());
+  for (const auto& name : guards_.variables) guards.push_back("$" + name);
+  for (const auto& prefix : guards_.prefixes) guards.push_back("$" + prefix + "*");
   return {.pid = pid_,
           .memory_mib = process.resident_mib,
           .expires_in_s = state_ == State::ready ? (deadline_ - now()).count() : request_.settings.template_idle_s,
@@ -169,7 +173,8 @@ Holding TemplateProcess::holding() const {
           .state = state_ == State::ready ? "fork" : "preparing",
           .python = request_.python.executable,
           .imports = plan_ ? plan_->imports() : Strings(),
-          .left_out = left_out_};
+          .left_out = left_out_,
+          .guards = std::move(guards)};
 }
 
 }  // namespace glowplug

@@ -19,8 +19,8 @@ class Adapter:
         """The state of its global random generator. A later module that changes this is left out."""
         return None
 
-    def is_private_generator(self, module: Any, value: object) -> bool:
-        """Whether a later module's global is a generator that refresh() would not reach."""
+    def has_private_generator(self, module: Any, values: list[object]) -> bool:
+        """Whether a later module's globals hold a generator that refresh() would not reach."""
         return False
 
     def settle(self, module: Any) -> None:

@@ -10,8 +10,9 @@ class Numpy(Adapter):
         _, key, *position = module.get_state()
         return key.tobytes(), position
 
-    def is_private_generator(self, module: Any, value: object) -> bool:
-        return type(value) in (module.Generator, module.RandomState) and value is not module.mtrand._rand
+    def has_private_generator(self, module: Any, values: list[object]) -> bool:
+        kinds = id(module.Generator), id(module.RandomState)
+        return any(id(type(value)) in kinds and value is not module.mtrand._rand for value in values)
 
     def refresh(self, module: Any) -> None:
         module.seed()

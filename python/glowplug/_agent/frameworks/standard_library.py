@@ -39,9 +39,6 @@ class Random(Adapter):
         else:
             self._unseeded.pop(id(generator), None)
 
-    def generator_state(self, module: Any) -> object:
-        return module.getstate()
-
     def settle(self, module: Any) -> None:
         self._hook.remove()
 

@@ -67,6 +67,7 @@ class Node:
     def __init__(self, name: str, step: Step) -> None:
         self.name, self.step = name, step
         self.file = ""
+        self.importer = ""
         # Its own entry in sys.modules, and any others that it made.
         self.modules: dict[str, Any] = {}
         self.events: list[Node | Effect | VariableRead] = []
@@ -130,5 +131,7 @@ class Graph:
         self.modules: dict[str, Any] = {}
         # Every write to the environment while the template was built, the program's and the modules'.
         self.writes: list[tuple[bytes, bytes | None]] = []
+        # Entries of sys.modules that a later import changes.
+        self.replaced: set[str] = set()
         self.finders: list[object] = []
         self.lookups: dict[str, list[str] | None] = {}

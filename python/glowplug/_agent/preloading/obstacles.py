@@ -9,12 +9,12 @@ from posix import access, fstat, umask
 from types import FrameType
 from typing import Any, Callable, Iterator
 
-from glowplug._agent import frameworks, native
+from glowplug._agent import native
 from glowplug._agent.installed import is_installed
 from glowplug._agent.preloading.graph import Effect, Node, Obstacle, Step
 from glowplug._agent.preloading.inputs import Inputs
 from glowplug._agent.preloading.tracker import Tracker
-from glowplug._agent.system import list_folder, namespace_of, open_descriptors, read_file, real_path, to_text
+from glowplug._agent.system import list_folder, open_descriptors, read_file, real_path, to_text
 
 WRITING_FLAGS = 0o1 | 0o2 | 0o100 | 0o1000
 HARMLESS_EVENTS = ("ctypes.", "socket.__new__", "socket.bind", "socket.gethostname", "mmap.", "fcntl.", "os.getxattr")
@@ -34,10 +34,9 @@ def process_settings() -> dict[str, object]:
     status = dict(line.partition(b":")[::2] for line in read_file("/proc/self/status").splitlines())
     mask = umask(0)
     umask(mask)
-    usual_signals = ~(0b11 << 31)  # glibc sets up two of its own with the first thread
     locale = sys.modules.get("_locale")
     return {
-        "signal handlers": [int(status.get(key, b"0"), 16) & usual_signals for key in (b"SigCgt", b"SigIgn", b"SigBlk")],
+        "blocked signals": status.get(b"SigBlk"),
         "umask": mask,
         "resource limits": read_file("/proc/self/limits"),
         "current folder": real_path("."),
@@ -57,7 +56,6 @@ class Obstacles(Tracker):
         super().__init__(record)
         self._inputs = inputs
         self._scratch: list[str] = []
-        self._generators: dict[str, object] = {}
         # Names that the program had rebound in other modules by the time of this import.
         self.patched: set[str] = set()
         native.watch_reads(0)
@@ -65,10 +63,6 @@ class Obstacles(Tracker):
     def begin(self, step: Step) -> None:
         self._settings = process_settings()
         self._descriptors = open_descriptors()
-
-    def loaded(self, name: str, module: Any) -> None:
-        if name in frameworks.ADAPTERS:
-            self._generators[name] = frameworks.ADAPTERS[name].generator_state(module)
 
     def judge(self, event: str, arguments: tuple[Any, ...]) -> None:
         """Raises for an audit event that must not go ahead."""
@@ -94,9 +88,9 @@ class Obstacles(Tracker):
         path = str(arguments[0])
         if isinstance(arguments[0], int) and event == "open":
             return True
-        if path == "/dev/null" or "/__pycache__" in path or path.startswith(tuple(self._scratch)):
+        if path == "/dev/null" or path.startswith(tuple(self._scratch)):
             return True
-        return any(frame.f_globals.get("__name__") == "tempfile" for frame in frames())
+        return any(frame.f_globals.get("__name__") == "tempfile" or frame.f_code.co_name == "_cache_bytecode" for frame in frames())
 
     def _judge_code(self, code: Any) -> None:
         file = getattr(code, "co_filename", "")
@@ -130,11 +124,4 @@ class Obstacles(Tracker):
             native.fork_and_discard()
             if set(other_threads()).difference(HARMLESS_THREADS):
                 raise Obstacle("it starts a thread that a fork would lose")
-        for name, state in self._generators.items():
-            adapter, module = frameworks.ADAPTERS[name], sys.modules[name]
-            if adapter.generator_state(module) != state:
-                raise Obstacle(f"it seeds or draws from the generator of {name}")
-            for node in step.nodes if type(adapter).is_private_generator is not frameworks.Adapter.is_private_generator else ():
-                if any(adapter.is_private_generator(module, value) for value in namespace_of(node.modules.get(node.name)).values()):
-                    raise Obstacle(f"{node.name} keeps a random generator")
         return []

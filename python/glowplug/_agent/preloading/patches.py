@@ -74,7 +74,7 @@ class Patches(Tracker):
                 if before is after or not isinstance(name, str) or is_modules_own_business(name, before, after, own):
                     continue
                 child = f"{namespace.get('__name__')}.{name}"
-                if before is ABSENT and child in children and sys.modules.get(child) is after:
+                if child in children and sys.modules.get(child) is after:
                     continue  # booked to the child as it was loaded
                 if namespace is vars(sys) and name in UNREPEATABLE_IN_SYS:
                     raise Obstacle(f"it replaces sys.{name}")

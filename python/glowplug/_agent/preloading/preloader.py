@@ -12,6 +12,7 @@ from glowplug._agent.hooks import Hook
 from glowplug._agent.installed import file_of, is_installed, is_standard_library, is_users, places_of
 from glowplug._agent.messages import Message
 from glowplug._agent.preloading.exit_handlers import Call, ExitHandlers
+from glowplug._agent.preloading.generators import Generators
 from glowplug._agent.preloading.graph import Batch, Effect, Graph, Node, Obstacle, Step, set_variable
 from glowplug._agent.preloading.import_warnings import ImportWarnings
 from glowplug._agent.preloading.inputs import Inputs, split_variable
@@ -19,6 +20,7 @@ from glowplug._agent.preloading.lists import Lists
 from glowplug._agent.preloading.loggers import Loggers
 from glowplug._agent.preloading.obstacles import Obstacles
 from glowplug._agent.preloading.patches import ABSENT, Patch, Patches
+from glowplug._agent.preloading.signal_handlers import SignalHandlers
 from glowplug._agent.preloading.tracker import Tracker
 from glowplug._agent.system import absolute, bootstrap, describe, namespace_of, to_text
 
@@ -41,12 +43,12 @@ class Preloader:
         self._start_up_modules = dict(sys.modules)
         self._searching = 0
         self._searches_interrupted: list[int] = []
-        # Submodules that their package did not load itself, and so does not have until they are imported.
-        self._loaded_after_parent: set[Node] = set()
+        # Submodules that their package did not load itself, and what it had under their name until then.
+        self._loaded_after_parent: dict[Node, object] = {}
         self._effects_in_order: list[Effect] = []
         self.inputs = Inputs(self._record, self.graph, plan)
         self._obstacles = Obstacles(self._record, self.inputs)
-        others = [Lists, ImportWarnings, ExitHandlers, Loggers, Patches]
+        others = [Lists, ImportWarnings, ExitHandlers, Loggers, Patches, SignalHandlers, Generators]
         self._trackers: list[Tracker] = [self.inputs, self._obstacles, *(kind(self._record) for kind in others)]
         self._hooks = [
             Hook(builtins, "__import__", after=self._after_import_statement),
@@ -84,13 +86,13 @@ class Preloader:
     def _fail(self, why: str) -> NoReturn:
         """Keeps what the failing import had finished loading, bar the parts of packages that did not finish."""
         culprits = [node.name for node in self._loading] or [self._step.name]
+        packages = tuple(f"{name}." for name in culprits)
         salvage = [
-            event.name
-            for node in self._loading or self._step.nodes[-1:]
-            for event in node.events
-            if isinstance(event, Node) and event in self._step.nodes and event.name not in culprits
+            node.name
+            for node in self._step.nodes
+            if f"{node.importer}.".startswith(packages) and not f"{node.name}.".startswith(packages)
         ]
-        self._give_up(self._step.name, culprits, list(dict.fromkeys(salvage)), f"{culprits[-1]}: {why}")
+        self._give_up(self._step.name, culprits, salvage, f"{culprits[-1]}: {why}")
 
     def _import(self, name: str) -> None:
         parts = name.split(".")
@@ -126,7 +128,7 @@ class Preloader:
             parent, _, child = node.name.rpartition(".")
             namespace = namespace_of(sys.modules.get(parent))
             if node in self._loaded_after_parent and child in namespace and namespace[child] is node.modules.get(node.name):
-                self._book(node, Patch(namespace, child, ABSENT, namespace[child]))
+                self._book(node, Patch(namespace, child, self._loaded_after_parent[node], namespace[child]))
         self._reconcile_modules(step, root)
         for tracker in self._trackers:
             for effect in tracker.leftovers(step):
@@ -146,12 +148,14 @@ class Preloader:
         for node in step.nodes:
             node.modules = {name: sys.modules[name] for name in node.modules if name in sys.modules}
             own.update(node.modules)
-        for name, module in sys.modules.items():
-            if name not in self._known_modules:
-                root.modules[name] = module
-                self.graph.nodes[name] = root
-            elif module is not self._known_modules[name] and name not in own:
-                raise Obstacle(f"it replaces the module {name}")
+        for name in sys.modules.keys() - self._known_modules.keys():
+            root.modules[name] = sys.modules[name]
+            self.graph.nodes[name] = root
+        for name, before in self._known_modules.items():
+            after = sys.modules.get(name, ABSENT)
+            if after is not before and name not in own and (name not in self.graph.nodes or self.graph.nodes[name].step is not step):
+                self._book(step.leftovers, Patch(sys.modules, name, before, after))
+                self.graph.replaced.add(name)
         self._known_modules = dict(sys.modules)
 
     def _book(self, node: Node, effect: Effect) -> None:
@@ -214,10 +218,10 @@ class Preloader:
         self._catch_up()
         self._claim_new_modules()
         node = Node(spec.name, self._step)
-        node.file = file_of(spec)
-        parent = spec.name.rpartition(".")[0]
+        node.file, node.importer = file_of(spec), self._current().name
+        parent, _, child = spec.name.rpartition(".")
         if parent and all(loading.name != parent for loading in self._loading):
-            self._loaded_after_parent.add(node)
+            self._loaded_after_parent[node] = namespace_of(sys.modules.get(parent)).get(child, ABSENT)
         self._current().events.append(node)
         self._loading.append(node)
         if spec.name in self._excluded:
@@ -269,13 +273,13 @@ class Preloader:
             if name in sys.modules:
                 adapter.settle(sys.modules[name])
         graph.finders = list(sys.meta_path)
+        graph.modules = {name: module for name, module in sys.modules.items() if name not in self._start_up_modules}
         for effect in reversed(self._effects_in_order):
             effect.undo()
         for tracker in self._trackers:
             tracker.finish()
         for hook in self._hooks:
             hook.remove()
-        graph.modules = {name: module for name, module in sys.modules.items() if name not in self._start_up_modules}
         graph.nodes = {name: node for name, node in graph.nodes.items() if name in graph.modules}
         sys.modules.clear()
         sys.modules.update(self._start_up_modules)

@@ -1,0 +1,206 @@
+"""Times whole processes, start to exit: bare Python beside each level of `glowplug run`.
+
+    python bench/run.py [--glowplug PATH] [--runs N] [--json FILE] [WORKLOAD...]
+
+Run it with the Python that has torch. It exits with 1 if an output differs from bare Python's, or if a run did not
+reach the level that it was meant to measure.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+WORKLOADS = Path(__file__).resolve().parent / "workloads"
+SPEED_UP_TARGETS = {"first_call": 100, "train_step": 100, "generate": 75, "classify": 20}
+# The program, executed again and again inside one process. Nothing can start it faster than that.
+LIMIT = """
+import contextlib, io, json, runpy, sys, time
+seconds = []
+for _ in range(6):
+    start = time.perf_counter()
+    with contextlib.redirect_stdout(io.StringIO()):
+        runpy.run_path(sys.argv[1], run_name="__main__")
+    seconds.append(time.perf_counter() - start)
+print(json.dumps(seconds[1:]))
+"""
+
+
+def timed(command: list[str], environment: dict[str, str]) -> tuple[float, str]:
+    start = time.perf_counter()
+    done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    seconds = time.perf_counter() - start
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
+    return seconds, done.stdout + done.stderr
+
+
+class Workload:
+    """One program, with a glowplug state of its own."""
+
+    def __init__(self, name: str, glowplug: str, scratch: Path) -> None:
+        self.name, self.glowplug = name, glowplug
+        self.script = Path(shutil.copy(WORKLOADS / f"{name}.py", scratch))
+        self.command = [sys.executable, str(self.script)]
+        self.report = scratch / f"{name}.json"
+        self.environment = {**os.environ, "GLOWPLUG_HOME": str(scratch / name), "GLOWPLUG_SPARES": "always"}
+        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        if not os.access(sysconfig.get_path("purelib"), os.W_OK):  # the baseline must have bytecode
+            self.environment["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
+        self.expected = ""
+        self.seconds: dict[str, list[float]] = {}
+        self.cost: dict[str, Any] = {}
+        self.problems: list[str] = []
+
+    def bare(self) -> float:
+        seconds, self.expected = timed(self.command, self.environment)
+        return seconds
+
+    def control(self, *arguments: str) -> str:
+        return timed([self.glowplug, *arguments], self.environment)[1]
+
+    def wait(self) -> Any:
+        return json.loads(self.control("status", "--wait", "--json"))
+
+    def through(self, *options: str, level: str | None = None) -> float:
+        command = [self.glowplug, "run", "--report", str(self.report), *options, *self.command]
+        seconds, output = timed(command, self.environment)
+        report = json.loads(self.report.read_text())
+        if output != self.expected:
+            self.problems.append(f"{self.name} at {report['level']} printed {output!r}, not {self.expected!r}")
+        if level and report["level"] != level:
+            self.problems.append(f"{self.name} ran at {report['level']}, not {level}: {report['reason']}")
+        return seconds
+
+    def measure_first_runs(self, runs: int) -> None:
+        """Bare and observed runs alternate, so that drift affects both alike."""
+        for _ in range(runs):
+            self.control("stop")
+            shutil.rmtree(self.environment["GLOWPLUG_HOME"], ignore_errors=True)
+            self.seconds.setdefault("bare", []).append(self.bare())
+            self.seconds.setdefault("observed", []).append(self.through(level="plain"))
+
+    def measure_level(self, level: str, runs: int) -> None:
+        self.through("--level", level)  # what is prepared next follows this run's ceiling
+        for _ in range(runs):
+            status = self.wait()
+            self.seconds.setdefault(level, []).append(self.through("--level", level, level=level))
+        self.cost[level] = {kind: status[kind][0] for kind in ("templates", "spares") if status[kind]}
+
+    def measure_edits(self, runs: int) -> None:
+        """Each run has a batch size that no earlier one had. Its output is checked afterwards, for the last."""
+        original = self.script.read_text()
+        for size in range(9, 9 + runs):
+            self.wait()
+            self.script.write_text(original.replace("(8,", f"({size},"))
+            seconds, output = timed([self.glowplug, *self.command], self.environment)
+            self.seconds.setdefault("after an edit", []).append(seconds)
+        if output != timed(self.command, self.environment)[1] or output == self.expected:
+            self.problems.append(f"{self.name} printed {output!r} after an edit")
+        self.script.write_text(original)
+        self.through()
+
+    def measure_back_to_back(self) -> None:
+        self.wait()
+        self.seconds["twenty back to back"] = [statistics.mean(self.through() for _ in range(20))]
+
+
+def measure_true(glowplug: str) -> tuple[float, float]:
+    true = shutil.which("true") or "true"
+    pairs = [(timed([true], {})[0], timed([glowplug, "run", true], {})[0]) for _ in range(200)]
+    return statistics.median(bare for bare, _ in pairs), statistics.median(ours for _, ours in pairs)
+
+
+def gpu_name() -> str:
+    if not shutil.which("nvidia-smi") or os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        return ""
+    return subprocess.getoutput("nvidia-smi --query-gpu=name,driver_version --format=csv,noheader").splitlines()[0]
+
+
+def targets_of(workload: Workload, has_gpu: bool) -> list[tuple[str, str, bool]]:
+    median = {key: statistics.median(values) for key, values in workload.seconds.items()}
+    slowdown = median["observed"] / median["bare"] - 1
+    targets = [("observed first run at most 10% slower", f"{slowdown:+.1%}", slowdown <= 0.1)]
+    wanted = {"rehearsed": SPEED_UP_TARGETS[workload.name], "after an edit": 15, "twenty back to back": 5}
+    if not has_gpu:
+        wanted = {"fork": 20} if workload.name == "train_step" else {}
+    for key in wanted.keys() & median.keys():
+        ratio = median["bare"] / median[key]
+        targets.append((f"{key} {wanted[key]} times faster", f"{ratio:.1f} times", ratio >= wanted[key]))
+    if has_gpu:
+        allowed = 0.030 + 1.2 * median["limit"]
+        name = f"within 30 ms plus 20% of the limit ({allowed * 1000:.0f} ms)"
+        targets.append((name, f"{median['rehearsed'] * 1000:.0f} ms", median["rehearsed"] <= allowed))
+    return sorted(targets)
+
+
+def print_results(workload: Workload, has_gpu: bool) -> None:
+    bare = statistics.median(workload.seconds["bare"])
+    print(f"\n{workload.name}: median (least to most) in ms, runs, and times faster than bare")
+    for key, values in workload.seconds.items():
+        median, least, most = (1000 * pick(values) for pick in (statistics.median, min, max))
+        print(f"  {key:<20}{median:9.1f} ({least:.1f} to {most:.1f})  n={len(values)}  {1000 * bare / median:.1f}")
+    for kind, held in workload.cost["rehearsed" if has_gpu else "fork"].items():
+        print(f"  {kind[:-1]}: {held['cpu_s']:.1f} s of CPU, {held['memory_mib']} MiB, {held['gpu_memory_mib']} MiB of GPU")
+    for name, measured, is_met in targets_of(workload, has_gpu):
+        print(f"  {'met   ' if is_met else 'MISSED'} {name}: {measured}", flush=True)
+
+
+def measure(workload: Workload, options: argparse.Namespace, has_gpu: bool) -> None:
+    workload.measure_first_runs(options.slow_runs)
+    workload.wait()
+    for level in ("fork", "context", "rehearsed") if has_gpu else ("fork",):
+        is_highest = level == ("rehearsed" if has_gpu else "fork")
+        workload.measure_level(level, options.runs if is_highest else options.slow_runs)
+    if workload.name == "train_step" and has_gpu:
+        workload.measure_edits(options.slow_runs)
+        workload.measure_back_to_back()
+    workload.control("stop")
+    limit = timed([sys.executable, "-c", LIMIT, str(workload.script)], workload.environment)[1]
+    workload.seconds["limit"] = json.loads(limit.splitlines()[-1])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("workloads", nargs="*", default=list(SPEED_UP_TARGETS), metavar="WORKLOAD")
+    parser.add_argument("--glowplug", default=shutil.which("glowplug") or "build/release/glowplug")
+    parser.add_argument("--runs", type=int, default=9, help="of the highest level")
+    parser.add_argument("--slow-runs", type=int, default=3, help="of everything else")
+    parser.add_argument("--json", type=Path, help="also write every measurement here")
+    options = parser.parse_args()
+    glowplug, gpu = str(Path(options.glowplug).resolve()), gpu_name()
+    print(f"{gpu or 'no GPU'}; {len(os.sched_getaffinity(0))} cores; Python {sys.version.split()[0]}")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        workloads = [Workload(name, glowplug, Path(scratch)) for name in options.workloads]
+        with ThreadPoolExecutor() as pool:  # writes the bytecode and warms the disk
+            list(pool.map(Workload.bare, workloads))
+        for workload in workloads:
+            try:
+                measure(workload, options, bool(gpu))
+            finally:
+                workload.control("stop")
+            print_results(workload, bool(gpu))
+    bare, ours = measure_true(glowplug)
+    print(f"\n{'met' if ours - bare <= 0.003 else 'MISSED'}: `glowplug run true` at most 3 ms over `true`: {(ours - bare) * 1000:.2f} ms")
+    if options.json:
+        results = {each.name: {"seconds": each.seconds, "cost": each.cost} for each in workloads}
+        options.json.write_text(json.dumps({"gpu": gpu, "workloads": results}, indent=1))
+    problems = [problem for workload in workloads for problem in workload.problems]
+    print("\n".join(problems) or "Every output was identical to bare Python's.")
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
