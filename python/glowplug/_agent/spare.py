@@ -42,8 +42,8 @@ class Spare:
         stages = {"driver": self._start_driver, "context": self._make_contexts, "rehearse": self._rehearse}
         while native.first_readable(self._door, self._keeper, -1) != self._door:
             order = receive(self._keeper)
-            if order is None:
-                _exit(0)
+            if order is None:  # the keeper has given the door away, or has gone and so closed it
+                break
             stage = order.text("kind")
             native.take_notes(True)
             try:

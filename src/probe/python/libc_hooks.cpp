@@ -68,7 +68,7 @@ PyObject* watch_reads(PyObject*, PyObject* arguments) {
 }
 
 PyObject* has_consumed_input(PyObject*, PyObject*) {
-  return integer(has_read_inherited || stdin->_IO_read_base != nullptr ? 1 : 0);
+  return integer(has_read_inherited || stdin->_IO_read_end != stdin->_IO_read_base || std::feof(stdin) != 0 ? 1 : 0);
 }
 
 PyObject* real_path(PyObject*, PyObject* arguments) {
