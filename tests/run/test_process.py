@@ -1,0 +1,98 @@
+"""What a process inherits from its caller. Each case changes it between runs."""
+
+import os
+import resource
+import signal
+
+import pytest
+
+from support.lab import PYTHON
+
+INHERITED = """
+import locale, os, resource, signal, sys, time
+print(os.getcwd(), os.umask(0), os.nice(0), os.sched_getaffinity(0), os.getgroups(), os.environb, sys.argv)
+print([resource.getrlimit(kind) for kind in range(16)], open("/proc/self/oom_score_adj").read())
+print([signal.getsignal(number) for number in range(1, 32)], signal.pthread_sigmask(signal.SIG_BLOCK, []))
+print([line for line in open("/proc/self/status") if line.startswith(("SigIgn", "SigBlk", "Name", "Cap", "NoNew"))])
+print(locale.setlocale(locale.LC_CTYPE), sys.stdout.encoding, sys.getfilesystemencoding(), time.tzname)
+print(os.readlink("/proc/self/ns/uts") == os.readlink(f"/proc/{os.environ.get('OUTSIDE', 'self')}/ns/uts"))
+"""
+
+
+def soft_limit(kind, value):
+    return lambda: resource.setrlimit(kind, (value, resource.getrlimit(kind)[1]))
+
+
+APPLIED_TO_EACH_RUN = {
+    "folder": {"cwd": "/"},
+    "umask": {"umask": 0o027},
+    "soft limit": {"preexec_fn": soft_limit(resource.RLIMIT_NOFILE, 300)},
+    "file size limit": {"preexec_fn": soft_limit(resource.RLIMIT_FSIZE, 1 << 20)},
+    "ignored signals": {"preexec_fn": lambda: [signal.signal(n, signal.SIG_IGN) for n in (1, 2, signal.SIGCHLD)]},
+    "blocked signals": {"preexec_fn": lambda: signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])},
+    "memory score": {"prefix": ["choom", "-n", "200", "--"]},
+    "new session": {"start_new_session": True},
+    "empty variable": {"env": {"EMPTY": ""}},
+    "huge variables": {"env": {f"HUGE{n}": "x" * 100_000 for n in range(5)}},
+    "variable that is not UTF-8": {"env": {"ODD\udcfe": "a\udcff=\n"}},
+}
+NEEDING_ANOTHER_TEMPLATE = {
+    "nice": {"preexec_fn": lambda: os.nice(1)},
+    "CPU set": {"preexec_fn": lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])},
+    "hard limit": {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (400, 400))},
+    "stack limit": {"preexec_fn": soft_limit(resource.RLIMIT_STACK, 4 << 20)},
+    "no new privileges": {"prefix": ["setpriv", "--no-new-privs"]},
+    "C locale": {"env": {"LANG": "C"}},
+    "strict C locale": {"env": {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}},
+    "stream encoding": {"env": {"PYTHONIOENCODING": "latin-1:replace"}},
+    "unbuffered": {"env": {"PYTHONUNBUFFERED": "1"}},
+    "time zone": {"env": {"TZ": "XYZ-3"}},
+    "preloaded library": {"env": {"LD_PRELOAD": "libm.so.6"}},
+}
+NEEDING_ROOT = {
+    "groups": {"prefix": ["setpriv", "--groups", "12345"]},
+    "capabilities": {"prefix": ["setpriv", "--bounding-set", "-chown"]},
+}
+
+
+@pytest.fixture
+def program(lab):
+    command = [PYTHON, lab.write("main.py", INHERITED)]
+    lab.cold_then_hot(*command)
+    return command
+
+
+@pytest.mark.parametrize("name", APPLIED_TO_EACH_RUN)
+def test_applied_to_each_run(lab, program, name):
+    lab.same(*program, level="fork", **APPLIED_TO_EACH_RUN[name])
+
+
+@pytest.mark.parametrize("name", [*NEEDING_ANOTHER_TEMPLATE, *NEEDING_ROOT])
+def test_needs_another_template(lab, program, name):
+    if name in NEEDING_ROOT and os.getuid() != 0:
+        pytest.skip("needs root")
+    if name == "CPU set" and len(os.sched_getaffinity(0)) == 1:
+        pytest.skip("needs two cores")
+    lab.cold_then_hot(*program, **{**NEEDING_ANOTHER_TEMPLATE, **NEEDING_ROOT}[name])
+    lab.same(*program, level="fork")
+    assert lab.left_out() == ""
+
+
+def test_a_run_never_leaves_its_namespace(lab, program):
+    if lab.bare("unshare", "--uts", "true").status != 0:
+        pytest.skip("needs namespaces")
+    result = lab.same(*program, level="plain", prefix=["unshare", "--uts"], env={"OUTSIDE": str(os.getpid())})
+    assert result.stdout.endswith("False\n")
+
+
+@pytest.mark.parametrize("arguments", [[""], ["x" * 100_000] * 5, ["\udcff\n", "é=", "--"]], ids=["empty", "huge", "odd"])
+def test_arguments(lab, program, arguments):
+    lab.same(*program, *arguments, level="fork")
+
+
+def test_a_limit_on_cpu_time_is_not_spent_on_preparation(lab, program):
+    assert "CPU time" in lab.same(*program, level="plain", preexec_fn=soft_limit(resource.RLIMIT_CPU, 100)).reason
+
+
+def test_the_shell_names_the_program_in_underscore(lab):
+    lab.check("import os; print(os.environ['_'])", prefix=["bash", "-c", '"$@"; exit', "bash"])

@@ -1,0 +1,154 @@
+"""A place to run commands both bare and through glowplug, and to compare all that they did."""
+
+import difflib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+PYTHON = sys.executable
+PASSED_ON = ("PATH", "HOME", "LD_LIBRARY_PATH", "CUDA_HOME", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+@dataclass
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+    files: dict
+    level: str = field(default="", compare=False)
+    reason: str = field(default="", compare=False)
+
+
+def differences(bare, ours):
+    def words(result):
+        return f"status={result.status} stdout: {result.stdout} stderr: {result.stderr} {result.files}".split()
+
+    return " ".join(difflib.unified_diff(words(bare), words(ours), "bare", "glowplug", n=4, lineterm=""))[:3000]
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.01)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+class Lab:
+    """Programs run in `work`, and may write into `work/out`. Whatever is in `site` counts as installed."""
+
+    def __init__(self, glowplug, folder):
+        self.glowplug, self.folder = glowplug, folder
+        self.work, self.site, self.home = folder / "work", folder / "site-packages", folder / "state"
+        self.work.mkdir()
+        self.site.mkdir()
+        self.env = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
+        self.env.update(GLOWPLUG_HOME=str(self.home), PYTHONPATH=str(self.site), LANG="C.UTF-8")
+        self._reports = 0
+
+    def write(self, name, text, folder=None):
+        path = (folder or self.work) / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        if text.lstrip().startswith("#!"):
+            path.chmod(0o755)
+        # Python trusts bytecode whose source has the same size and second.
+        shutil.rmtree(path.parent / "__pycache__", ignore_errors=True)
+        return path
+
+    def install(self, name, text):
+        return self.write(name, text, self.site)
+
+    def options(self, env=None, **options):
+        variables = {name: value for name, value in {**self.env, **(env or {})}.items() if value is not None}
+        stdin = {} if "input" in options else {"stdin": subprocess.DEVNULL}
+        return {"cwd": self.work, "env": variables, **stdin, **options}
+
+    def execute(self, command, **options):
+        out = self.work / "out"
+        shutil.rmtree(out, ignore_errors=True)
+        out.mkdir()
+        text = {"encoding": "utf-8", "errors": "surrogateescape"}
+        done = subprocess.run(command, capture_output=True, timeout=300, **text, **self.options(**options))
+        files = {path.name: (path.read_bytes(), path.stat().st_mode) for path in out.iterdir() if path.is_file()}
+        return Result(done.returncode, done.stdout, done.stderr, files)
+
+    def new_report(self):
+        self._reports += 1
+        return self.folder / f"report-{self._reports}.json"
+
+    def bare(self, *command, prefix=(), **options):
+        return self.execute([*prefix, *command], **options)
+
+    def run(self, *command, prefix=(), flags=(), **options):
+        report = self.new_report()
+        result = self.execute([*prefix, self.glowplug, "run", "--report", report, *flags, "--", *command], **options)
+        document = json.loads(report.read_text())
+        result.level, result.reason = document["level"], document["reason"]
+        return result
+
+    def start(self, *command, **options):
+        """Returns the client, which has a `report` path, without waiting for it."""
+        report = self.new_report()
+        options = self.options(**{"stdout": subprocess.PIPE, "text": True, **options})
+        client = subprocess.Popen([self.glowplug, "run", "--report", report, *command], **options)
+        client.report = report
+        return client
+
+    def status(self, *flags):
+        done = subprocess.run([self.glowplug, "status", "--json", *flags], capture_output=True, **self.options())
+        return json.loads(done.stdout)
+
+    def wait(self):
+        return self.status("--wait")
+
+    def stop(self):
+        subprocess.run([self.glowplug, "stop"], check=True, **self.options())
+
+    def left_out(self):
+        return " ".join(why for template in self.wait()["templates"] for why in template["left_out"])
+
+    def same(self, *command, level, expected=None, flags=(), **options):
+        """One run, once preparation is over, which must equal the bare command's and reach `level`."""
+        expected = expected or self.bare(*command, **options)
+        status = self.wait()
+        result = self.run(*command, flags=flags, **options)
+        assert result == expected, f"{result.level}: {result.reason}\n{differences(expected, result)}"
+        assert result.level == level, (result.reason, status["templates"] and status["templates"][-1]["left_out"])
+        return result
+
+    def cold_then_hot(self, *command, level="fork", **options):
+        expected = self.bare(*command, **options)
+        self.same(*command, level="plain", expected=expected, **options)
+        return self.same(*command, level=level, expected=expected, **options)
+
+    def check(self, source, *arguments, **options):
+        self.write("main.py", source)
+        return self.cold_then_hot(PYTHON, "main.py", *arguments, **options)
+
+    def again(self, *arguments, level="fork", **options):
+        return self.same(PYTHON, "main.py", *arguments, level=level, **options)
+
+    def own_processes(self):
+        """Every live process that has this lab's state folder in its first environment."""
+        found = []
+        for entry in Path("/proc").glob("[0-9]*"):
+            try:
+                if f"GLOWPLUG_HOME={self.home}\0".encode() in (entry / "environ").read_bytes():
+                    found.append(int(entry.name))
+            except OSError:
+                continue
+        return [pid for pid in found if is_alive(pid)]

@@ -1,0 +1,152 @@
+// A stand-in for libcuda and NVML: two GPUs that processes share, through files in the folder $SHARED_GPUS.
+// It keeps the real driver's rules: CUDA_VISIBLE_DEVICES is read once, by cuInit; nothing works before cuInit or in
+// a fork made after it; and a context holds memory for as long as its process lives.
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { gpus = 2, context_mib = 500, not_initialized = 3, no_device = 100, invalid_device = 101 };
+
+static pid_t started_in;
+static int visible[gpus], visible_count, active[gpus];
+
+static long setting(const char* name, long fallback) {
+  char path[4096];
+  snprintf(path, sizeof path, "%s/%s", getenv("SHARED_GPUS"), name);
+  FILE* file = fopen(path, "r");
+  if (file && fscanf(file, "%ld", &fallback) != 1) fallback = 0;
+  if (file) fclose(file);
+  return fallback;
+}
+
+static int is_alive(int pid) {
+  char path[64], state = 'Z';
+  snprintf(path, sizeof path, "/proc/%d/stat", pid);
+  FILE* file = fopen(path, "r");
+  if (file && fscanf(file, "%*d (%*[^)]) %c", &state) != 1) state = 'Z';
+  if (file) fclose(file);
+  return state != 'Z';
+}
+
+struct process {
+  unsigned pid;
+  unsigned long long bytes;
+};
+
+static unsigned processes_on(int gpu, struct process* found) {
+  unsigned count = 0;
+  DIR* folder = opendir(getenv("SHARED_GPUS"));
+  for (struct dirent* entry; folder && (entry = readdir(folder));) {
+    int its_gpu, pid;
+    if (sscanf(entry->d_name, "context-%d-%d", &its_gpu, &pid) == 2 && its_gpu == gpu && is_alive(pid)) {
+      found[count++] = (struct process){pid, (unsigned long long)context_mib << 20};
+    }
+  }
+  if (folder) closedir(folder);
+  if (setting("stranger", 0)) found[count++] = (struct process){setting("stranger", 0), 1 << 20};
+  return count;
+}
+
+static void memory_of(int gpu, unsigned long long* total, unsigned long long* free) {
+  struct process found[256];
+  *total = setting("total_mib", 40000) << 20;
+  *free = *total - ((setting("used_mib", 0) + processes_on(gpu, found) * context_mib) << 20);
+}
+
+static int check(int device) {
+  return started_in != getpid() ? not_initialized : device < 0 || device >= visible_count ? invalid_device : 0;
+}
+
+int cuInit(unsigned flags) {
+  if (started_in) return check(0);
+  const char* list = getenv("CUDA_VISIBLE_DEVICES");
+  getenv("CUDA_MODULE_LOADING");
+  usleep(setting("init_ms", 0) * 1000);
+  visible_count = 0;
+  for (list = list ? list : "0,1"; *list == '0' || *list == '1'; list += list[1] ? 2 : 1) {
+    if (visible_count < gpus) visible[visible_count++] = *list - '0';
+  }
+  if (!visible_count) return no_device;
+  started_in = getpid();
+  return 0;
+}
+
+int cuDeviceGetCount(int* count) {
+  *count = check(0) ? 0 : visible_count;
+  return check(0);
+}
+
+int cuDeviceGetUuid(unsigned char* uuid, int device) {
+  if (!check(device)) memset(uuid, 0x11 * (visible[device] + 1), 16);
+  return check(device);
+}
+
+int cuDevicePrimaryCtxRetain(void** context, int device) {
+  if (check(device)) return check(device);
+  char path[4096];
+  snprintf(path, sizeof path, "%s/context-%d-%d", getenv("SHARED_GPUS"), visible[device], getpid());
+  if (!active[device]) fclose(fopen(path, "w"));
+  active[device] = 1;
+  *context = &active[device];
+  return 0;
+}
+
+int cuDevicePrimaryCtxGetState(int device, unsigned* flags, int* is_active) {
+  *is_active = !check(device) && active[device];
+  return check(device);
+}
+
+int cuCtxPushCurrent_v2(void* context) {
+  return check(0);
+}
+
+int cuCtxPopCurrent_v2(void** context) {
+  return check(0);
+}
+
+int cuCtxSynchronize(void) {
+  return check(0);
+}
+
+int cuMemGetInfo_v2(unsigned long long* free, unsigned long long* total) {
+  memory_of(visible[0], total, free);
+  return check(0);
+}
+
+int nvmlInit_v2(void) {
+  while (setting("nvml_hangs", 0)) usleep(10000);
+  return 0;
+}
+
+int nvmlDeviceGetCount_v2(unsigned* count) {
+  *count = gpus;
+  return 0;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, long* device) {
+  *device = index + 1;
+  return 0;
+}
+
+int nvmlDeviceGetUUID(long device, char* text, unsigned size) {
+  snprintf(text, size, "GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx");
+  for (; (text = strchr(text, 'x')); ++text) *text = '0' + device;
+  return 0;
+}
+
+int nvmlDeviceGetComputeMode(long device, int* mode) {
+  *mode = setting("exclusive", 0) ? 3 : 0;
+  return 0;
+}
+
+int nvmlDeviceGetMemoryInfo(long device, unsigned long long* total_free_used) {
+  memory_of(device - 1, total_free_used, total_free_used + 1);
+  return 0;
+}
+
+int nvmlDeviceGetComputeRunningProcesses(long device, unsigned* count, struct process* found) {
+  *count = processes_on(device - 1, found);
+  return 0;
+}
