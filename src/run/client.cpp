@@ -17,10 +17,6 @@ constexpr Seconds keeper_patience{3};
 
 }  // namespace
 
-std::string process_name(const std::string& path) {
-  return fs::path(path).filename();
-}
-
 Client::Client(Request request, std::vector<int> inherited) : request_(std::move(request)), inherited_(std::move(inherited)) {
   const Message question = request_.to_message().add("client", ::getpid()).add("leads_group", ::getpgrp() == ::getpid() ? 1 : 0);
   // A keeper may be leaving just as we call.
@@ -46,7 +42,7 @@ bool Client::hand_over(const Channel& door, const Message& process) const {
   std::vector<int> fds = inherited_;
   fds.push_back(folder.get());
   Message message = request_.to_message().append(offer_).append(process).add_all("fd", inherited_);
-  message.add("name", process_name(request_.python.executable));
+  message.add("name", request_.python.name);
   if (!offer_.has("group")) message.add("group", ::getpgrp());
   return door.send(message, fds);
 }
@@ -56,7 +52,7 @@ std::optional<RunOutcome> Client::run_prepared() {
   while (offer_.kind() == "prepared") {
     Channel door(std::move(offered_fd_));
     const bool is_sent = hand_over(door, describe_process());
-    if (!witness) witness.emplace(process_name(request_.python.executable));
+    if (!witness) witness.emplace(request_.python.name);
     // No longer than the preparation saves.
     const auto answer = is_sent ? door.receive(now() + Seconds(offer_.number("patience_ms") / 1000.0)) : std::nullopt;
     if (answer && answer->kind() == "ready") return stand_in(door, *answer, *witness);

@@ -33,7 +33,4 @@ class Client {
   Fd offered_fd_;  // the door to a prepared process, or the probe
 };
 
-// What the kernel would call the program.
-std::string process_name(const std::string& path);
-
 }  // namespace glowplug

@@ -103,7 +103,11 @@ Recognition follow_script(const std::string& path, const std::string& start, con
   if (!argument.empty()) expanded.push_back(argument);
   expanded.push_back(path);
   expanded.insert(expanded.end(), command.begin() + 1, command.end());
-  if (is_named_python(name) && start_of(interpreter).starts_with("\177ELF")) return recognise(interpreter, expanded, environment);
+  if (is_named_python(name) && start_of(interpreter).starts_with("\177ELF")) {
+    Recognition found = recognise(interpreter, expanded, environment);
+    if (found.python) found.python->name = fs::path(path).filename();
+    return found;
+  }
   if (name == "env" && is_named_python(argument) && words(argument).size() == 1) {
     expanded.erase(expanded.begin());
     try {
@@ -122,7 +126,7 @@ Recognition follow_script(const std::string& path, const std::string& start, con
 
 Recognition parse_python_arguments(const std::string& path, const Strings& command, const Environment& environment) {
   std::error_code ignored;
-  PythonCommand python{.executable = fs::absolute(path, ignored), .command = command};
+  PythonCommand python{.executable = fs::absolute(path, ignored), .command = command, .name = fs::path(path).filename()};
   const std::size_t index = read_options(python);
   if (index > command.size()) return plain("Python is given an option that runs no program");
   if (python.form.empty()) {

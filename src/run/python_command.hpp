@@ -14,6 +14,7 @@ struct PythonCommand {
   std::string form;  // "script", "module" or "code"
   std::string target;
   Strings argv;  // sys.argv
+  std::string name;  // as the kernel would call the process
 };
 
 // What a command turns out to be, once "#!" lines are followed.

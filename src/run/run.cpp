@@ -23,7 +23,7 @@ RunOutcome run_plainly(const RunOptions& options, const std::string& path, std::
                        const MakeEnvironment& make_environment) {
   if (!options.report_file) exec_program(path, options.command, make_environment());
   const auto inherited_action = std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, the status is thrown away
-  Witness witness(process_name(path));
+  Witness witness(fs::path(path).filename());
   const auto& signals = *new BlockedSignals;  // never unblocked: a late signal must not replace the status
   Pipe gate = make_pipe();
   const pid_t child = fork_child([&]() -> int {

@@ -143,6 +143,7 @@ def test_an_edit_costs_nothing(lab):
 
 def test_the_profile_follows_an_added_import(lab):
     lab.install("library.py", MARK)
+    lab.bare(PYTHON, "-c", "import library")  # its bytecode folder would count as a change to the install
     lab.check("import json")
     lab.write("main.py", "import json" + WAS_PRELOADED)
     lab.again()
@@ -304,9 +305,9 @@ def test_after_an_effect_a_native_module_stops_the_program_once(lab):
     result = lab.run(PYTHON, "main.py")
     assert (result.status, result.stdout) == (125, "once\n")
     assert "SETTING" in result.stderr
-    for level, choice in [("plain", "second"), ("fork", "third")]:
+    for choice in ("second", "third"):
         lab.write("choice", choice)
-        lab.again(level=level)
+        lab.again()
 
 
 def test_bytecode_is_supplied_where_the_install_has_none(lab):

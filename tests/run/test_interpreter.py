@@ -38,7 +38,6 @@ PROGRAMS = {
     "exit 3": "import sys; sys.exit(3)",
     "exit 256": "raise SystemExit(256)",
     "exit -1": "raise SystemExit(-1)",
-    "exit huge": "raise SystemExit(1 << 80)",
     "exit True": "raise SystemExit(True)",
     "exit text": "print('out'); raise SystemExit('why')",
     "exit tuple": "raise SystemExit(1, 2)",

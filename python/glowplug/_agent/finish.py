@@ -37,6 +37,14 @@ def order_of_closing(value: object) -> int:
     return next((rank + 1 for rank, kind in enumerate(kinds) if issubclass(type(value), kind)), 0)
 
 
+def is_only_read(value: Any) -> bool:
+    """Such a file loses nothing, and its owner may have meant to close it without a warning."""
+    try:
+        return order_of_closing(value) > 0 and not value.writable()
+    except ValueError:  # closed already
+        return True
+
+
 class Sentinel:
     def __init__(self, action: Callable[[], None]) -> None:
         self._action = action
@@ -112,7 +120,8 @@ class Finisher:
         mortal = {kind for kind in set(map(type, survivors)) if any("__del__" in vars(base) for base in kind.__mro__)}
         mortal.discard(Sentinel)
         for value in sorted((value for value in survivors if type(value) in mortal), key=order_of_closing):
-            native.call_finalizer(value)
+            if not is_only_read(value):
+                native.call_finalizer(value)
         for value in survivors:
             if id(value) in self._own_globals and type(value) is dict:
                 value.update(dict.fromkeys(value.keys() - {"__builtins__"}))

@@ -94,7 +94,6 @@ class Template:
         spare = Spare(self._graph, control, door) if control >= 0 else None
         if spare:
             spare.prepare_until_called(self._finisher.note_resources)
-            freeze(collect=False)
         request = receive(door)
         if request is None:
             _exit(0)
@@ -135,6 +134,7 @@ class Template:
         if spare:
             spare.activate(request, fallback)
         entry = program.entry()
+        freeze(collect=False)
         send(door, "ready", pid=getpid(), level=spare.level if spare else "fork")
         return (door, request.number("client"), request.number("blocked"), *entry, program.on_return, on_status)
 

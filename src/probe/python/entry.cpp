@@ -83,11 +83,13 @@ void remove_traces(int library_fd) {
   std::memmove(start, end, std::strlen(end) + 1);
 }
 
-bool is_shell() {
-  for (const std::string_view name : {"sh", "bash", "dash", "zsh", "env"}) {
-    if (name == program_invocation_short_name) return true;
-  }
-  return false;
+bool is_shell(std::string_view name) {
+  return name == "sh" || name == "bash" || name == "dash" || name == "zsh";
+}
+
+bool may_lead_to_python(int count, char** arguments) {
+  if (std::string_view(program_invocation_short_name) != "env") return is_shell(program_invocation_short_name);
+  return count > 1 && (is_shell(arguments[1]) || std::strstr(arguments[1], "python") != nullptr);
 }
 
 // A wrapper script has become Python. Now that the real command is known, glowplug takes it from the top.
@@ -113,7 +115,7 @@ __attribute__((constructor)) void on_load(int count, char** arguments) {
   const int library_fd = next_number();
   role_number = next_number();
   const bool is_target = next_number() == ::getpid();
-  if (role == Role::unwrap && is_target && is_shell()) return;
+  if (is_target && may_lead_to_python(count, arguments)) return;
 
   char* destination = value_of(protocol::return_variable);
   remove_traces(library_fd);

@@ -68,7 +68,7 @@ PyObject* set_soft_limit(PyObject*, PyObject* arguments) {
 PyObject* loaded_libraries(PyObject*, PyObject*) {
   PyObject* paths = PyList_New(0);
   const auto add = [](dl_phdr_info* library, std::size_t, void* list) {
-    if (*library->dlpi_name == '/') append(static_cast<PyObject*>(list), bytes(library->dlpi_name));
+    if (*library->dlpi_name != '\0') append(static_cast<PyObject*>(list), bytes(library->dlpi_name));
     return 0;
   };
   ::dl_iterate_phdr(add, paths);

@@ -97,7 +97,7 @@ void TemplateProcess::on_ready(const Message& report) {
   const Strings circumstances = report.all("circumstance");
   guards_ = {{variables.begin(), variables.end()}, report.all("prefix"), {circumstances.begin(), circumstances.end()}};
   libraries_ = report.all("library");
-  std::erase_if(libraries_, [](const auto& path) { return path.starts_with("/proc/"); });
+  std::erase_if(libraries_, [](const auto& path) { return !contains(path, "/") || path.starts_with("/proc/"); });
   Strings files = report.all("file");
   files.insert(files.end(), libraries_.begin(), libraries_.end());
   watched_ = WatchList(files, report.all("folder"), request_.folder);

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from glowplug._agent.frameworks.adapter import Adapter
 from glowplug._agent.frameworks.numpy import Numpy
-from glowplug._agent.frameworks.standard_library import Logging, Multiprocessing, Random
+from glowplug._agent.frameworks.standard_library import Logging, Multiprocessing, Random, Threading
 from glowplug._agent.frameworks.torch import Torch
 
 # By the name of the module that each is about.
@@ -13,5 +13,6 @@ ADAPTERS: dict[str, Adapter] = {
     "multiprocessing.process": Multiprocessing(),
     "numpy.random": Numpy(),
     "random": Random(),
+    "threading": Threading(),
     "torch": Torch(),
 }

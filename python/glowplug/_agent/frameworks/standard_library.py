@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from posix import urandom
+from posix import getpid, urandom
 from typing import Any
 
 from glowplug._agent.frameworks.adapter import Adapter
@@ -22,6 +22,11 @@ class Multiprocessing(Adapter):
     def refresh(self, module: Any) -> None:
         module.ORIGINAL_DIR = absolute(".")
         module.current_process().authkey = urandom(32)
+
+
+class Threading(Adapter):
+    def refresh(self, module: Any) -> None:
+        module.main_thread()._native_id = getpid()
 
 
 class Random(Adapter):

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import gc
 import sys
-from _warnings import filters
+from _warnings import filters, warn_explicit
 from typing import Any, Callable
 
 from glowplug._agent.preloading.graph import Effect, Node, Step
 from glowplug._agent.preloading.tracker import Tracker
+
+
+class Unheard(Warning):
+    pass
 
 
 class ListEdit(Effect):
@@ -22,7 +26,7 @@ class ListEdit(Effect):
         for index, item in enumerate(after):
             if id(item) in kept:
                 continue
-            if index == len(self._in_front) and (kept or watched.grows_in_front):
+            if index == len(self._in_front) and kept:
                 self._in_front.append(item)
             else:
                 self._behind.append((item, next((later for later in after[index:] if id(later) in kept), None)))
@@ -67,7 +71,8 @@ class Lists(Tracker):
             watched = WatchedList(lambda: module.filters, module._filters_mutated)
             self._lists.append(watched)
             # With no filters every warning reaches us, to be judged later by the filters of the run.
-            del watched.items[:], watched.seen[:]
+            # One that matches nothing stays, to tell a filter that is put first from one that is put last.
+            watched.items[:] = watched.seen = [("ignore", None, Unheard, None, 0)]
             watched.on_change()
 
     def changes(self, node: Node) -> list[Effect]:
@@ -79,6 +84,8 @@ class Lists(Tracker):
         return edits
 
     def finish(self) -> None:
+        # C remembers the last list that it used, for when `warnings` is not there; that must not be a copy.
+        warn_explicit("", Unheard, "", 0)
         for watched in self._lists:
             watched.items[:] = watched.initial
             watched.on_change()

@@ -90,7 +90,7 @@ class Preloader:
         salvage = [
             node.name
             for node in self._step.nodes
-            if f"{node.importer}.".startswith(packages) and not f"{node.name}.".startswith(packages)
+            if node.name and f"{node.importer}.".startswith(packages) and not f"{node.name}.".startswith(packages)
         ]
         self._give_up(self._step.name, culprits, salvage, f"{culprits[-1]}: {why}")
 
@@ -188,6 +188,8 @@ class Preloader:
     def _rely_on(self, name: str) -> None:
         node, current = self.graph.nodes.get(name), self._current()
         if node is not None and node is not current:
+            if next(reversed(sys.modules)) not in self._known_modules:
+                self._claim_new_modules()
             current.events.append(node)
 
     def _after_import_by_name(self, arguments: tuple[Any, ...], _module: object) -> None:
@@ -252,14 +254,20 @@ class Preloader:
 
     def _claim_new_modules(self) -> None:
         """Modules put aliases and submodules of their own into sys.modules."""
-        node = self._current()
         names_loading = {loading.name for loading in self._loading}
+        names: list[str] = []
         for name in reversed(sys.modules):
             if name in self._known_modules:
                 break
             if name not in names_loading:
-                node.modules[name] = self._known_modules[name] = sys.modules[name]
-                self.graph.nodes.setdefault(name, node)
+                names.insert(0, name)
+        if names:
+            extras = Node("", self._step)
+            extras.modules = {name: sys.modules[name] for name in names}
+            self._known_modules.update(extras.modules)
+            self.graph.nodes.update(dict.fromkeys(names, self._current()))
+            self._current().events.append(extras)
+            self._step.nodes.append(extras)
 
     def _announce(self, name: str, module: Any) -> None:
         if name in frameworks.ADAPTERS:
@@ -283,3 +291,5 @@ class Preloader:
         graph.nodes = {name: node for name, node in graph.nodes.items() if name in graph.modules}
         sys.modules.clear()
         sys.modules.update(self._start_up_modules)
+        # Frozen garbage lasts for ever, and must not keep `__main__` alive at exit.
+        self._start_up_modules = self._known_modules = {}
