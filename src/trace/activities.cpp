@@ -47,6 +47,8 @@ class Namer {
     switch (entry.event) {
       case Event::import: {
         const std::string package = package_of(entry.name);
+        const bool is_customisation = package == "sitecustomize" || package == "usercustomize";
+        if (outer == Kind::interpreter && is_customisation && entry.status == 0) return {Kind::interpreter, package};
         const bool failed_at_length = entry.status != 0 && entry.end_s - entry.start_s > 0.05;
         const bool is_standard = is_in_standard_library(entry.detail);
         if (!is_standard && (installed_.contains(package) || entry.is_open || failed_at_length)) {

@@ -5,12 +5,14 @@ import os
 import pty
 import select
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
 
+from support.slow_mount import can_mount, slow_mount
 from support.tracing import Trace
 
 
@@ -138,3 +140,20 @@ def test_the_light_probe_leaves_no_trace(screen, stall_probe, setting, left):
     bare = screen(sys.executable, "-c", program, **({} if left == "unset" else {"LD_PRELOAD": left})).finish()
     assert repr(left) in bare
     assert screen(sys.executable, "-c", program, LD_PRELOAD=setting.format(stall_probe)).finish() == bare
+
+
+@pytest.mark.skipif(not can_mount(), reason="needs FUSE")
+def test_the_light_probe_names_a_slow_disk(screen, stall_probe, write, tmp_path):
+    source = write(
+        "far/big.c",
+        """
+        const char pages[8 << 20] = {1};
+        __attribute__((constructor)) static void touch(void) {
+          for (int at = 0; at < sizeof pages; at += 1 << 18) *(volatile const char*)&pages[at];
+        }
+        """,
+    )
+    subprocess.run(["gcc", "-shared", "-fPIC", source, "-o", source.with_suffix(".so")], check=True)
+    with slow_mount(tmp_path / "far", tmp_path / "mount", delay_ms=80, cache_s=60):
+        shown = screen(sys.executable, "-c", "import ctypes; ctypes.CDLL('mount/big.so')", LD_PRELOAD=stall_probe)
+        assert "waiting for the disk" in shown.finish()
