@@ -19,6 +19,7 @@ using trace::Kind;
 struct Row {
   std::optional<Kind> kind;  // none for the rest of everything
   std::string label;
+  std::string suffix;
   std::string where;
   double seconds = 0;
   double under_way_s = 0;  // when a fifth of it had passed
@@ -68,8 +69,11 @@ std::vector<Row> rows_of(const trace::Result& result) {
   }
   for (Row& row : rows) {
     if (!row.label.empty()) continue;
-    row.label = describe(*row.kind, result.phases[row.phases.front()].name, "");
-    if (row.phases.size() > 1) row.label += fmt::format(" +{}", row.phases.size() - 1);
+    const trace::Phase& largest = result.phases[row.phases.front()];
+    const bool is_mostly_one = largest.seconds >= row.seconds / 2;
+    row.label = describe(*row.kind, is_mostly_one ? largest.name : "", "");
+    if (!is_mostly_one) row.label += fmt::format(": {} smaller", row.phases.size());
+    if (is_mostly_one && row.phases.size() > 1) row.suffix = fmt::format(" +{}", row.phases.size() - 1);
   }
   std::ranges::stable_sort(rows, std::greater(), &Row::seconds);
   Row rest{.label = "everything else"};
@@ -131,8 +135,9 @@ std::string trace_text(const trace::Result& result, const Terminal& terminal) {
       fmt::format("\n{} in {}; {}\n\n", terminal.paint(Colour::bold, seconds_text(result.wall_s)),
                   trim(fitted(shell_join(result.command), columns / 2, false)), printable(trace_ending(result)));
   for (const Row& row : rows_of(result)) {
+    const std::string label = std::string(trim(fitted(row.label, label_width - row.suffix.size(), false))) + row.suffix;
     text +=
-        fmt::format("{} {:>7} {:>3.0f}% |{}|", fitted(row.label, label_width, false), seconds_text(row.seconds),
+        fmt::format("{} {:>7} {:>3.0f}% |{}|", fitted(label, label_width, false), seconds_text(row.seconds),
                     100 * row.seconds / result.wall_s, terminal.paint(colour_of(row.kind), bar_of(row, result, cells)));
     const std::string where = std::ssize(row.where) > where_width ? trace::file_name_of(row.where) : row.where;
     if (!where.empty()) text += " " + terminal.paint(Colour::dim, fitted(where, where_width, true));

@@ -137,6 +137,7 @@ std::vector<Activity> activities_in(const Recording& recording, const std::map<i
       const bool has_better_line = activity.where.empty() || activity.where.starts_with("after ") || is_same_package;
       if (has_better_line && !parent->where.empty()) activity.where = parent->where;
     }
+    if (activity.kind == Kind::exit || activity.kind == Kind::interpreter) activity.where.clear();
     activity.depth = static_cast<int>(enclosing.size());
     enclosing.push_back(&activities.emplace_back(std::move(activity)));
   }

@@ -37,7 +37,7 @@ void gather_facts(const Recording& recording, Result& result) {
   for (const Entry& entry : recording.entries) {
     if (entry.event == Event::probe_started) programs[entry.pid] = entry.name;
     if (entry.event == Event::python_began) {
-      if (result.python.empty()) result.python = programs[entry.pid];
+      if (result.python.empty()) result.python = entry.detail.empty() ? programs[entry.pid] : entry.detail;
       has_unreadable_python = has_unreadable_python || entry.status != 0;
       has_python_2 = has_python_2 || entry.name.starts_with("2.");
     }

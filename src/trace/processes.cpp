@@ -11,6 +11,7 @@ namespace {
 struct Image {
   double start_s = 0;
   std::string file;
+  std::string where;
   bool is_fork = false;
   std::optional<double> probe_s;
   std::optional<double> main_s;
@@ -23,7 +24,8 @@ void apply(const Entry& mark, std::vector<Image>& images) {
   const bool has_no_exec_mark = mark.event == Event::probe_started &&
                                 (images.empty() || images.back().is_fork || images.back().probe_s.has_value());
   if (images.empty() || mark.event == Event::exec || has_no_exec_mark) {
-    images.push_back({.start_s = mark.start_s, .file = mark.name, .is_fork = mark.event == Event::forked});
+    images.push_back(
+        {.start_s = mark.start_s, .file = mark.name, .where = mark.where, .is_fork = mark.event == Event::forked});
   }
   Image& image = images.back();
   if (mark.event == Event::probe_started) image.probe_s = mark.start_s;
@@ -38,6 +40,7 @@ std::vector<Activity> stages_of(const Image& image, int pid, double end_s) {
   const auto add = [&](Kind kind, const std::string& name, double from_s, double to_s) {
     stages.push_back({.kind = kind,
                       .name = name,
+                      .where = kind == Kind::compiler ? image.where : "",
                       .pid = pid,
                       .thread = pid,
                       .start_s = std::min(from_s, end_s),

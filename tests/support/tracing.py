@@ -13,7 +13,7 @@ def build_stand_in(folder):
     for source, library, *flags in [
         ("ptx_compiler.c", "driver/libnvidia-ptxjitcompiler.so.1"),
         ("driver.c", "driver/libcuda.so.1", "-Wl,-Bsymbolic,-z,relro,-rpath,$ORIGIN"),
-        ("blas.c", "driver/libcublas.so.13", "-Wl,-soname,libcublas.so.13"),
+        ("blas.c", "driver/libcublas.so.13", "-Wl,-soname,libcublas.so.13,-z,noseparate-code"),
         ("kernels.c", "libkernels.so", "driver/libcublas.so.13", "-Wl,-rpath,$ORIGIN/driver"),
     ]:
         command = ["gcc", "-std=gnu11", "-shared", "-fPIC", STAND_IN / source, "-o", library, *flags, "-ldl"]

@@ -15,10 +15,10 @@ pytestmark = pytest.mark.gpu
 SLOW_TO_COMPILE = """
     template <int N> __global__ void work(float* x) {
       float y = *x;
-      _Pragma("unroll") for (int i = 0; i < 100; ++i) y = sinf(y * (N + i));
+      _Pragma("unroll") for (int i = 0; i < 30; ++i) y = sinf(y * (N + i));
       *x = y;
     }
-    void* all[] = {(void*)work<1>, (void*)work<2>, (void*)work<3>, (void*)work<4>};
+    void* kept[] = {(void*)work<1>, (void*)work<2>, (void*)work<3>, (void*)work<4>};
     extern "C" int launch() {
       float* x;
       cudaMalloc(&x, 4);
@@ -91,6 +91,11 @@ def test_a_training_step(trace, variables):
     assert not set(report.warnings) - {"slow-filesystem", "no-bytecode"}
 
 
+@needs("timm")
+def test_a_model_that_uses_cudnn_s_older_interface(trace):
+    assert trace(sys.executable, REPOSITORY / "bench/workloads/classify.py").done.stdout.startswith("cuda [")
+
+
 @needs("torch")
 def test_eager_loading(trace):
     program = "import torch; x = torch.ones(9, 9).cuda(); x @ x"
@@ -98,14 +103,14 @@ def test_eager_loading(trace):
 
 
 @needs("torch")
-@pytest.mark.parametrize("benchmark", [True, False])
-def test_cudnn_s_search(trace, benchmark):
+@pytest.mark.parametrize("searches", [True, False])
+def test_cudnn_s_search(trace, searches):
     program = f"""import torch
-torch.backends.cudnn.benchmark = {benchmark}
+torch.backends.cudnn.benchmark = {searches}
 layer = torch.nn.Conv2d(64, 64, 3).cuda()
 for size in range(100, 112):
     layer(torch.ones(32, 64, size, size, device="cuda")).sum().item()"""
-    assert ("cudnn-search" in trace(sys.executable, "-c", program).ids) == benchmark
+    assert ("cudnn-search" in trace(sys.executable, "-c", program).ids) == searches
 
 
 COMPILED = {

@@ -164,7 +164,7 @@ def test_a_compiler_s_process_and_its_children_count_as_the_compiler(trace, writ
     write("big.c", "".join(f"int f{n}(int x) {{ return x * {n}; }}\n" for n in range(300)))
     report = trace(sys.executable, "-c", "import subprocess; subprocess.run(['gcc', '-O2', '-c', 'big.c'])")
     assert report.seconds("compiler", "gcc") > report.seconds("program")
-    assert [phase["name"] for phase in report.matching("compiler")] == ["gcc"]
+    assert [(phase["name"], phase["where"]) for phase in report.matching("compiler")] == [("gcc", "<string>:1")]
 
 
 @pytest.mark.skipif(not can_mount(), reason="needs FUSE")

@@ -71,7 +71,7 @@ def test_the_loader_still_knows_who_is_asking(same, write, tmp_path):
     assert bare.stdout.startswith("runpath 1\norigin 1\nown scope 1 1\nnext 0\n")
 
 
-def test_wrappers_pass_on_every_argument_and_result(same, trace, write, kernels, tmp_path):
+def test_wrappers_pass_on_every_argument_and_result_and_leave_data_alone(same, trace, write, kernels, tmp_path):
     pairs = ", ".join(f"{n}L, {n}.5" for n in range(1, 23))
     source = write(
         "main.c",
@@ -80,17 +80,18 @@ def test_wrappers_pass_on_every_argument_and_result(same, trace, write, kernels,
         #include <dlfcn.h>
         #include <stdio.h>
         double complex cublasWeigh(int, ...);
+        extern const long cublasTable[];
         int main(void) {{
           const double complex sum = cublasWeigh(22, {pairs});
           const long* data = dlsym(dlopen("libcublas.so.13", RTLD_NOW), "cublasTable");
-          printf("%g %g %ld\\n", creal(sum), cimag(sum), data[1]);
+          printf("%g %g %ld %ld\\n", creal(sum), cimag(sum), cublasTable[0], data[1]);
         }}
         """,
     )
     driver = kernels.parent / "driver"
     link = [driver / "libcublas.so.13", f"-Wl,--disable-new-dtags,-rpath,{driver}", "-ldl"]
-    subprocess.run(["gcc", source, "-o", tmp_path / "main", *link], check=True)
-    assert same("./main").stdout == "3795 3921.5 22\n"
+    subprocess.run(["gcc", "-fPIC", source, "-o", tmp_path / "main", *link], check=True)
+    assert same("./main").stdout == "3795 3921.5 11 22\n"
     assert trace("./main").matching("library-setup", "cuBLAS")
 
 

@@ -78,7 +78,9 @@ void patch(const LoadedObject& object, void* handle, std::span<const ElfW(Rela)>
     const auto index = ELF64_R_SYM(relocation.r_info);
     if (symbols[index].st_shndx != SHN_UNDEF) continue;
     const char* name = names + symbols[index].st_name;
-    if (rule_for(name) == nullptr) continue;
+    const CallRule* rule = rule_for(name);
+    // What NVIDIA's libraries ask of each other is private, and is timed from outside anyway.
+    if (rule == nullptr || (rule->event == Event::library_setup && is_gpu_library(base_name(object.path)))) continue;
     auto** place = reinterpret_cast<void**>(object.base + relocation.r_offset);
     const bool is_unbound = type == R_X86_64_JUMP_SLOT && object.segment_at(*place) != nullptr;
     void* target = is_unbound ? definition_for(handle, name, version_wanted(object, index)) : *place;

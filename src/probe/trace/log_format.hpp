@@ -34,7 +34,7 @@ enum class Event : std::uint8_t {
   exec,           // name: the program; status: the parent, or -1 if the exec failed
   probe_started,  // name: the program; status: the parent
   main_began,
-  python_began,  // name: its version; status: 1 if its objects cannot be read
+  python_began,  // name: its version; detail: sys.executable; status: 1 if its objects cannot be read
   python_ready,  // `site` has been imported
   exit_began,
   library_loaded,  // name: its path

@@ -6,6 +6,7 @@
 
 #include "probe/trace/hooking.hpp"
 #include "probe/trace/log_writer.hpp"
+#include "probe/trace/user_line.hpp"
 
 namespace glowplug::probe {
 namespace {
@@ -25,6 +26,7 @@ int observed_main(int count, char** arguments, char** environment) {
 template <typename Exec, typename... Arguments>
 int observed_exec(Exec* exec, const char* program, Arguments... arguments) {
   Record* mark = add_mark(Event::exec, ::getpid(), program, ::getppid());
+  if (mark != nullptr) store_user_line(*mark, false);
   const int result = exec(program, arguments...);
   if (mark != nullptr) mark->status = -1;
   return result;
@@ -36,7 +38,8 @@ int observed_spawn(Spawn* spawn, pid_t* child, const char* program, Arguments...
   pid_t own_place = 0;
   if (child == nullptr) child = &own_place;
   const int error = spawn(child, program, arguments...);
-  if (error == 0) add_mark(Event::exec, *child, program, ::getpid(), start_ns);
+  Record* mark = error == 0 ? add_mark(Event::exec, *child, program, ::getpid(), start_ns) : nullptr;
+  if (mark != nullptr) store_user_line(*mark, false);
   return error;
 }
 

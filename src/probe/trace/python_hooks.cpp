@@ -140,9 +140,13 @@ void install() {
   static python::MethodDefinition importer{"__import__", import_module};
   static python::MethodDefinition compiler{"source_to_code", compile_source};
   static python::MethodDefinition exiter{"glowplug_exit", mark_exit};
-  add_mark(Event::python_began, ::getpid(), api.Py_GetVersion(), api.string_type == nullptr ? 1 : 0);
   const auto module = [](const char* name) { return Reference(api.PyImport_ImportModule(name)); };
   const Reference sys = module("sys");
+  if (Record* mark =
+          add_mark(Event::python_began, ::getpid(), api.Py_GetVersion(), api.string_type == nullptr ? 1 : 0)) {
+    TextBuffer buffer;
+    mark->detail = store_text(text_of(sys.attribute("executable").get(), buffer));
+  }
   // Exit handlers run in reverse order, so this one comes after all of the program's.
   const Reference at_exit(api.PyCFunction_NewEx(&exiter, nullptr, nullptr));
   if (api.version < 300) {

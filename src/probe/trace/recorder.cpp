@@ -19,6 +19,7 @@ namespace {
 struct Thread {
   int pid = 0;
   int id = 0;
+  int open_imports = 0;
   // Records of steps that were too short to keep. Using them again lets an endless program be traced in bounded space.
   std::array<Record*, 8> spare{};
   std::size_t spare_count = 0;
@@ -44,7 +45,7 @@ bool is_worth_keeping(const Step& step, std::uint64_t elapsed_ns) {
 // A line is found at the start of a step, so that a step that hangs has one. That is not free, and so it is rationed.
 bool deserves_line(const Step& step) {
   if (step.event == Event::bytecode || step.event == Event::runtime) return false;
-  if (step.event == Event::import && std::strchr(step.name, '.') != nullptr) return false;
+  if (step.event == Event::import && thread.open_imports > 1 && std::strchr(step.name, '.') != nullptr) return false;
   if (std::string_view(step.name).starts_with("cuGetProcAddress")) return false;
   static std::array<std::atomic<int>, 2> left{20'000, 5'000};
   auto& ration = left[step.is_routine ? 1 : 0];
@@ -75,6 +76,7 @@ bool is_observing() {
 
 void began(Step& step) {
   if (thread.id == 0) thread = {.pid = ::getpid(), .id = static_cast<int>(::syscall(SYS_gettid))};
+  if (step.event == Event::import) ++thread.open_imports;
   step.record = thread.spare_count > 0 ? thread.spare[--thread.spare_count] : new_record();
   if (step.record == nullptr) return;
   Record& record = *step.record;
@@ -91,6 +93,7 @@ void began(Step& step) {
 }
 
 void ended(Step& step) {
+  if (step.event == Event::import && thread.open_imports > 0) --thread.open_imports;
   // After a fork inside the step, the record is the parent's.
   if (step.record == nullptr || step.record->pid != thread.pid) return;
   Record& record = *step.record;

@@ -141,6 +141,13 @@ void* stub_for(const char* name, void* target, const CallRule* rule) {
   return glowplug_stubs + (number - 1) * stub_size;
 }
 
+void* wrapper_for_function(const char* name, void* target) {
+  const CallRule* rule = is_observing() ? rule_for(name) : nullptr;
+  // Anybody's function can have such a name.
+  if (rule == nullptr || !is_gpu_library(base_name(LoadedObject::at(target).file()))) return target;
+  return stub_for(name, target, rule);
+}
+
 // Runtimes before CUDA 12 load code through a table that NVIDIA does not document but, for their sake, cannot change.
 // It is edited in place because newer runtimes check its address.
 void wrap_runtime_table(void** table, const void* identifier) {
@@ -216,19 +223,19 @@ extern "C" __attribute__((used)) void glowplug_after_call(Call& call, int status
   if (status != 0) return;
   if (rule.made >= 0) code_of(reinterpret_cast<std::uintptr_t>(handed_back(rule.made))).owner = call.step.owner;
   if (rule.lookup == Lookup::function) {
-    handed_back(1) = wrapper_for(reinterpret_cast<const char*>(call.arguments[0]), handed_back(1));
+    handed_back(1) = wrapper_for_function(reinterpret_cast<const char*>(call.arguments[0]), handed_back(1));
   } else if (rule.lookup == Lookup::table) {
     wrap_runtime_table(static_cast<void**>(handed_back(0)), reinterpret_cast<const void*>(call.arguments[1]));
   }
 }
 
 void* wrapper_for(const char* name, void* target) {
-  const CallRule* rule = target != nullptr && is_observing() ? rule_for(name) : nullptr;
-  if (rule == nullptr) return target;
-  const LoadedObject library = LoadedObject::at(target);
-  // Data can have such a name too, and so can anybody's function.
-  if (!library.is_code(target) || !is_gpu_library(base_name(library.path))) return target;
-  return stub_for(name, target, rule);
+  // Data can have such a name too, and can even lie among the code.
+  Dl_info place{};
+  ElfW(Sym)* symbol = nullptr;
+  if (::dladdr1(target, &place, reinterpret_cast<void**>(&symbol), RTLD_DL_SYMENT) == 0) return target;
+  if (symbol == nullptr || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) return target;
+  return wrapper_for_function(name, target);
 }
 
 }  // namespace glowplug::probe

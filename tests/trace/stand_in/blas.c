@@ -3,6 +3,7 @@
 
 #include "stand_in.h"
 
+// As in the real libraries, constants share a segment with the code.
 const long cublasTable[] = {11, 22};
 
 int cublasCreate_v2(void) {
