@@ -152,7 +152,9 @@ def print_results(workload: Workload, has_gpu: bool) -> None:
         median, least, most = (1000 * pick(values) for pick in (statistics.median, min, max))
         print(f"  {key:<20}{median:9.1f} ({least:.1f} to {most:.1f})  n={len(values)}  {1000 * bare / median:.1f}")
     for kind, held in workload.cost["rehearsed" if has_gpu else "fork"].items():
-        print(f"  {kind[:-1]}: {held['cpu_s']:.1f} s of CPU, {held['memory_mib']} MiB, {held['gpu_memory_mib']} MiB of GPU")
+        print(
+            f"  {kind[:-1]}: {held['cpu_s']:.1f} s of CPU, {held['memory_mib']} MiB, {held['gpu_memory_mib']} MiB of GPU"
+        )
     for name, measured, is_met in targets_of(workload, has_gpu):
         print(f"  {'met   ' if is_met else 'MISSED'} {name}: {measured}", flush=True)
 
@@ -193,7 +195,9 @@ def main() -> int:
                 workload.control("stop")
             print_results(workload, bool(gpu))
     bare, ours = measure_true(glowplug)
-    print(f"\n{'met' if ours - bare <= 0.003 else 'MISSED'}: `glowplug run true` at most 3 ms over `true`: {(ours - bare) * 1000:.2f} ms")
+    print(
+        f"\n{'met' if ours - bare <= 0.003 else 'MISSED'}: `glowplug run true` at most 3 ms over `true`: {(ours - bare) * 1000:.2f} ms"
+    )
     if options.json:
         results = {each.name: {"seconds": each.seconds, "cost": each.cost} for each in workloads}
         options.json.write_text(json.dumps({"gpu": gpu, "workloads": results}, indent=1))

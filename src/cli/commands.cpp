@@ -11,12 +11,7 @@ Command hold_command();
 
 std::vector<Command> all_commands() {
   return {
-      run_command(),
-      trace_command(),
-      doctor_command(),
-      hold_command(),
-      status_command(),
-      stop_command(),
+      run_command(), trace_command(), doctor_command(), hold_command(), status_command(), stop_command(),
   };
 }
 

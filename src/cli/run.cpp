@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/fd.hpp"
 #include "base/process.hpp"
@@ -16,13 +17,16 @@ namespace {
 
 [[noreturn]] void run_and_report(RunOptions options) {
   options.inherited = inherited_descriptors();
+  options.must_outlive_command = options.report_file.has_value();
   // Opened now, so that a bad path is found before the run and not after it.
-  const Fd report(options.report_file ? ::open(options.report_file->c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : -1);
+  const Fd report(
+      options.report_file ? ::open(options.report_file->c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : -1);
   if (options.report_file && !report) throw errno_error("cannot write the report " + printable(*options.report_file));
   const auto write_report = [&](const RunOutcome& outcome) {
     struct stat status{};
     // Behind a wrapper script, another glowplug has had the last word.
-    const bool is_written = !report || (::fstat(report.get(), &status) == 0 && status.st_size > 0 && outcome.was_wrapped);
+    const bool is_written =
+        !report || (::fstat(report.get(), &status) == 0 && status.st_size > 0 && outcome.was_wrapped);
     if (!is_written) write_all(report.get(), outcome_as_json(outcome));
   };
   try {
@@ -37,9 +41,15 @@ namespace {
 }
 
 int run(const Arguments& arguments) {
-  run_and_report({.command = arguments.command,
-                  .level = parse_level(lowercase(arguments.value("--level").value_or(""))),
-                  .report_file = arguments.value("--report")});
+  RunOptions options{.command = arguments.command,
+                     .level = parse_level(lowercase(arguments.value("--level").value_or(""))),
+                     .report_file = arguments.value("--report")};
+  if (!arguments.has("--verify")) run_and_report(options);
+  options.inherited = inherited_descriptors();
+  const Verification verification = verify(options);
+  if (options.report_file) write_file(*options.report_file, outcome_as_json(verification.outcome));
+  write_all(STDOUT_FILENO, verification_as_text(verification));
+  return verification.differences.empty() ? exit_status::ok : exit_status::finding;
 }
 
 }  // namespace
@@ -56,7 +66,8 @@ Command run_command() {
           .summary = "Start a command now, from what was prepared after its last run",
           .example = "glowplug run --report start.json python train.py --epochs 3",
           .options = {{"--level", "LEVEL", "Go no higher than this level", level_names()},
-                      {"--report", "FILE", "Write the level reached, why no higher, and the exit status, as JSON"}},
+                      {"--report", "FILE", "Write the level reached, why no higher, and the exit status, as JSON"},
+                      {"--verify", "", "Run a repeatable command both bare and prepared, and show any difference"}},
           .wrapped = Wrapped::after_options,
           .run = run};
 }

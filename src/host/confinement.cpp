@@ -23,7 +23,8 @@ void describe_status(Strings& facts) {
     if (std::ranges::any_of(inherited, [&](auto name) { return line.starts_with(name); })) facts.push_back(line);
     // With this flag anyone can add seccomp or Landlock rules, which cannot be compared: keep to one parent.
     if (line.starts_with("NoNewPrivs:") && line.ends_with('1')) {
-      facts.push_back(fmt::format("parent {} {}", ::getppid(), process_state(::getppid()).value_or(ProcessState()).start_ticks));
+      facts.push_back(
+          fmt::format("parent {} {}", ::getppid(), process_state(::getppid()).value_or(ProcessState()).start_ticks));
     }
   }
 }
@@ -70,7 +71,8 @@ Strings describe_confinement() {
   ::stat("/", &root);
   constexpr long get_keyring_id = 0;
   constexpr long session_keyring = -3;
-  facts.push_back(fmt::format("{} {} {}", root.st_dev, root.st_ino, ::syscall(SYS_keyctl, get_keyring_id, session_keyring, 0)));
+  facts.push_back(
+      fmt::format("{} {} {}", root.st_dev, root.st_ino, ::syscall(SYS_keyctl, get_keyring_id, session_keyring, 0)));
   return facts;
 }
 
@@ -88,7 +90,8 @@ bool is_another_user_logged_in() {
   return std::ranges::any_of(list_folder("/proc"), [](const std::string& name) {
     const auto pid = static_cast<pid_t>(parse_integer(name).value_or(0));
     const uid_t owner = pid > 0 ? process_owner(pid).value_or(0) : 0;
-    return owner >= first_ordinary_user && owner != ::geteuid() && process_state(pid).value_or(ProcessState()).terminal != 0;
+    return owner >= first_ordinary_user && owner != ::geteuid() &&
+           process_state(pid).value_or(ProcessState()).terminal != 0;
   });
 }
 

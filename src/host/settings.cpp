@@ -40,7 +40,8 @@ Sources parse_file(const std::string& text, const std::string& path) {
       std::string value = node.value_or(std::string());
       if (node.is_number()) value = fmt::format("{}", node.value_or(0.0));
       if (node.is_boolean()) value = node.value_or(false) ? "true" : "false";
-      sources[lowercase(key.str())] = {value, fmt::format("{} in {}, line {},", key.str(), path, key.source().begin.line)};
+      sources[lowercase(key.str())] = {value,
+                                       fmt::format("{} in {}, line {},", key.str(), path, key.source().begin.line)};
     }
   } catch (const toml::parse_error& error) {
     throw Error(fmt::format("{}, line {}, is not TOML: {}. Text needs quotes, as in spares = \"auto\".", path,
@@ -100,7 +101,8 @@ void hold_under_ceilings(const std::string& text, Settings& settings) {
   }
   settings.ceiling.lower_to(limits.ceiling);
   settings.spares = std::min(settings.spares, limits.spares);
-  for (const Number& number : numbers) settings.*number.member = std::min(settings.*number.member, limits.*number.member);
+  for (const Number& number : numbers)
+    settings.*number.member = std::min(settings.*number.member, limits.*number.member);
 }
 
 }  // namespace

@@ -7,7 +7,8 @@ void learn_gpu_use(Profile& profile, const Message& journal, bool was_observed) 
   if (was_observed || journal.has("driver")) profile.driver = journal.text("driver");
   if (journal.has("visible") || profile.driver.empty()) {
     profile.devices.clear();
-    for (const auto& ordinal : journal.all("device")) profile.devices.insert(static_cast<int>(parse_integer(ordinal).value_or(0)));
+    for (const auto& ordinal : journal.all("device"))
+      profile.devices.insert(static_cast<int>(parse_integer(ordinal).value_or(0)));
     profile.visible_gpus = journal.has("visible") ? static_cast<int>(journal.number("visible")) + 1 : 0;
   }
   if (profile.devices.empty()) profile.operators.clear();

@@ -83,8 +83,8 @@ bool writes_variable(const std::string& code) {
   const auto closing = code.find("]=", subscript);
   const bool is_assigned = subscript != std::string::npos && closing != std::string::npos && code[closing + 2] != '=';
   return is_assigned || (subscript != std::string::npos && has_any(code, {"]+=", "del "})) ||
-         has_any(code, {"environ.setdefault(", "environ.update(", "environ.pop(", "environ.clear(", "environ|=", "putenv(",
-                        "unsetenv(", "load_dotenv("});
+         has_any(code, {"environ.setdefault(", "environ.update(", "environ.pop(", "environ.clear(",
+                        "environ|=", "putenv(", "unsetenv(", "load_dotenv("});
 }
 
 // `opening` ends with the marks of a literal.
@@ -110,7 +110,8 @@ RiskyLine variable_risk(const Statement& statement, RiskyLine line) {
 
 bool names_a_gpu_by_number(const Statement& statement) {
   const auto has_number = [](const std::string& literal) { return contains(literal, "cuda:"); };
-  return std::ranges::any_of(statement.literals, has_number) || has_any(statement.code, {"set_device(", "cuda.device("}) ||
+  return std::ranges::any_of(statement.literals, has_number) ||
+         has_any(statement.code, {"set_device(", "cuda.device("}) ||
          (contains(statement.code, ".cuda(") && !contains(statement.code, ".cuda()"));
 }
 
@@ -121,11 +122,14 @@ void add_risks(const Statement& statement, const std::string& digest, std::vecto
       code.starts_with("sys.modules")) {
     risks.push_back({Kind::search_path, digest, "", !contains(lowercase(code), "arg")});
   }
-  if (has_any(code, {"fork(", "Pool(", "Process(", "PoolExecutor(", "start_method(", "get_context(", "start_processes("})) {
+  if (has_any(code,
+              {"fork(", "Pool(", "Process(", "PoolExecutor(", "start_method(", "get_context(", "start_processes("})) {
     risks.push_back({Kind::fork, digest});
   }
-  if (contains(code, "benchmark=")) risks.push_back({Kind::tuning, digest, "", code.ends_with("True") || code.ends_with("False")});
-  if (names_a_gpu_by_number(statement)) risks.push_back({Kind::device, digest, "", !has_any(code, {"f''", "arg", "+", "%"})});
+  if (contains(code, "benchmark="))
+    risks.push_back({Kind::tuning, digest, "", code.ends_with("True") || code.ends_with("False")});
+  if (names_a_gpu_by_number(statement))
+    risks.push_back({Kind::device, digest, "", !has_any(code, {"f''", "arg", "+", "%"})});
 }
 
 // Such as `matplotlib.use("Agg")` or `numpy.float = float`.
@@ -146,7 +150,8 @@ SourceFacts scan_source(std::string_view text) {
       facts.imports.push_back({module, statement.is_indented ? "" : preamble});
     }
     add_risks(statement, line_digest, facts.risks);
-    if (!statement.is_indented && may_steer_an_import(statement.code)) preamble = digest(preamble + line_digest).substr(0, 12);
+    if (!statement.is_indented && may_steer_an_import(statement.code))
+      preamble = digest(preamble + line_digest).substr(0, 12);
     for (const std::string_view opening : {"environ[''", "environ.get(''", "getenv(''"}) {
       for (auto& name : literals_after(statement, opening)) facts.variables_named.push_back(std::move(name));
     }
@@ -158,7 +163,8 @@ SourceFacts scan_source_file(const std::string& path, const SourceFacts& known) 
   constexpr off_t largest_scanned = 4 << 20;
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  const std::string stamp = fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  const std::string stamp =
+      fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
   if (stamp == known.stamp) return known;
   const bool is_code = status.st_size <= largest_scanned && !path.ends_with(".so");
   SourceFacts facts = is_code ? scan_source(try_read_file(path).value_or("")) : SourceFacts{.digest = digest(stamp)};

@@ -30,6 +30,22 @@ std::string outcome_as_json(const RunOutcome& outcome) {
   return json_text(document);
 }
 
+std::string verification_as_text(const Verification& verification) {
+  const RunOutcome& outcome = verification.outcome;
+  std::string text = fmt::format("The bare command and glowplug's run at level {} {}\n", name_of(outcome.level),
+                                 verification.differences.empty() ? "did the same." : "differ.");
+  if (outcome.level == Level::plain && !outcome.reason.empty())
+    text += "It went no higher because " + printable(outcome.reason) + ".\n";
+  constexpr std::size_t longest_shown = 200;
+  for (const Difference& each : verification.differences) {
+    text += fmt::format("\n{}\n  bare:     {}\n  glowplug: {}\n", printable(each.what),
+                        printable(each.bare.substr(0, longest_shown)), printable(each.ours.substr(0, longest_shown)));
+    if (!each.is_repeatable)
+      text += "  This differs between two bare runs as well. Seed the program, and leave out times.\n";
+  }
+  return text;
+}
+
 std::string holdings_as_json(const std::vector<Holding>& holdings) {
   Json document = json_document();
   document["templates"] = Json::array();
@@ -42,7 +58,8 @@ std::string holdings_as_json(const std::vector<Holding>& holdings) {
                {"state", holding.state},
                {"python", holding.python},
                {"cpu_s", holding.cpu_s}};
-    if (!holding.is_spare) entry.update({{"imports", holding.imports}, {"left_out", holding.left_out}, {"guards", holding.guards}});
+    if (!holding.is_spare)
+      entry.update({{"imports", holding.imports}, {"left_out", holding.left_out}, {"guards", holding.guards}});
     document[holding.is_spare ? "spares" : "templates"].push_back(std::move(entry));
   }
   return json_text(document);
@@ -51,13 +68,18 @@ std::string holdings_as_json(const std::vector<Holding>& holdings) {
 std::string holdings_as_text(const std::vector<Holding>& holdings, const Terminal& terminal) {
   if (holdings.empty()) return "glowplug is holding nothing.\n";
   constexpr auto row = "{:<9}{:>8}  {:<10}{:>10}{:>12}{:>11}  {}";
-  std::string text = terminal.paint(Colour::bold, fmt::format(row, "", "PID", "STATE", "MEMORY", "GPU MEMORY", "LEAVES IN", "PYTHON")) + "\n";
+  std::string text = terminal.paint(Colour::bold, fmt::format(row, "", "PID", "STATE", "MEMORY", "GPU MEMORY",
+                                                              "LEAVES IN", "PYTHON")) +
+                     "\n";
   for (const Holding& holding : holdings) {
-    text += fmt::format(row, holding.is_spare ? "spare" : "template", holding.pid, holding.state,
-                        fmt::format("{:.0f} MiB", holding.memory_mib), fmt::format("{:.0f} MiB", holding.gpu_memory_mib),
-                        fmt::format("{:.0f} min", std::ceil(holding.expires_in_s / 60)), printable(holding.python)) + "\n";
+    text +=
+        fmt::format(row, holding.is_spare ? "spare" : "template", holding.pid, holding.state,
+                    fmt::format("{:.0f} MiB", holding.memory_mib), fmt::format("{:.0f} MiB", holding.gpu_memory_mib),
+                    fmt::format("{:.0f} min", std::ceil(holding.expires_in_s / 60)), printable(holding.python)) +
+        "\n";
     if (!holding.imports.empty()) text += "  imports " + printable(summarise_imports(holding.imports)) + "\n";
-    for (const auto& why : holding.left_out) text += "  " + terminal.paint(Colour::yellow, "leaves out ") + printable(why) + "\n";
+    for (const auto& why : holding.left_out)
+      text += "  " + terminal.paint(Colour::yellow, "leaves out ") + printable(why) + "\n";
   }
   return text;
 }

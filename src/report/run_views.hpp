@@ -2,11 +2,12 @@
 
 #include "report/terminal.hpp"
 #include "run/holdings.hpp"
-#include "run/outcome.hpp"
+#include "run/verify.hpp"
 
 namespace glowplug {
 
 std::string outcome_as_json(const RunOutcome& outcome);
+std::string verification_as_text(const Verification& verification);
 std::string holdings_as_json(const std::vector<Holding>& holdings);
 std::string holdings_as_text(const std::vector<Holding>& holdings, const Terminal& terminal);
 

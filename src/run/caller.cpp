@@ -34,10 +34,12 @@ std::vector<int> inherited_descriptors() {
 std::string why_caller_must_run_plainly(const std::vector<int>& inherited) {
   int is_subreaper = 0;
   ::prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
-  if (::getpid() == 1 || is_subreaper != 0) return "the command adopts orphans, so it would find glowplug's processes among its children";
+  if (::getpid() == 1 || is_subreaper != 0)
+    return "the command adopts orphans, so it would find glowplug's processes among its children";
   if (soft_limit(RLIMIT_CPU) != RLIM_INFINITY) return "a limit on CPU time would count the preparation";
   if (soft_limit(RLIMIT_NOFILE) < protocol::first_private_fd + 50) return "the limit on open files is under 250";
-  if (inherited.size() >= protocol::most_passed_fds) return "the command inherits more descriptors than can be handed over";
+  if (inherited.size() >= protocol::most_passed_fds)
+    return "the command inherits more descriptors than can be handed over";
   if (::getuid() != ::geteuid() || ::getgid() != ::getegid()) return "the real and effective user or group differ";
   return "";
 }
@@ -72,7 +74,8 @@ Message describe_process() {
   Message process;
   process.add("blocked", std::to_string(blocked)).add("ignored", std::to_string(ignored)).add("umask", file_mask);
   process.add("oom", try_read_file("/proc/self/oom_score_adj").value_or("")).add("client", ::getpid());
-  for (int resource = 0; resource < RLIM_NLIMITS; ++resource) process.add("limit", fmt::format("{} {}", resource, soft_limit(resource)));
+  for (int resource = 0; resource < RLIM_NLIMITS; ++resource)
+    process.add("limit", fmt::format("{} {}", resource, soft_limit(resource)));
   return process;
 }
 

@@ -17,8 +17,10 @@ constexpr Seconds keeper_patience{3};
 
 }  // namespace
 
-Client::Client(Request request, std::vector<int> inherited) : request_(std::move(request)), inherited_(std::move(inherited)) {
-  const Message question = request_.to_message().add("client", ::getpid()).add("leads_group", ::getpgrp() == ::getpid() ? 1 : 0);
+Client::Client(Request request, std::vector<int> inherited)
+    : request_(std::move(request)), inherited_(std::move(inherited)) {
+  const Message question =
+      request_.to_message().add("client", ::getpid()).add("leads_group", ::getpgrp() == ::getpid() ? 1 : 0);
   // A keeper may be leaving just as we call.
   for (int attempt = 0; attempt < 3 && !keeper_; ++attempt) {
     keeper_ = connect_to_own_keeper(request_.environment);
@@ -56,9 +58,12 @@ std::optional<RunOutcome> Client::run_prepared() {
     // No longer than the preparation saves.
     const auto answer = is_sent ? door.receive(now() + Seconds(offer_.number("patience_ms") / 1000.0)) : std::nullopt;
     if (answer && answer->kind() == "ready") return stand_in(door, *answer, *witness);
-    const std::string why = answer ? answer->text("why") : door && is_sent ? "the prepared process did not answer" : "the prepared process has died";
+    const std::string why = answer            ? answer->text("why")
+                            : door && is_sent ? "the prepared process did not answer"
+                                              : "the prepared process has died";
     door.close();
-    if (!ask(Message("declined").add("why", why).add("is_spent", answer && answer->number("retire") == 0 ? 0 : 1))) throw Error(why);
+    if (!ask(Message("declined").add("why", why).add("is_spent", answer && answer->number("retire") == 0 ? 0 : 1)))
+      throw Error(why);
   }
   if (!offered_fd_) throw Error(reason());
   return std::nullopt;
@@ -82,9 +87,11 @@ RunOutcome Client::stand_in(Channel& door, const Message& ready, Witness& witnes
   const Message journal = journal_->read();
   if (journal.has("guard")) outcome.reason = journal.text("guard");
   if (journal.has("restarted")) outcome.level = Level::plain;
-  outcome.wait_status = status.value_or(W_EXITCODE(journal.has("exit") ? journal.number("exit") : exit_status::own_failure, 0));
+  outcome.wait_status =
+      status.value_or(W_EXITCODE(journal.has("exit") ? journal.number("exit") : exit_status::own_failure, 0));
   if (!status && !journal.has("exit")) {
-    write_all(STDERR_FILENO, "glowplug: the program has died, and its status was lost because glowplug's keeper was killed too.\n");
+    write_all(STDERR_FILENO,
+              "glowplug: the program has died, and its status was lost because glowplug's keeper was killed too.\n");
   }
   return outcome;
 }

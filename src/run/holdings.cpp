@@ -32,7 +32,8 @@ void Holding::add_to(Message& message) const {
 std::vector<Holding> holdings_in(const Message& message) {
   std::vector<Holding> holdings;
   for (const auto& [key, value] : message.entries()) {
-    if (key == "spare" || key == "template") holdings.push_back({key == "spare", static_cast<pid_t>(parse_integer(value).value_or(0))});
+    if (key == "spare" || key == "template")
+      holdings.push_back({key == "spare", static_cast<pid_t>(parse_integer(value).value_or(0))});
     if (holdings.empty()) continue;
     Holding& holding = holdings.back();
     if (key == "state") holding.state = value;
@@ -74,7 +75,8 @@ void stop_keepers(const fs::path& runtime) {
     // One that hangs is killed, and its templates leave with it. Its pid is the peer's since it called listen() again.
     if (!answer && keeper && keeper.peer_pid() > 0) ::kill(keeper.peer_pid(), SIGKILL);
     const auto leaving = static_cast<pid_t>(answer ? answer->number("leaving") : 0);
-    while (leaving > 0 && now() < deadline && !process_state(leaving).value_or(ProcessState{'Z'}).has_ended()) ::usleep(1000);
+    while (leaving > 0 && now() < deadline && !process_state(leaving).value_or(ProcessState{'Z'}).has_ended())
+      ::usleep(1000);
   }
 }
 
@@ -86,8 +88,9 @@ std::vector<pid_t> surplus(std::vector<Holding> holdings, double most_templates,
   double memory_mib = 0;
   for (const Holding& holding : holdings) {
     const auto is_taken = [&](const std::string& gpu) { return taken_gpus.contains(gpu); };
-    const bool fits = holding.is_spare ? std::ranges::none_of(holding.gpus, is_taken)
-                                       : templates < most_templates && memory_mib + holding.memory_mib <= most_memory_mib;
+    const bool fits = holding.is_spare
+                          ? std::ranges::none_of(holding.gpus, is_taken)
+                          : templates < most_templates && memory_mib + holding.memory_mib <= most_memory_mib;
     if (!fits) {
       leaving.push_back(holding.pid);
     } else if (holding.is_spare) {

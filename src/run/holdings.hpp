@@ -15,7 +15,7 @@ struct Holding {
   double gpu_memory_mib = 0;
   double expires_in_s = 0;
   double idle_s = 0;
-  double cpu_s = 0;  // what preparing it has cost
+  double cpu_s = 0;   // what preparing it has cost
   std::string state;  // "preparing", or the level at which it would serve
   std::string python;
   Strings imports;

@@ -32,7 +32,8 @@ Environment with_probe(Environment environment, const Fd& library, protocol::Rol
   const int fd = pass_on_privately(library.get());
   const auto others = environment.get("LD_PRELOAD");
   environment.set("LD_PRELOAD", fmt::format("/proc/self/fd/{}{}", fd, others ? ":" + *others : ""));
-  environment.set(protocol::probe_variable, fmt::format("{} {} {} {}", static_cast<char>(role), fd, number, ::getpid()));
+  environment.set(protocol::probe_variable,
+                  fmt::format("{} {} {} {}", static_cast<char>(role), fd, number, ::getpid()));
   return environment;
 }
 

@@ -126,7 +126,8 @@ Recognition follow_script(const std::string& path, const std::string& start, con
 
 Recognition parse_python_arguments(const std::string& path, const Strings& command, const Environment& environment) {
   std::error_code ignored;
-  PythonCommand python{.executable = fs::absolute(path, ignored), .command = command, .name = fs::path(path).filename()};
+  PythonCommand python{
+      .executable = fs::absolute(path, ignored), .command = command, .name = fs::path(path).filename()};
   const std::size_t index = read_options(python);
   if (index > command.size()) return plain("Python is given an option that runs no program");
   if (python.form.empty()) {
@@ -135,7 +136,8 @@ Recognition parse_python_arguments(const std::string& path, const Strings& comma
     python.target = command[index];
     // Not a pipe, which can be read only once.
     const bool is_there = fs::is_regular_file(python.target, ignored) || fs::is_directory(python.target, ignored);
-    if (!is_there || python.target.starts_with("/dev/") || python.target.ends_with(".pyc")) return plain("the script is not a source file");
+    if (!is_there || python.target.starts_with("/dev/") || python.target.ends_with(".pyc"))
+      return plain("the script is not a source file");
   }
   python.argv.insert(python.argv.end(), command.begin() + static_cast<std::ptrdiff_t>(index), command.end());
   const std::string option = unsuitable_option(python.flags, environment);

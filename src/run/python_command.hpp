@@ -13,7 +13,7 @@ struct PythonCommand {
   Strings flags;
   std::string form;  // "script", "module" or "code"
   std::string target;
-  Strings argv;  // sys.argv
+  Strings argv;      // sys.argv
   std::string name;  // as the kernel would call the process
 };
 

@@ -33,7 +33,8 @@ std::string own_socket_name(bool has_own_session) {
   Strings facts = describe_confinement();
   struct stat program{};
   ::stat("/proc/self/exe", &program);
-  facts.push_back(fmt::format("{} {} {}.{}", program.st_ino, program.st_size, program.st_mtim.tv_sec, program.st_mtim.tv_nsec));
+  facts.push_back(
+      fmt::format("{} {} {}.{}", program.st_ino, program.st_size, program.st_mtim.tv_sec, program.st_mtim.tv_nsec));
   if (has_own_session) facts.push_back(fmt::format("session {}", ::getsid(0)));
   return host_prefix() + digest_of_parts(facts).substr(0, 20) + ".socket";
 }
@@ -41,7 +42,8 @@ std::string own_socket_name(bool has_own_session) {
 // An address holds 107 bytes, so the folder is named by a descriptor.
 class SocketFolder {
  public:
-  explicit SocketFolder(const fs::path& path) : folder_(::open(path.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) {}
+  explicit SocketFolder(const fs::path& path)
+      : folder_(::open(path.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) {}
 
   [[nodiscard]] Channel connect(const std::string& name) const {
     Channel channel(Fd(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)));
@@ -60,7 +62,8 @@ class SocketFolder {
     const std::string draft = fmt::format("{}.{}", name, ::getpid());
     const sockaddr_un address = address_of(draft);
     const bool is_published = ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
-                              ::fchmodat(folder_.get(), draft.c_str(), 0600, 0) == 0 && ::listen(socket.get(), SOMAXCONN) == 0 &&
+                              ::fchmodat(folder_.get(), draft.c_str(), 0600, 0) == 0 &&
+                              ::listen(socket.get(), SOMAXCONN) == 0 &&
                               ::linkat(folder_.get(), draft.c_str(), folder_.get(), name.c_str(), 0) == 0;
     const int cause = errno;
     ::unlinkat(folder_.get(), draft.c_str(), 0);

@@ -13,14 +13,15 @@ constexpr double Settings::* numbers[] = {&Settings::spare_idle_s, &Settings::te
 
 // Python and glibc read these before there is any hook to see it.
 bool is_read_at_start(std::string_view entry) {
-  constexpr std::string_view starts[] = {"PYTHON", "LANG",  "LC_",     "LD_",     "TZ",        "HOME=",
-                                         "MALLOC_", "GLIBC_", "LOCPATH=", "GCONV_", "__PYVENV_", "_PYTHON"};
+  constexpr std::string_view starts[] = {
+      "PYTHON", "LANG", "LC_", "LD_", "TZ", "HOME=", "MALLOC_", "GLIBC_", "LOCPATH=", "GCONV_", "__PYVENV_", "_PYTHON"};
   return std::ranges::any_of(starts, [&](auto start) { return entry.starts_with(start); });
 }
 
 bool has_relative_entry(const Environment& environment, const char* name) {
   const std::string list = environment.text(name);
-  return !list.empty() && !std::ranges::all_of(split(list, ':'), [](const auto& entry) { return entry.starts_with('/'); });
+  return !list.empty() &&
+         !std::ranges::all_of(split(list, ':'), [](const auto& entry) { return entry.starts_with('/'); });
 }
 
 }  // namespace
@@ -38,8 +39,8 @@ Message Request::to_message() const {
 }
 
 Request Request::from_message(const Message& message) {
-  Request request{.python = {message.text("executable"), message.all("command"), message.all("flag"), message.text("form"),
-                             message.text("target"), message.all("argv")},
+  Request request{.python = {message.text("executable"), message.all("command"), message.all("flag"),
+                             message.text("form"), message.text("target"), message.all("argv")},
                   .environment = Environment(message.all("env")),
                   .folder = message.text("folder"),
                   .terminals = static_cast<int>(message.number("terminals")),
@@ -47,7 +48,8 @@ Request Request::from_message(const Message& message) {
                   .settings = {.ceiling = {static_cast<Level>(message.number("ceiling")), message.text("ceiling_why")},
                                .spares = static_cast<Spares>(message.number("spares"))}};
   const Strings values = message.all("setting");
-  for (std::size_t index = 0; index < std::size(numbers); ++index) request.settings.*numbers[index] = std::stod(values.at(index));
+  for (std::size_t index = 0; index < std::size(numbers); ++index)
+    request.settings.*numbers[index] = std::stod(values.at(index));
   return request;
 }
 

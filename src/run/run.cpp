@@ -21,7 +21,7 @@ using MakeEnvironment = std::function<Environment()>;
 // As an ordinary process: this one, or a child if someone must be left to report.
 RunOutcome run_plainly(const RunOptions& options, const std::string& path, std::string reason,
                        const MakeEnvironment& make_environment) {
-  if (!options.report_file) exec_program(path, options.command, make_environment());
+  if (!options.must_outlive_command) exec_program(path, options.command, make_environment());
   const auto inherited_action = std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, the status is thrown away
   Witness witness(fs::path(path).filename());
   const auto& signals = *new BlockedSignals;  // never unblocked: a late signal must not replace the status
@@ -42,7 +42,8 @@ RunOutcome run_plainly(const RunOptions& options, const std::string& path, std::
 }
 
 void say_on_terminal(const std::string& text) {
-  if (::isatty(STDERR_FILENO) != 0 && ::tcgetpgrp(STDERR_FILENO) == ::getpgrp()) write_all(STDERR_FILENO, "glowplug: " + text + "\n");
+  if (::isatty(STDERR_FILENO) != 0 && ::tcgetpgrp(STDERR_FILENO) == ::getpgrp())
+    write_all(STDERR_FILENO, "glowplug: " + text + "\n");
 }
 
 void announce_once(const Environment& environment) {
@@ -75,13 +76,15 @@ void provide_jit_cache(Environment& environment) {
 }
 
 // The script runs as it is. The probe rides along, and comes back here if the script execs Python.
-RunOutcome run_wrapper(const RunOptions& options, const std::string& path, const Environment& environment, const std::string& reason) {
+RunOutcome run_wrapper(const RunOptions& options, const std::string& path, const Environment& environment,
+                       const std::string& reason) {
   RunOutcome outcome = run_plainly(options, path, reason, [&] {
     try {
       Environment carrying = with_probe(environment, make_probe_library(), protocol::Role::unwrap, 0);
-      carrying.set(protocol::return_variable,
-                   fmt::format("{}\n{}\n{}", link_target("/proc/self/exe"), options.level ? name_of(*options.level) : "",
-                               options.report_file ? fs::absolute(*options.report_file).string() : ""));
+      carrying.set(
+          protocol::return_variable,
+          fmt::format("{}\n{}\n{}", link_target("/proc/self/exe"), options.level ? name_of(*options.level) : "",
+                      options.report_file ? fs::absolute(*options.report_file).string() : ""));
       return carrying;
     } catch (const std::exception&) {
       return environment;
@@ -91,7 +94,8 @@ RunOutcome run_wrapper(const RunOptions& options, const std::string& path, const
   return outcome;
 }
 
-RunOutcome run_python(const RunOptions& options, const std::string& path, const PythonCommand& python, const Environment& environment) {
+RunOutcome run_python(const RunOptions& options, const std::string& path, const PythonCommand& python,
+                      const Environment& environment) {
   const Settings settings = load_settings(environment, options.level);
   for (const auto& place : settings.unknown) say_on_terminal(printable(place) + " is not a setting of this version.");
   std::optional<Client> client;
@@ -118,11 +122,20 @@ RunOutcome run_python(const RunOptions& options, const std::string& path, const 
 
 }  // namespace
 
+void exec_bare(const Strings& command) {
+  Environment environment = Environment::current();
+  const std::string path = find_program(command.front(), environment);
+  correct_underscore(environment, path);
+  exec_program(path, command, environment);
+}
+
 RunOutcome run_command(const RunOptions& options) {
   Environment environment = Environment::current();
-  const std::string path = options.unwrapped_python ? *options.unwrapped_python : find_program(options.command.front(), environment);
+  const std::string path =
+      options.unwrapped_python ? *options.unwrapped_python : find_program(options.command.front(), environment);
   correct_underscore(environment, path);
-  if (environment.is_on("GLOWPLUG_DISABLE")) return run_plainly(options, path, "GLOWPLUG_DISABLE is set", [&] { return environment; });
+  if (environment.is_on("GLOWPLUG_DISABLE"))
+    return run_plainly(options, path, "GLOWPLUG_DISABLE is set", [&] { return environment; });
   provide_jit_cache(environment);
 
   const Recognition found = options.unwrapped_python ? parse_python_arguments(path, options.command, environment)

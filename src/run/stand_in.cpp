@@ -109,7 +109,8 @@ std::optional<int> StandIn::wait(Channel* keeper) {
 
     int status = 0;
     if (keeper == nullptr && ::waitpid(program_, &status, WNOHANG | WUNTRACED) > 0) take_status(status);
-    if (const auto news = keeper != nullptr ? keeper->try_receive() : std::nullopt) take_status(static_cast<int>(news->number("status")));
+    if (const auto news = keeper != nullptr ? keeper->try_receive() : std::nullopt)
+      take_status(static_cast<int>(news->number("status")));
     if (status_ || has_vanished_) return status_;
     const bool is_alone = keeper != nullptr && !*keeper;
     if (is_alone) look_at_program();

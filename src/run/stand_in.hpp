@@ -18,7 +18,8 @@ class StandIn {
   // Lets go of the descriptors that were inherited, so that the program alone decides when they close.
   static void let_go_of(const std::vector<int>& inherited);
 
-  // The program's wait status. `keeper` reports on a program that is not our child; if it is lost, so may the status be.
+  // The program's wait status. `keeper` reports on a program that is not our child; if it is lost, so may the status
+  // be.
   std::optional<int> wait(Channel* keeper);
 
  private:

@@ -94,7 +94,14 @@ def program(source):
 
 def without_log_prefixes(lab):
     """torch's C++ log lines carry a time and a process id."""
-    return {"prefix": ["bash", "-c", '"$@" 2> >(grep -vE "^(\\[[WI][0-9]|USDT|STAGE|WARNING:2)" >&2); s=$?; wait $!; exit $s', "bash"]}
+    return {
+        "prefix": [
+            "bash",
+            "-c",
+            '"$@" 2> >(grep -vE "^(\\[[WI][0-9]|USDT|STAGE|WARNING:2)" >&2); s=$?; wait $!; exit $s',
+            "bash",
+        ]
+    }
 
 
 @pytest.mark.parametrize("name", REHEARSED)
@@ -138,7 +145,10 @@ def test_deterministic_algorithms_need_a_variable_that_cublas_reads(lab):
 
 
 def test_a_child_that_is_forked_first_can_use_cuda(lab):
-    source = PREAMBLE + "if os.fork() == 0:\n    print(torch.ones(1).cuda(), flush=True)\n    os._exit(0)\nos.wait()\ntrain(1)"
+    source = (
+        PREAMBLE
+        + "if os.fork() == 0:\n    print(torch.ones(1).cuda(), flush=True)\n    os._exit(0)\nos.wait()\ntrain(1)"
+    )
     assert "child" in lab.check(source).reason
 
 

@@ -109,7 +109,9 @@ def test_a_module_that_cannot_be_preloaded_is_left_out(lab, why):
     expected = lab.bare(PYTHON, "main.py")
     lab.again(level="plain")
     assert why in lab.left_out()
-    assert {path.name: path.read_bytes() for path in (lab.work / "out").iterdir()} == {n: f[0] for n, f in expected.files.items()}
+    assert {path.name: path.read_bytes() for path in (lab.work / "out").iterdir()} == {
+        n: f[0] for n, f in expected.files.items()
+    }
     lab.again()
     assert lab.run(PYTHON, "main.py", env={"ASK": "1"}).stdout.endswith("True\n")
 
@@ -153,7 +155,9 @@ def test_the_profile_follows_an_added_import(lab):
 
 def test_imports_in_another_order_bring_only_what_they_need(lab):
     lab.install("library.py", "import json.tool, logging, decimal")
-    lab.check(DUMP + "if sys.argv[1:]:\n    import json\n    dump()\n    print(hasattr(json, 'tool'))\nimport library\ndump()")
+    lab.check(
+        DUMP + "if sys.argv[1:]:\n    import json\n    dump()\n    print(hasattr(json, 'tool'))\nimport library\ndump()"
+    )
     lab.again("other way")
 
 
@@ -243,7 +247,10 @@ def test_a_variable_that_the_program_sets_is_built_into_the_template(lab):
 
 def test_a_variable_that_is_set_from_the_arguments(lab):
     lab.install("library.py", READERS["os.environ"])
-    lab.check("import os, sys\nprint(1, flush=True)\nos.environ['SETTING'] = sys.argv[1]\nimport library\nprint(library.VALUE)", "a")
+    lab.check(
+        "import os, sys\nprint(1, flush=True)\nos.environ['SETTING'] = sys.argv[1]\nimport library\nprint(library.VALUE)",
+        "a",
+    )
     assert "arguments have changed" in lab.again("b", level="plain").reason
     lab.again("b")
     lab.again("a")
@@ -289,7 +296,9 @@ def test_a_guard_that_fails_before_any_effect_restarts_the_command(lab, how):
     lab.again()
 
 
-@pytest.mark.parametrize("effect", ["sys.stdout.flush()", "open('out/a', 'a').write('x')", "print(input())", "os.mkdir('out/d')"])
+@pytest.mark.parametrize(
+    "effect", ["sys.stdout.flush()", "open('out/a', 'a').write('x')", "print(input())", "os.mkdir('out/d')"]
+)
 @pytest.mark.parametrize("how", UNFORESEEN)
 def test_after_an_effect_a_pure_module_is_imported_afresh(lab, how, effect):
     stage_unforeseen(lab, how, effect)
@@ -300,7 +309,9 @@ def test_after_an_effect_a_native_module_stops_the_program_once(lab):
     lab.install("native/__init__.py", "import os; VALUE = os.environ.get('SETTING')\nfrom native import _csv")
     shutil.copy(_csv.__file__, lab.site / "native/_csv.so")
     lab.write("choice", "first")
-    lab.check("import os\nprint('once', flush=True)\nos.environ['SETTING'] = open('choice').read()\nimport native\nprint(native.VALUE)")
+    lab.check(
+        "import os\nprint('once', flush=True)\nos.environ['SETTING'] = open('choice').read()\nimport native\nprint(native.VALUE)"
+    )
     lab.write("choice", "second")
     result = lab.run(PYTHON, "main.py")
     assert (result.status, result.stdout) == (125, "once\n")

@@ -85,7 +85,9 @@ def test_a_run_never_leaves_its_namespace(lab, program):
     assert result.stdout.endswith("False\n")
 
 
-@pytest.mark.parametrize("arguments", [[""], ["x" * 100_000] * 5, ["\udcff\n", "é=", "--"]], ids=["empty", "huge", "odd"])
+@pytest.mark.parametrize(
+    "arguments", [[""], ["x" * 100_000] * 5, ["\udcff\n", "é=", "--"]], ids=["empty", "huge", "odd"]
+)
 def test_arguments(lab, program, arguments):
     lab.same(*program, *arguments, level="fork")
 

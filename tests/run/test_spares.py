@@ -83,14 +83,18 @@ def test_the_callers_choice_of_gpu_is_kept(lab):
 
 
 def test_a_program_that_chooses_its_gpu_gets_no_spare(lab):
-    lab.check("import os, sys, cuda\nif sys.argv[1:]:\n    os.environ['CUDA_VISIBLE_DEVICES'] = sys.argv[1]\ncuda.use_gpu()")
+    lab.check(
+        "import os, sys, cuda\nif sys.argv[1:]:\n    os.environ['CUDA_VISIBLE_DEVICES'] = sys.argv[1]\ncuda.use_gpu()"
+    )
     assert lab.again("1").stdout == "error 0 on GPU 1\n"
     assert lab.wait()["spares"] == []
 
 
 def test_an_edit_that_chooses_a_gpu_is_seen_before_the_run(lab):
     lab.check(PROGRAM, level="context")
-    lab.write("main.py", "import os, sys, cuda\nprint(flush=True)\nos.environ['CUDA_VISIBLE_DEVICES'] = '1'\ncuda.use_gpu()")
+    lab.write(
+        "main.py", "import os, sys, cuda\nprint(flush=True)\nos.environ['CUDA_VISIBLE_DEVICES'] = '1'\ncuda.use_gpu()"
+    )
     lab.again()
 
 
@@ -132,7 +136,11 @@ def test_a_run_takes_a_spare_that_is_half_ready(lab):
     lab.again(level="context")
     eventually(lambda: [spare for spare in lab.status()["spares"] if spare["state"] == "preparing"])
     result = lab.run(PYTHON, "main.py")
-    assert (result.stdout, result.level, result.reason) == ("error 0 on GPU 0\n", "fork", "the spare was still being prepared")
+    assert (result.stdout, result.level, result.reason) == (
+        "error 0 on GPU 0\n",
+        "fork",
+        "the spare was still being prepared",
+    )
 
 
 REFUSALS = {
@@ -157,7 +165,9 @@ def test_where_others_may_need_the_gpu_only_the_driver_is_started(lab, why):
     lab.again(level="context")
 
 
-@pytest.mark.parametrize(("spares", "settings", "why"), [("never", {}, "never"), ("always", {"exclusive": 1}, "exclusive")])
+@pytest.mark.parametrize(
+    ("spares", "settings", "why"), [("never", {}, "never"), ("always", {"exclusive": 1}, "exclusive")]
+)
 def test_no_spare_at_all(lab, spares, settings, why):
     lab.env["GLOWPLUG_SPARES"] = spares
     set_gpu(lab, **settings)

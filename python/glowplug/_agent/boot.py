@@ -19,7 +19,12 @@ def boot(bundle: str, native: "dict[str, object]", role: str, number: int) -> ob
         f"{package}/{path[:-3]}".replace("/__init__", "").replace("/", "."): (path, text)
         for path, text in zip(parts[::2], parts[1::2])
     }
-    loaded = {"typing": Anything(), "types": Anything(), "__future__": Anything(), f"{package}.native": type(sys)("native")}
+    loaded = {
+        "typing": Anything(),
+        "types": Anything(),
+        "__future__": Anything(),
+        f"{package}.native": type(sys)("native"),
+    }
     vars(loaded[f"{package}.native"]).update(native)
     # A copy, which the program cannot patch and which outlives the interpreter's own at exit.
     own_builtins = dict(vars(builtins))

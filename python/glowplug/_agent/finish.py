@@ -24,7 +24,16 @@ LARGEST_UNAWAITED_GPU_BYTES = 256 << 20
 LARGEST_UNAWAITED_PAGES = (1 << 30) // 4096
 # Their destructors only give back what the kernel takes back anyway. Any other library that the run loaded might
 # write something at exit.
-QUIET_LIBRARIES = (b"/lib-dynload/", b"/libcu", b"/libnv", b"/libmkl", b"/libnss", b"/gconv/", b"/libtorch", b"/libgcc_s")
+QUIET_LIBRARIES = (
+    b"/lib-dynload/",
+    b"/libcu",
+    b"/libnv",
+    b"/libmkl",
+    b"/libnss",
+    b"/gconv/",
+    b"/libtorch",
+    b"/libgcc_s",
+)
 
 
 def resident_pages() -> int:

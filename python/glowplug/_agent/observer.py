@@ -32,7 +32,7 @@ class PatchWatch:
     def report(self) -> None:
         self._checks_left -= 1
         for namespace, before, now in self._namespaces.changes() if self._checks_left > 0 else ():
-            rebound = {name for name in before if before[name] != now.get(name)}
+            rebound = {name for name in before if before[name] != now.get(name) and not name.startswith("__")}
             if rebound and namespace is not vars(sys) and is_installed(namespace.get("__file__") or "/site-packages/"):
                 for name in rebound - own_globals(namespace):
                     journal("patched", f"{namespace.get('__name__')} {name}")

@@ -24,7 +24,9 @@ class SearchPath:
         self._installed: list[str] = []
         self._others: list[str] = []
         self._verdicts: dict[object, bool] = {entry: True for step in graph.steps for entry in step.installed_path}
-        self._found_outside = {name for name, places in graph.lookups.items() if places and not all(map(is_installed, places))}
+        self._found_outside = {
+            name for name, places in graph.lookups.items() if places and not all(map(is_installed, places))
+        }
 
     def _look(self) -> None:
         if sys.path != self._path:
@@ -99,7 +101,12 @@ class Revealer:
     def _batch_for(self, node: Node) -> tuple[Batch, bool]:
         """The template worked out the batch for imports that come in the order that it saw."""
         step, batch = node.step, node.step.batch
-        if batch and step.name == node.name and not step.is_touched and all(s.is_revealed for s in batch.steps_relied_on):
+        if (
+            batch
+            and step.name == node.name
+            and not step.is_touched
+            and all(s.is_revealed for s in batch.steps_relied_on)
+        ):
             return batch, True
         return Batch(node, Node.is_hidden), False
 

@@ -52,7 +52,9 @@ class Spare:
                 self._give_up(f"a spare failed: {describe(error)}", "context" if stage == "rehearse" else "fork")
             self._check_stage(stage, order)
             on_stage()
-            send(self._keeper, "done", stage=stage, level=self.level, gpu=[format_uuid(u) for u in native.device_uuids()])
+            send(
+                self._keeper, "done", stage=stage, level=self.level, gpu=[format_uuid(u) for u in native.device_uuids()]
+            )
         for fd in (*placeholders, self._keeper):
             close(fd)
 
@@ -109,7 +111,9 @@ class Spare:
 
     def _check_stage(self, stage: str, order: Message) -> None:
         ceiling = "context" if stage == "rehearse" else "fork"
-        reads = dict(split_variable(value) for key, value in Message(native.take_notes(False)).entries if key == b"getenv")
+        reads = dict(
+            split_variable(value) for key, value in Message(native.take_notes(False)).entries if key == b"getenv"
+        )
         self._reads = {**reads, **self._reads}
         if stage == "driver":
             self._driver_reads = set(reads)

@@ -38,7 +38,8 @@ PyObject* call_wrapped(PyObject* parts, PyObject* arguments, PyObject* keywords)
 }
 
 PyObject* wrap(PyObject*, PyObject* arguments) {
-  static PyMethodDef definition{"wrapper", reinterpret_cast<void*>(call_wrapped), takes_tuple | takes_keywords, nullptr};
+  static PyMethodDef definition{"wrapper", reinterpret_cast<void*>(call_wrapped), takes_tuple | takes_keywords,
+                                nullptr};
   PyObject* parts = nullptr;
   int is_method = 0;
   if (PyArg_ParseTuple(arguments, "Op", &parts, &is_method) == 0) return nullptr;

@@ -26,7 +26,9 @@ void write_entry(JournalHeader* log, std::string_view key, std::string_view valu
   const std::size_t start = log->used.fetch_add(size);
   if (start + size > capacity) return;
   char* cursor = reinterpret_cast<char*>(log + 1) + start;
-  const auto put = [&](std::string_view text) { cursor = static_cast<char*>(::mempcpy(cursor, text.data(), text.size())); };
+  const auto put = [&](std::string_view text) {
+    cursor = static_cast<char*>(::mempcpy(cursor, text.data(), text.size()));
+  };
   put(key);
   put("=");
   put(value);
@@ -65,7 +67,8 @@ PyObject* take_notes(PyObject*, PyObject* arguments) {
   }
   taking_notes = go_on != 0;
   const std::size_t used = notes->used.exchange(0);
-  return bytes(used > capacity ? std::string_view("overflow=\0", 10) : std::string_view(reinterpret_cast<char*>(notes + 1), used));
+  return bytes(used > capacity ? std::string_view("overflow=\0", 10)
+                               : std::string_view(reinterpret_cast<char*>(notes + 1), used));
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 // Each file of this library adds its functions to the agent's `native` module. native.pyi describes them.
 namespace glowplug::probe {
 
-using Function = PyObject* (*)(PyObject* self, PyObject* arguments);
+using Function = PyObject* (*)(PyObject * self, PyObject* arguments);
 
 void define(PyObject* module, const char* name, Function function);
 

@@ -55,7 +55,8 @@ bool release_descriptors() {
   if (folder == nullptr) return false;
   while (const dirent* entry = ::readdir(folder)) {
     const int fd = static_cast<int>(std::strtol(entry->d_name, nullptr, 10));
-    if (entry->d_name[0] != '.' && fd != ::dirfd(folder) && !belongs_to_driver(::dirfd(folder), entry->d_name)) ::close(fd);
+    if (entry->d_name[0] != '.' && fd != ::dirfd(folder) && !belongs_to_driver(::dirfd(folder), entry->d_name))
+      ::close(fd);
   }
   return ::chdir("/") == 0;
 }

@@ -16,9 +16,9 @@ constexpr const char* return_variable = "GLOWPLUG_PROBE_RETURN";
 constexpr const char* unwrapped_title = "glowplug: unwrapped";
 
 enum class Role : char {
-  observe = 'o',   // NUMBER is the journal
-  serve = 's',     // a template or a bytecode compiler; NUMBER is the socket to the keeper
-  unwrap = 'u',    // when PID becomes Python, come back to glowplug with that command line
+  observe = 'o',  // NUMBER is the journal
+  serve = 's',    // a template or a bytecode compiler; NUMBER is the socket to the keeper
+  unwrap = 'u',   // when PID becomes Python, come back to glowplug with that command line
 };
 
 // glowplug's descriptors sit at or above this number, out of the way of the program's.

@@ -35,7 +35,8 @@ void* wait_for_limit(void*) {
   while (is_recording) {
     ::usleep(20'000);
     struct stat status{};
-    const bool is_over = ::stat(limit.file, &status) != 0 || status.st_size > limit.bytes || std::time(nullptr) > deadline;
+    const bool is_over =
+        ::stat(limit.file, &status) != 0 || status.st_size > limit.bytes || std::time(nullptr) > deadline;
     if (is_over && is_recording && Py_AddPendingCall(stop_on_main_thread, nullptr) == 0) break;
   }
   return nullptr;

@@ -8,7 +8,8 @@
 
 namespace glowplug {
 
-CommandState::CommandState(std::string command_id, const Request& request) : id(std::move(command_id)), last_request(request) {
+CommandState::CommandState(std::string command_id, const Request& request)
+    : id(std::move(command_id)), last_request(request) {
   try {
     stored = load_profile(cache_folder(request.environment), id);
   } catch (const Error&) {
@@ -22,8 +23,10 @@ CommandState::CommandState(std::string command_id, const Request& request) : id(
 Sources CommandState::scan_sources(const Request& request) const {
   const std::string inline_code = "<string>";
   Sources sources;
-  for (const auto& [path, known] : profile.sources) sources[path] = path == inline_code ? known : scan_source_file(path, known);
-  if (request.python.form == "code" && !sources.contains(inline_code)) sources[inline_code] = scan_source(request.python.target);
+  for (const auto& [path, known] : profile.sources)
+    sources[path] = path == inline_code ? known : scan_source_file(path, known);
+  if (request.python.form == "code" && !sources.contains(inline_code))
+    sources[inline_code] = scan_source(request.python.target);
   if (request.python.form == "script") {
     const std::string script = real_path(fs::path(request.folder) / request.python.target);
     if (!sources.contains(script)) sources[script] = scan_source_file(script);

@@ -11,7 +11,8 @@ GpuMonitor::GpuMonitor(Workshop& workshop) : workshop_(workshop) {
     close_descriptors_except({0, 1, 2, socket.get()});
     Channel keeper(std::move(socket));
     while (keeper) {
-      if (auto question = keeper.receive(now() + Seconds(3600))) keeper.send(question->add("survey", encoded_survey_from_this_process()));
+      if (auto question = keeper.receive(now() + Seconds(3600)))
+        keeper.send(question->add("survey", encoded_survey_from_this_process()));
     }
     return 0;
   });

@@ -14,8 +14,8 @@ bool starts_with_any(const std::string& text, const Strings& starts) {
 }
 
 bool is_read_as_the_gpu_starts(const std::string& variable) {
-  return starts_with_any(variable, {"CUDA_", "CUBLAS", "CUDNN", "NVIDIA_", "PYTORCH_", "TORCH_"}) && variable != "CUDA_MODULE_LOADING" &&
-         variable != "CUDA_HOME";
+  return starts_with_any(variable, {"CUDA_", "CUBLAS", "CUDNN", "NVIDIA_", "PYTORCH_", "TORCH_"}) &&
+         variable != "CUDA_MODULE_LOADING" && variable != "CUDA_HOME";
 }
 
 bool differ(const Request& one, const Request& other, const std::string& variable) {
@@ -23,20 +23,24 @@ bool differ(const Request& one, const Request& other, const std::string& variabl
 }
 
 bool arguments_differ(const Request& one, const Request& other) {
-  return !std::equal(one.python.argv.begin() + 1, one.python.argv.end(), other.python.argv.begin() + 1, other.python.argv.end());
+  return !std::equal(one.python.argv.begin() + 1, one.python.argv.end(), other.python.argv.begin() + 1,
+                     other.python.argv.end());
 }
 
 bool mentions_a_gpu(const Request& request) {
   const std::string arguments = lowercase(join(request.python.argv, " "));
-  return std::ranges::any_of(Strings{"gpu", "cuda", "device", "rank"}, [&](const auto& word) { return contains(arguments, word); });
+  return std::ranges::any_of(Strings{"gpu", "cuda", "device", "rank"},
+                             [&](const auto& word) { return contains(arguments, word); });
 }
 
 // What must be given up if this line may now do something else.
-void distrust(const RiskyLine& line, const Profile& profile, const ImportGuards& guards, const std::string& cause, Ceiling& ceiling) {
+void distrust(const RiskyLine& line, const Profile& profile, const ImportGuards& guards, const std::string& cause,
+              Ceiling& ceiling) {
   switch (line.kind) {
     case Kind::variable:
       if (line.variable.empty() || guards.covers(line.variable)) {
-        ceiling.lower_to(Level::plain, fmt::format("{}, and the program sets {}", cause, line.variable.empty() ? "variables" : line.variable));
+        ceiling.lower_to(Level::plain, fmt::format("{}, and the program sets {}", cause,
+                                                   line.variable.empty() ? "variables" : line.variable));
       } else if (is_read_as_the_gpu_starts(line.variable)) {
         ceiling.lower_to(Level::fork, fmt::format("{}, and the program sets {}", cause, line.variable));
       }
@@ -65,10 +69,12 @@ void judge_imports(const std::string& path, const SourceFacts& before, const Sou
     if (expected != before.imports.end() && line == *expected) {
       ++expected;
     } else if (is_local_module(line.module, path)) {
-      ceiling.lower_to(Level::plain, fmt::format("{} now imports your module {}, which has not been seen to run", path, line.module));
+      ceiling.lower_to(Level::plain,
+                       fmt::format("{} now imports your module {}, which has not been seen to run", path, line.module));
     }
   }
-  if (expected != before.imports.end()) ceiling.lower_to(Level::plain, fmt::format("an edit to {} has changed how {} is imported", path, expected->module));
+  if (expected != before.imports.end())
+    ceiling.lower_to(Level::plain, fmt::format("an edit to {} has changed how {} is imported", path, expected->module));
 }
 
 }  // namespace
@@ -80,10 +86,12 @@ bool ImportGuards::covers(const std::string& variable) const {
 }
 
 std::string broken_guard(const ImportGuards& guards, const Request& built_for, const Request& request) {
-  if (built_for.interpreter_id() != request.interpreter_id()) return "a variable that Python reads as it starts has changed";
+  if (built_for.interpreter_id() != request.interpreter_id())
+    return "a variable that Python reads as it starts has changed";
   for (const Request* each : {&built_for, &request}) {
     for (const auto& name : each->environment.names()) {
-      if (guards.covers(name) && differ(built_for, request, name)) return name + " has changed, and a preloaded module reads it";
+      if (guards.covers(name) && differ(built_for, request, name))
+        return name + " has changed, and a preloaded module reads it";
     }
   }
   const std::pair<const char*, bool> circumstances[] = {
@@ -93,13 +101,15 @@ std::string broken_guard(const ImportGuards& guards, const Request& built_for, c
       {"script", built_for.python.argv.front() != request.python.argv.front()},
       {"arguments", built_for.python.argv != request.python.argv}};
   for (const auto& [name, has_changed] : circumstances) {
-    if (has_changed && guards.circumstances.contains(name)) return fmt::format("a preloaded module looks at the {}, which changed", join(split(name, '_'), " "));
+    if (has_changed && guards.circumstances.contains(name))
+      return fmt::format("a preloaded module looks at the {}, which changed", join(split(name, '_'), " "));
   }
   return "";
 }
 
 bool has_been_edited(const Profile& profile, const Sources& sources) {
-  return std::ranges::any_of(profile.sources, [&](const auto& known) { return sources.at(known.first).digest != known.second.digest; });
+  return std::ranges::any_of(profile.sources,
+                             [&](const auto& known) { return sources.at(known.first).digest != known.second.digest; });
 }
 
 Ceiling judge_changes(const Profile& profile, const Sources& sources, const ImportGuards& guards,
@@ -119,7 +129,8 @@ Ceiling judge_changes(const Profile& profile, const Sources& sources, const Impo
     const SourceFacts& now = sources.at(path);
     judge_imports(path, before, now, ceiling);
     for (const RiskyLine& line : now.risks) {
-      if (!line.is_constant || std::ranges::count(before.risks, line) == 0) distrust(line, profile, guards, cause, ceiling);
+      if (!line.is_constant || std::ranges::count(before.risks, line) == 0)
+        distrust(line, profile, guards, cause, ceiling);
       unexplained.erase(line.variable);
     }
     for (const RiskyLine& line : before.risks) {
@@ -137,7 +148,8 @@ Ceiling judge_gpu_use(const Profile& profile, const Settings& settings) {
   Ceiling ceiling = settings.ceiling;
   ceiling.lower_to(profile.ceiling);
   if (profile.driver.empty()) ceiling.lower_to(Level::fork, "the program does not use a GPU");
-  if (settings.spares == Spares::never) ceiling.lower_to(Level::fork, "spares is set to never; set GLOWPLUG_SPARES=auto to allow one");
+  if (settings.spares == Spares::never)
+    ceiling.lower_to(Level::fork, "spares is set to never; set GLOWPLUG_SPARES=auto to allow one");
   Strings written(profile.written_variables.begin(), profile.written_variables.end());
   for (const auto& [path, facts] : profile.sources) {
     for (const RiskyLine& line : facts.risks) written.push_back(line.variable);

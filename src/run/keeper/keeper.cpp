@@ -89,12 +89,16 @@ class Keeper {
       take_signals();
       accept_callers();
       hear_callers();
-      for (const Message& news : preparations_.advance(!is_gpu_run_active())) on_child(static_cast<pid_t>(news.number("pid")), static_cast<int>(news.number("status")));
+      for (const Message& news : preparations_.advance(!is_gpu_run_active()))
+        on_child(static_cast<pid_t>(news.number("pid")), static_cast<int>(news.number("status")));
       if (const auto limits = preparations_.take_growth()) {
-        start_helper([&] { release_surplus(workshop_.runtime, limits->max_templates, limits->max_template_memory_mib); });
+        start_helper(
+            [&] { release_surplus(workshop_.runtime, limits->max_templates, limits->max_template_memory_mib); });
       }
       const bool is_idle = callers_.empty() && preparations_.is_empty() && helpers_.empty();
-      if (listener_ && (is_idle || inode_of(socket_) != socket_inode_ || (session_leader_ && session_leader_->has_ended()))) retire();
+      if (listener_ &&
+          (is_idle || inode_of(socket_) != socket_inode_ || (session_leader_ && session_leader_->has_ended())))
+        retire();
       answer_waiting();
       if (!listener_ && callers_.empty() && has_cleaned_up()) return;
       sleep();
@@ -215,7 +219,8 @@ class Keeper {
       return;
     }
     answer.append(for_agent).add("patience_ms", static_cast<int>(offer.patience.count() * 1000));
-    answer.add("forks", run.command->profile.forks ? 1 : 0).add("library", fmt::format("/proc/{}/fd/{}", ::getpid(), workshop_.probe.get()));
+    answer.add("forks", run.command->profile.forks ? 1 : 0)
+        .add("library", fmt::format("/proc/{}/fd/{}", ::getpid(), workshop_.probe.get()));
     if (!shares_session_) answer.add("group", caller.leads_group ? 0 : caller.group.emplace().id());
     caller.channel.send(answer, {offer.door.get()});
   }
@@ -232,7 +237,8 @@ class Keeper {
   }
 
   [[nodiscard]] bool is_gpu_run_active() const {
-    return std::ranges::any_of(callers_, [](const Caller& caller) { return caller.run && !caller.run->command->profile.driver.empty(); });
+    return std::ranges::any_of(
+        callers_, [](const Caller& caller) { return caller.run && !caller.run->command->profile.driver.empty(); });
   }
 
   void start_helper(const std::function<void()>& work) {
@@ -301,7 +307,8 @@ void settle_in() {
   for (const auto resource : {RLIMIT_NOFILE, RLIMIT_FSIZE}) {
     rlimit limit{};
     ::getrlimit(resource, &limit);
-    limit.rlim_cur = std::max(limit.rlim_cur, resource == RLIMIT_FSIZE ? limit.rlim_max : std::min<rlim_t>(limit.rlim_max, 4096));
+    limit.rlim_cur =
+        std::max(limit.rlim_cur, resource == RLIMIT_FSIZE ? limit.rlim_max : std::min<rlim_t>(limit.rlim_max, 4096));
     ::setrlimit(resource, &limit);
   }
 }

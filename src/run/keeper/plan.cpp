@@ -20,7 +20,8 @@ Plan Plan::from_journal(const Message& journal, const Lessons& not_preloaded_fro
   Message circumstances;  // dropped if no import follows them
   std::set<std::string> seen;
   for (const auto& [key, value] : journal.entries()) {
-    if (key == "setenv" || key == "new_path" || key == "path" || key == "chdir" || key == "patched") circumstances.add(key, value);
+    if (key == "setenv" || key == "new_path" || key == "path" || key == "chdir" || key == "patched")
+      circumstances.add(key, value);
     if (key != "import" || !seen.insert(value).second) continue;
     if (not_preloaded_from.contains(value)) {
       plan.steps_.add("left_out", value + " and later imports: " + not_preloaded_from.at(value));

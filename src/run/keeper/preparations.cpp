@@ -24,7 +24,8 @@ Run Preparations::begin_run(Request request) {
   if (!command) command = std::make_shared<CommandState>(id, request);
   command->last_used = now();
   Sources sources = command->scan_sources(request);
-  return {.request = std::move(request), .command = command, .journal = Journal::create(), .sources = std::move(sources)};
+  return {
+      .request = std::move(request), .command = command, .journal = Journal::create(), .sources = std::move(sources)};
 }
 
 Ceiling Preparations::choose_template(Run& run) {
@@ -35,9 +36,11 @@ Ceiling Preparations::choose_template(Run& run) {
   std::optional<std::string> objection;
   for (const auto& preparation : command.preparations) {
     TemplateProcess& process = *preparation.process;
-    Ceiling ceiling = judge_changes(command.profile, run.sources, process.guards(), preparation.learned_from, run.request);
+    Ceiling ceiling =
+        judge_changes(command.profile, run.sources, process.guards(), preparation.learned_from, run.request);
     if (process.is_preparing()) ceiling = {Level::plain, "the template was still being prepared"};
-    if (const std::string why = broken_guard(process.guards(), process.request(), run.request); !why.empty()) ceiling = {Level::plain, why};
+    if (const std::string why = broken_guard(process.guards(), process.request(), run.request); !why.empty())
+      ceiling = {Level::plain, why};
     if (ceiling.level > Level::plain && process.state() == State::ready && process.check_freshness(run.request)) {
       run.parent = preparation.process;
       return ceiling;
@@ -51,7 +54,8 @@ Offer Preparations::offer(Run& run) {
   CommandState& command = *run.command;
   run.parent.reset();
   Offer offer{.ceiling = choose_template(run)};
-  const bool is_stale = has_been_edited(command.profile, run.sources) || command.recorded_arguments != run.request.python.argv;
+  const bool is_stale =
+      has_been_edited(command.profile, run.sources) || command.recorded_arguments != run.request.python.argv;
   if (run.record.empty() && run.request.settings.ceiling.level == Level::rehearsed && (!run.parent || is_stale)) {
     run.record = workshop_.runtime / fmt::format("operators-{}-{}", ::getpid(), ++records_);
   }
@@ -79,7 +83,8 @@ Offer Preparations::offer(Run& run) {
     spare_.reset();
   }
   if (!run.parent) return offer;
-  offer.ceiling.lower_to(Level::fork, command.spare_ceiling.level == Level::fork ? command.spare_ceiling.why : command.why_no_spare);
+  offer.ceiling.lower_to(Level::fork,
+                         command.spare_ceiling.level == Level::fork ? command.spare_ceiling.why : command.why_no_spare);
   auto [door, their_door] = Channel::make_pair();
   run.parent->fork({their_door.get()});
   offer.door = door.release();
@@ -101,7 +106,8 @@ void Preparations::learn_from(Run& run) {
   CommandState& command = *run.command;
   Message journal = run.journal.read();
   if (!journal.has("started")) {
-    if (!run.parent) command.why_no_template = "this Python did not load glowplug's agent; it needs CPython 3.8 to 3.14";
+    if (!run.parent)
+      command.why_no_template = "this Python did not load glowplug's agent; it needs CPython 3.8 to 3.14";
     return;
   }
   const bool was_observed = !run.parent || journal.has("restarted");
@@ -110,7 +116,10 @@ void Preparations::learn_from(Run& run) {
     if (run.sources.contains(real_path(path))) continue;
     // A file that changed during the run is remembered as empty, so that all of it counts as new next time.
     struct stat status{};
-    const bool is_as_it_ran = ::stat(path.c_str(), &status) == 0 && std::chrono::seconds(status.st_ctim.tv_sec) + std::chrono::nanoseconds(status.st_ctim.tv_nsec) <= run.began_at.time_since_epoch();
+    const bool is_as_it_ran =
+        ::stat(path.c_str(), &status) == 0 &&
+        std::chrono::seconds(status.st_ctim.tv_sec) + std::chrono::nanoseconds(status.st_ctim.tv_nsec) <=
+            run.began_at.time_since_epoch();
     run.sources[real_path(path)] = is_as_it_ran ? scan_source_file(path) : SourceFacts{.digest = "unknown"};
   }
   learn_sources(command.profile, run.sources);
@@ -122,7 +131,8 @@ void Preparations::learn_from(Run& run) {
   if (!run.record.empty()) command.recorded_arguments = run.request.python.argv;
   if (journal.has("guard")) command.recorded_arguments.reset();
   std::error_code ignored;
-  if (!run.record.empty() && fs::file_size(run.record, ignored) > 0 && !ignored) command.replace_record(std::exchange(run.record, {}));
+  if (!run.record.empty() && fs::file_size(run.record, ignored) > 0 && !ignored)
+    command.replace_record(std::exchange(run.record, {}));
   if (journal.has("guard") && journal.text("lesson") == "rerecord" && !was_observed) command.profile.operators.clear();
   if ((was_observed && was_edited) || contains(journal.text("lesson"), "stop_at")) command.preparations.clear();
   prepare_template(run, journal, was_observed);
@@ -144,7 +154,9 @@ void Preparations::prepare_template(Run& run, const Message& journal, bool was_o
   }
   if (request.settings.ceiling.level == Level::plain || command.profile.is_long || request.settings.max_templates < 1) {
     if (request.settings.max_templates < 1) command.why_no_template = "max_templates is 0";
-    if (journal.has("uncompiled")) templates_.push_back(std::make_shared<TemplateProcess>(workshop_, request, std::nullopt, journal.all("uncompiled"), run_time));
+    if (journal.has("uncompiled"))
+      templates_.push_back(
+          std::make_shared<TemplateProcess>(workshop_, request, std::nullopt, journal.all("uncompiled"), run_time));
     return;
   }
 
@@ -159,13 +171,17 @@ void Preparations::prepare_template(Run& run, const Message& journal, bool was_o
   }
   Plan plan = Plan::from_journal(journal, command.profile.not_preloaded_from, earlier);
   const auto can_be_shared = [&](const auto& process) {
-    return process->identity() == plan.identity() && broken_guard(process->guards(), process->request(), request).empty() &&
+    return process->identity() == plan.identity() &&
+           broken_guard(process->guards(), process->request(), request).empty() &&
            (process->is_preparing() || process->check_freshness(request));
   };
   const auto shared = std::ranges::find_if(templates_, can_be_shared);
-  const auto process = shared != templates_.end() ? *shared : templates_.emplace_back(std::make_shared<TemplateProcess>(workshop_, request, plan, journal.all("uncompiled"), run_time));
+  const auto process = shared != templates_.end() ? *shared
+                                                  : templates_.emplace_back(std::make_shared<TemplateProcess>(
+                                                        workshop_, request, plan, journal.all("uncompiled"), run_time));
   process->keep_for(request.settings);
-  std::erase_if(command.preparations, [&](const auto& each) { return each.process == process || each.process->state() == State::gone; });
+  std::erase_if(command.preparations,
+                [&](const auto& each) { return each.process == process || each.process->state() == State::gone; });
   command.preparations.push_front({process, request, std::move(plan), was_observed ? nullptr : run.parent});
 }
 
@@ -173,10 +189,12 @@ void Preparations::make_spare() {
   CommandState& command = *heir_;
   const Request& request = command.last_request;
   const auto suits = [&](const auto& each) {
-    return each.process->state() != State::gone && broken_guard(each.process->guards(), each.process->request(), request).empty();
+    return each.process->state() != State::gone &&
+           broken_guard(each.process->guards(), each.process->request(), request).empty();
   };
   const auto preparation = std::ranges::find_if(command.preparations, suits);
-  const bool is_allowed = judge_gpu_use(command.profile, request.settings).level > Level::fork && command.spare_ceiling.level > Level::fork && !command.profile.is_long;
+  const bool is_allowed = judge_gpu_use(command.profile, request.settings).level > Level::fork &&
+                          command.spare_ceiling.level > Level::fork && !command.profile.is_long;
   if (is_allowed && preparation != command.preparations.end() && preparation->process->is_preparing()) return;
   command.wants_spare = false;
   if (!is_allowed || preparation == command.preparations.end()) return;
@@ -192,7 +210,9 @@ std::vector<Message> Preparations::advance(bool may_make_spare) {
     if (was_preparing && process->state() == State::ready) on_template_ready(*process);
   }
   // A template that only this list still holds is of use to no command.
-  std::erase_if(templates_, [](const auto& each) { return each->state() == State::gone || (each.use_count() == 1 && each->state() == State::ready); });
+  std::erase_if(templates_, [](const auto& each) {
+    return each->state() == State::gone || (each.use_count() == 1 && each->state() == State::ready);
+  });
   if (spare_) {
     const bool had_claimed_gpus = spare_->has_claimed_gpus();
     if (spare_->parent().state() == State::gone) spare_->retire(spare_->parent().why_gone());
@@ -207,13 +227,16 @@ std::vector<Message> Preparations::advance(bool may_make_spare) {
 void Preparations::on_template_ready(const TemplateProcess& process) {
   growth_ = process.request().settings;
   for (const auto& [id, command] : commands_) {
-    const auto own = std::ranges::find_if(command->preparations, [&](const auto& each) { return each.process.get() == &process; });
+    const auto own =
+        std::ranges::find_if(command->preparations, [&](const auto& each) { return each.process.get() == &process; });
     if (own == command->preparations.end()) continue;
     const auto outgrown = std::exchange(own->replaces, nullptr);
-    std::erase_if(command->preparations, [&](const auto& each) { return each.process == outgrown && outgrown.get() != &process; });
+    std::erase_if(command->preparations,
+                  [&](const auto& each) { return each.process == outgrown && outgrown.get() != &process; });
     Strings& files = command->profile.files;
     const std::set<std::string> known(files.begin(), files.end());
-    std::ranges::copy_if(process.libraries(), std::inserter(files, files.begin()), [&](const auto& path) { return !known.contains(path); });
+    std::ranges::copy_if(process.libraries(), std::inserter(files, files.begin()),
+                         [&](const auto& path) { return !known.contains(path); });
     command->save();
   }
 }
@@ -221,7 +244,8 @@ void Preparations::on_template_ready(const TemplateProcess& process) {
 void Preparations::release(pid_t pid) {
   if (spare_ && spare_->pid() == pid) spare_->retire("the spare had made way for a newer one on the same GPU");
   for (const auto& process : templates_) {
-    if (process->pid() == pid) process->retire("the template had left, to keep within max_templates and max_template_memory_mib");
+    if (process->pid() == pid)
+      process->retire("the template had left, to keep within max_templates and max_template_memory_mib");
   }
 }
 
@@ -234,7 +258,8 @@ void Preparations::release_all() {
 }
 
 bool Preparations::is_preparing() const {
-  return (spare_ && spare_->is_preparing()) || growth_ || std::ranges::any_of(templates_, &TemplateProcess::is_preparing);
+  return (spare_ && spare_->is_preparing()) || growth_ ||
+         std::ranges::any_of(templates_, &TemplateProcess::is_preparing);
 }
 
 std::vector<int> Preparations::fds() const {

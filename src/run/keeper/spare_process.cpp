@@ -11,7 +11,8 @@ constexpr Seconds between_surveys{0.5};
 
 }  // namespace
 
-SpareProcess::SpareProcess(Workshop& workshop, std::shared_ptr<CommandState> command, std::shared_ptr<TemplateProcess> parent)
+SpareProcess::SpareProcess(Workshop& workshop, std::shared_ptr<CommandState> command,
+                           std::shared_ptr<TemplateProcess> parent)
     : workshop_(workshop),
       command_(std::move(command)),
       parent_(std::move(parent)),
@@ -20,7 +21,8 @@ SpareProcess::SpareProcess(Workshop& workshop, std::shared_ptr<CommandState> com
   const Profile& profile = command_->profile;
   goal_.lower_to(command_->spare_ceiling);
   if (profile.devices.empty()) goal_.lower_to(Level::fork, "the program asks about GPUs but puts nothing on one");
-  if (profile.operators.empty() && command_->record.empty()) goal_.lower_to(Level::context, "the program runs no operators that can be rehearsed");
+  if (profile.operators.empty() && command_->record.empty())
+    goal_.lower_to(Level::context, "the program runs no operators that can be rehearsed");
   auto [door, their_door] = Channel::make_pair();
   auto [control, their_control] = Channel::make_pair();
   door_ = door.release();
@@ -56,7 +58,8 @@ void SpareProcess::rehearse() {
   const Profile& profile = command_->profile;
   Message message("rehearse");
   message.add("record", command_->record.string()).add_all("operator", profile.operators);
-  order(Stage::rehearsal, message.add_all("struck", profile.struck_operators).add("children_may_train", profile.forks ? 1 : 0));
+  order(Stage::rehearsal,
+        message.add_all("struck", profile.struck_operators).add("children_may_train", profile.forks ? 1 : 0));
 }
 
 void SpareProcess::on_report(const Message& report) {
@@ -69,7 +72,8 @@ void SpareProcess::on_report(const Message& report) {
   }
   if (report.kind() == "unfit") {
     const Level ceiling = parse_level(report.text("ceiling")).value_or(Level::fork);
-    const bool is_newly_struck = !report.text("struck").empty() && profile.struck_operators.insert(report.text("struck")).second;
+    const bool is_newly_struck =
+        !report.text("struck").empty() && profile.struck_operators.insert(report.text("struck")).second;
     if (!is_newly_struck) command_->spare_ceiling.lower_to(std::min(ceiling, Level::context), report.text("why"));
     command_->save();
     command_->wants_spare = true;
@@ -78,12 +82,14 @@ void SpareProcess::on_report(const Message& report) {
   if (report.kind() != "done") return;
   if (stage_ == Stage::driver) {
     const Strings visible = report.all("gpu");
-    for (const std::size_t device : profile.devices) wanted_gpus_.push_back(device < visible.size() ? visible[device] : "");
+    for (const std::size_t device : profile.devices)
+      wanted_gpus_.push_back(device < visible.size() ? visible[device] : "");
     enter(monitor_ ? Stage::asking_leave : Stage::idle);
   } else if (stage_ == Stage::context && goal_.level == Level::rehearsed) {
     rehearse();
   } else {
-    goal_.lower_to(parse_level(report.text("level")).value_or(Level::fork), "the program runs no operators that can be rehearsed");
+    goal_.lower_to(parse_level(report.text("level")).value_or(Level::fork),
+                   "the program runs no operators that can be rehearsed");
     enter(Stage::measuring);
   }
 }
@@ -123,7 +129,9 @@ void SpareProcess::watch(const std::vector<Gpu>& gpus) {
     for (const Gpu& gpu : gpus) {
       auto own = std::ranges::find(gpu.processes, pid_, &GpuProcess::pid);
       // In a container the driver knows the spare by another number: it is the one newcomer.
-      if (own == gpu.processes.end()) own = std::ranges::find_if(gpu.processes, [&](const auto& each) { return !known_strangers_.contains(each.pid); });
+      if (own == gpu.processes.end())
+        own =
+            std::ranges::find_if(gpu.processes, [&](const auto& each) { return !known_strangers_.contains(each.pid); });
       if (own != gpu.processes.end()) known_strangers_.insert(own->pid);
       own_mib += own != gpu.processes.end() ? own->memory_mib : 0;
       free_mib += gpu.free_mib;
@@ -133,7 +141,8 @@ void SpareProcess::watch(const std::vector<Gpu>& gpus) {
   }
   next_survey_ = now() + between_surveys;
   for (const Gpu& gpu : gpus) {
-    const std::string why = why_leave(gpu, look_around(gpu), known_strangers_, gpu_memory_mib_ / static_cast<double>(gpus.size()));
+    const std::string why =
+        why_leave(gpu, look_around(gpu), known_strangers_, gpu_memory_mib_ / static_cast<double>(gpus.size()));
     if (contains(why, "a tenth")) command_->spare_ceiling.lower_to(Level::fork, why);
     if (!why.empty()) return retire(why);
   }
@@ -142,9 +151,11 @@ void SpareProcess::watch(const std::vector<Gpu>& gpus) {
 void SpareProcess::on_survey(const GpuSurvey& survey) {
   if (stage_ != Stage::asking_leave && stage_ < Stage::measuring) return;
   std::vector<Gpu> gpus;
-  std::ranges::copy_if(survey.gpus, std::back_inserter(gpus), [&](const Gpu& gpu) { return std::ranges::count(wanted_gpus_, gpu.uuid) > 0; });
+  std::ranges::copy_if(survey.gpus, std::back_inserter(gpus),
+                       [&](const Gpu& gpu) { return std::ranges::count(wanted_gpus_, gpu.uuid) > 0; });
   if (gpus.size() == wanted_gpus_.size()) return stage_ == Stage::asking_leave ? decide_on_context(gpus) : watch(gpus);
-  goal_.lower_to(Level::fork, "there is no telling who else uses the GPU: " + (survey.failure.empty() ? "NVML does not list it" : survey.failure));
+  goal_.lower_to(Level::fork, "there is no telling who else uses the GPU: " +
+                                  (survey.failure.empty() ? "NVML does not list it" : survey.failure));
   stage_ == Stage::asking_leave ? enter(Stage::idle) : retire(goal_.why);
 }
 
@@ -163,7 +174,8 @@ void SpareProcess::advance() {
     if (monitor_->fd() < 0) monitor_.reset();
     on_survey(*survey);
   }
-  if (now() >= deadline_) retire(stage_ == Stage::idle ? "the spare had left after its idle time" : "the driver did not answer the spare");
+  if (now() >= deadline_)
+    retire(stage_ == Stage::idle ? "the spare had left after its idle time" : "the driver did not answer the spare");
 }
 
 Instant SpareProcess::deadline() const {

@@ -30,7 +30,8 @@ std::string bytecode_folder(const Environment& environment) {
   }
 }
 
-TemplateProcess::TemplateProcess(Workshop& workshop, Request request, std::optional<Plan> plan, const Strings& uncompiled, Seconds run_time)
+TemplateProcess::TemplateProcess(Workshop& workshop, Request request, std::optional<Plan> plan,
+                                 const Strings& uncompiled, Seconds run_time)
     : workshop_(workshop),
       request_(std::move(request)),
       plan_(std::move(plan)),
@@ -40,10 +41,14 @@ TemplateProcess::TemplateProcess(Workshop& workshop, Request request, std::optio
       left_out_(plan_ ? plan_->steps().all("left_out") : Strings()) {
   constexpr std::size_t files_worth_a_process = 50;
   const std::string folder = bytecode_folder(request_.environment);
-  const std::size_t count = folder.empty() || uncompiled.empty() ? 0 : std::clamp<std::size_t>(uncompiled.size() / files_worth_a_process, 1, std::min(usable_cores(), 16));
+  const std::size_t count =
+      folder.empty() || uncompiled.empty()
+          ? 0
+          : std::clamp<std::size_t>(uncompiled.size() / files_worth_a_process, 1, std::min(usable_cores(), 16));
   if (count > 0) trim_folder(folder, 100'000, 1 << 30);
   std::vector<Message> orders(count, Message("compile").add("bytecode", folder));
-  for (std::size_t index = 0; count > 0 && index < uncompiled.size(); ++index) orders[index % count].add("file", uncompiled[index]);
+  for (std::size_t index = 0; count > 0 && index < uncompiled.size(); ++index)
+    orders[index % count].add("file", uncompiled[index]);
   for (const Message& order : orders) compilers_.emplace_back(start_python()).channel.send(order);
   advance();
 }
@@ -63,8 +68,9 @@ TemplateProcess::Python TemplateProcess::start_python() const {
     ::dup2(output.get(), STDOUT_FILENO);
     ::dup2(output.get(), STDERR_FILENO);
     if (::chdir(request_.folder.c_str()) != 0) return 1;
-    exec_program(request_.python.executable, arguments,
-                 with_probe(request_.environment, workshop_.probe, protocol::Role::serve, pass_on_privately(socket.get())));
+    exec_program(
+        request_.python.executable, arguments,
+        with_probe(request_.environment, workshop_.probe, protocol::Role::serve, pass_on_privately(socket.get())));
   });
   return {pid, std::move(ours)};
 }
@@ -126,12 +132,14 @@ std::vector<Message> TemplateProcess::advance() {
     pid_ = 0;
     retire("the template has died");
   }
-  if (now() >= deadline_) retire(state_ == State::ready ? "the template had left after its idle time" : "building a template took too long");
+  if (now() >= deadline_)
+    retire(state_ == State::ready ? "the template had left after its idle time" : "building a template took too long");
   return news;
 }
 
 bool TemplateProcess::check_freshness(const Request& request) {
-  if (const auto path = watched_.first_change(request.folder)) retire(*path + " has changed since the template was built");
+  if (const auto path = watched_.first_change(request.folder))
+    retire(*path + " has changed since the template was built");
   return state_ == State::ready;
 }
 

@@ -30,7 +30,8 @@ class TemplateProcess {
   enum class State { compiling, building, ready, gone };
 
   // Without a plan it only compiles.
-  TemplateProcess(Workshop& workshop, Request request, std::optional<Plan> plan, const Strings& uncompiled, Seconds run_time);
+  TemplateProcess(Workshop& workshop, Request request, std::optional<Plan> plan, const Strings& uncompiled,
+                  Seconds run_time);
   TemplateProcess(const TemplateProcess&) = delete;
   TemplateProcess& operator=(const TemplateProcess&) = delete;
   ~TemplateProcess() { retire(""); }

@@ -19,7 +19,8 @@ std::int64_t nanoseconds(const timespec& time) {
 }
 
 Fd open_folder(const std::string& path, const std::string& current_folder) {
-  return Fd(::open((path.starts_with('/') ? path : current_folder + "/" + path).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  return Fd(
+      ::open((path.starts_with('/') ? path : current_folder + "/" + path).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
 }
 
 // The kernel makes this folder anew each time that the module is loaded.
@@ -38,10 +39,12 @@ WatchList::Stamp WatchList::stamp_of(int folder, const Entry& entry) {
   return {status.st_ino, status.st_size, nanoseconds(status.st_ctim)};
 }
 
-WatchList::WatchList(const Strings& files, const Strings& folders, const std::string& current_folder) : driver_(driver_identity()) {
+WatchList::WatchList(const Strings& files, const Strings& folders, const std::string& current_folder)
+    : driver_(driver_identity()) {
   std::map<std::string, std::map<std::string, bool>> tree;
   const auto add = [&](const fs::path& path, bool watches_listing) {
-    tree[path.has_parent_path() ? path.parent_path() : "."][path.has_filename() ? path.filename() : "."] |= watches_listing;
+    tree[path.has_parent_path() ? path.parent_path() : "."][path.has_filename() ? path.filename() : "."] |=
+        watches_listing;
   };
   Strings remote;
   for (const auto& folder : folders) {
@@ -72,7 +75,8 @@ std::optional<std::string> WatchList::first_change(const std::string& current_fo
     const Folder& folder = folders_[index];
     const Fd opened = open_folder(folder.path, current_folder);
     for (const Entry& entry : folder.entries) {
-      if (stamp_of(opened.get(), entry) != entry.stamp) std::call_once(first, [&] { change = fs::path(folder.path) / entry.name; });
+      if (stamp_of(opened.get(), entry) != entry.stamp)
+        std::call_once(first, [&] { change = fs::path(folder.path) / entry.name; });
     }
   });
   return change;

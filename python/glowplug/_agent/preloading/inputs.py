@@ -61,7 +61,9 @@ class Inputs(Tracker):
 
     def _on_variable(self, _environ: object, name: object) -> None:
         frame = calling_frame()
-        is_part_of_a_scan = frame and frame.f_code.co_name == "__iter__" and "_collections_abc" in frame.f_code.co_filename
+        is_part_of_a_scan = (
+            frame and frame.f_code.co_name == "__iter__" and "_collections_abc" in frame.f_code.co_filename
+        )
         if isinstance(name, (str, bytes)) and not is_part_of_a_scan:
             native.getenv(to_bytes(name).replace(b"\0", b""))
 
@@ -94,7 +96,9 @@ class Inputs(Tracker):
             elif key == b"setenv":
                 name, text = split_variable(value)
                 self._graph.writes.append((name, text))
-                node.events.append(VariableWrite(name, text, posix.environ if posix.environ.get(name) == text else None))
+                node.events.append(
+                    VariableWrite(name, text, posix.environ if posix.environ.get(name) == text else None)
+                )
             elif key == b"stat":
                 self._probed.add(to_text(value))
             elif key == b"isatty":

@@ -124,7 +124,9 @@ class Loggers(Tracker):
     def _hold_back_at(self, level: int) -> Callable[..., tuple[None] | None]:
         return lambda logger, *arguments, **options: self._hold_back(logger, level, *arguments, **options)
 
-    def _hold_back(self, logger: Any, level: int, msg: object, *arguments: object, **options: Any) -> tuple[None] | None:
+    def _hold_back(
+        self, logger: Any, level: int, msg: object, *arguments: object, **options: Any
+    ) -> tuple[None] | None:
         if options and logger.isEnabledFor(level):
             return None  # too rich to repeat; if it prints, the module is left out
         self.record(Log(logger, level, msg, arguments))

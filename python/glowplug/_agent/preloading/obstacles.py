@@ -77,20 +77,25 @@ class Obstacles(Tracker):
             self._inputs.note_opened(path)
         elif event in ("subprocess.Popen", "os.posix_spawn", "_posixsubprocess.fork_exec"):
             # A child whose output is read is a question, such as `ldconfig -p`.
-            if not any(frame.f_code.co_name == "_execute_child" and frame.f_locals["c2pread"] != -1 for frame in frames()):
+            if not any(
+                frame.f_code.co_name == "_execute_child" and frame.f_locals["c2pread"] != -1 for frame in frames()
+            ):
                 raise Obstacle("it starts a program")
         elif not event.startswith(HARMLESS_EVENTS) and not self._is_scratch_work(event, arguments):
             raise Obstacle(f"it has an effect outside Python ({event} {path}".rstrip() + ")")
 
     def _is_scratch_work(self, event: str, arguments: tuple[Any, ...]) -> bool:
-        if event != "open" and not event.startswith(("os.", "shutil.")) or not arguments:
+        if (event != "open" and not event.startswith(("os.", "shutil."))) or not arguments:
             return False
         path = str(arguments[0])
         if isinstance(arguments[0], int) and event == "open":
             return True
         if path == "/dev/null" or path.startswith(tuple(self._scratch)):
             return True
-        return any(frame.f_globals.get("__name__") == "tempfile" or frame.f_code.co_name == "_cache_bytecode" for frame in frames())
+        return any(
+            frame.f_globals.get("__name__") == "tempfile" or frame.f_code.co_name == "_cache_bytecode"
+            for frame in frames()
+        )
 
     def _judge_code(self, code: Any) -> None:
         file = getattr(code, "co_filename", "")

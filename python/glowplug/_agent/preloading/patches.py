@@ -42,7 +42,9 @@ class Replacement(Patch):
         current = self._namespace.get(self._name, ABSENT)
         if current is self._before or current is self._after or (type(current) is str and current == self._after):
             return ""
-        return f"the program changed {self._namespace.get('__name__')}.{self._name} before an import that changes it too"
+        return (
+            f"the program changed {self._namespace.get('__name__')}.{self._name} before an import that changes it too"
+        )
 
 
 def is_modules_own_business(name: str, before: object, after: object, own: set[str]) -> bool:
@@ -81,5 +83,9 @@ class Patches(Tracker):
                 effects.append((Patch if before is ABSENT else Replacement)(namespace, name, before, after))
         for node in step.nodes:
             namespace = namespace_of(node.modules.get(node.name))
-            node.events += [FollowStream(namespace, key, stream_name(value)) for key, value in namespace.items() if stream_name(value)]
+            node.events += [
+                FollowStream(namespace, key, stream_name(value))
+                for key, value in namespace.items()
+                if stream_name(value)
+            ]
         return effects

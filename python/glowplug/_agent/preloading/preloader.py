@@ -127,7 +127,11 @@ class Preloader:
         for node in step.nodes:
             parent, _, child = node.name.rpartition(".")
             namespace = namespace_of(sys.modules.get(parent))
-            if node in self._loaded_after_parent and child in namespace and namespace[child] is node.modules.get(node.name):
+            if (
+                node in self._loaded_after_parent
+                and child in namespace
+                and namespace[child] is node.modules.get(node.name)
+            ):
                 self._book(node, Patch(namespace, child, self._loaded_after_parent[node], namespace[child]))
         self._reconcile_modules(step, root)
         for tracker in self._trackers:
@@ -153,7 +157,11 @@ class Preloader:
             self.graph.nodes[name] = root
         for name, before in self._known_modules.items():
             after = sys.modules.get(name, ABSENT)
-            if after is not before and name not in own and (name not in self.graph.nodes or self.graph.nodes[name].step is not step):
+            if (
+                after is not before
+                and name not in own
+                and (name not in self.graph.nodes or self.graph.nodes[name].step is not step)
+            ):
                 self._book(step.leftovers, Patch(sys.modules, name, before, after))
                 self.graph.replaced.add(name)
         self._known_modules = dict(sys.modules)

@@ -1,0 +1,181 @@
+"""`run`, `status` and `stop` as commands: their flags, statuses, JSON and settings."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.lab import PYTHON, eventually
+from support.machine import environment
+
+EVERYTHING = """
+import atexit, json, logging, os, random, sys, warnings, zipfile
+atexit.register(print, "exit handler")
+z = zipfile.ZipFile("out/a.zip", "w")
+z.writestr(zipfile.ZipInfo("a"), "text")
+class Noisy:
+    def __del__(self): print("finalised")
+noisy = Noisy()
+print(sys.argv, sys.path, sys.flags, sys.prefix, list(globals()), globals().get("__file__"), sorted(sys.modules))
+print(warnings.filters, [(s.line_buffering, s.buffer) for s in (sys.stdin, sys.stdout, sys.stderr)], os.environ)
+json.loads("{")
+"""
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.14"])
+@pytest.mark.parametrize("form", [["main.py"], ["-m", "main"], ["-c", EVERYTHING]], ids=["script", "module", "code"])
+def test_the_oldest_and_newest_python_in_a_venv(lab, version, form):
+    venv = [environment(f"python{version}") / "bin/python", "-m", "venv", "--without-pip", lab.folder / "venv"]
+    subprocess.run(venv, check=True)
+    lab.write("main.py", EVERYTHING)
+    lab.bare(lab.folder / "venv/bin/python", *form)  # the first run of a Python may compile its own library
+    assert "JSONDecodeError" in lab.cold_then_hot(lab.folder / "venv/bin/python", *form).stderr
+    assert lab.left_out() == ""
+
+
+def test_the_systems_python(lab):
+    if not os.path.exists("/usr/bin/python3"):
+        pytest.skip("there is none")
+    lab.write("main.py", EVERYTHING)
+    lab.cold_then_hot("/usr/bin/python3", "main.py")
+
+
+def test_other_commands_run_plainly(lab):
+    for command in (
+        [environment("python2.7") / "bin/python", "-c", "import os; print os.environ"],
+        ["sh", "-c", "env; exit 9"],
+    ):
+        assert "not CPython 3.8" in lab.cold_then_hot(*command, level="plain").reason
+    assert lab.own_processes() == []
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("no-such-command", 127, "no-such-command: command not found"),
+        ("./missing", 127, "./missing: No such file or directory"),
+        ("./plain.txt", 126, "./plain.txt: Permission denied"),
+        ("./out", 126, "./out: Is a directory"),
+        ("./orphan", 127, "its interpreter was not found"),
+        ("./bare-script", 4, ""),
+    ],
+)
+def test_what_cannot_be_run_gets_a_shells_message_and_status(lab, command, status, message):
+    lab.write("plain.txt", "")
+    lab.write("orphan", "#!/no/such/python")
+    lab.write("bare-script", "exit 4").chmod(0o755)
+    for result in lab.run(command), lab.bare(lab.glowplug, command):
+        assert (result.status, message in result.stderr) == (status, True)
+
+
+def test_without_a_report_the_first_run_is_the_very_process(lab):
+    lab.write("main.py", "import os; print(os.getpid())")
+    for is_same in (True, False):
+        client = subprocess.Popen([lab.glowplug, PYTHON, "main.py"], stdout=subprocess.PIPE, **lab.options())
+        assert (int(client.communicate()[0]) == client.pid) == is_same
+        lab.wait()
+
+
+def test_the_report(lab):
+    client = lab.start("sh", "-c", "kill -9 $$")
+    assert client.wait() == -9
+    assert json.loads(client.report.read_text()) == {
+        "schema": 1,
+        "level": "plain",
+        "reason": "the command is not CPython 3.8 to 3.14",
+        "exit": 137,
+    }
+
+
+@pytest.mark.parametrize("arguments", [["--level", "high", "true"], [], ["--report", "/no/where", "touch", "out/ran"]])
+def test_bad_usage_is_glowplugs_own_failure(lab, arguments):
+    result = lab.bare(lab.glowplug, "run", *arguments)
+    assert (result.status, result.files, result.stderr.startswith("glowplug: ")) == (125, {}, True)
+
+
+def test_disable(lab):
+    lab.check("print(1)", level="plain", env={"GLOWPLUG_DISABLE": "1"})
+    assert not lab.home.exists()
+
+
+def test_status_and_stop(lab):
+    assert lab.status() == {"schema": 1, "templates": [], "spares": []}
+    lab.check("import json")
+    [template] = lab.wait()["templates"]
+    assert (template["imports"], template["gpu_memory_mib"]) == (["json"], 0)
+    assert template["memory_mib"] > 1
+    assert 1790 <= template["expires_in_s"] <= 1800
+    process = Path(f"/proc/{template['pid']}")
+    assert (process / "cmdline").read_bytes().rstrip(b"\0") == b"glowplug: template"
+    assert (os.readlink(process / "cwd"), (process / "oom_score_adj").read_text()) == ("/", "1000\n")
+    assert str(template["pid"]) in lab.bare(lab.glowplug, "status").stdout
+    lab.stop()
+    assert (lab.own_processes(), list(lab.home.glob("run/*"))) == ([], [])
+
+
+def test_templates_leave_when_idle(lab):
+    lab.env["GLOWPLUG_TEMPLATE_IDLE"] = "1s"
+    lab.run(PYTHON, "-c", "pass")
+    assert len(lab.wait()["templates"]) == 1
+    eventually(lambda: not lab.own_processes())
+
+
+def test_templates_are_capped_in_number_and_memory(lab):
+    lab.write("glowplug.toml", "max_templates = 2", lab.home)
+    for module in ("json", "csv", "shlex"):
+        lab.run(PYTHON, "-c", f"import {module}")
+        held = lab.wait()["templates"]
+    assert [template["imports"] for template in held] == [["csv"], ["shlex"]]
+    lab.run(PYTHON, "-c", "import html", env={"GLOWPLUG_MAX_TEMPLATE_MEMORY_MIB": "1"})
+    assert lab.wait()["templates"] == []
+
+
+def test_after_a_long_run_nothing_is_prepared(lab):
+    lab.env["GLOWPLUG_LONG_RUN"] = "0s"
+    assert "so long" in lab.check("import json", level="plain").reason
+    assert lab.wait()["templates"] == []
+
+
+def test_a_setting_that_makes_no_sense_is_named(lab):
+    lab.write("glowplug.toml", "\n# note\nspares = 'sometimes'", lab.home)
+    result = lab.run(PYTHON, "-c", "print(1)")
+    assert (result.status, result.stdout) == (125, "")
+    assert 'glowplug.toml, line 2, is "sometimes", but must be one of auto, always, never' in result.stderr
+
+
+def test_no_value_of_a_variable_is_written_down(lab):
+    lab.install("library.py", "import os; os.environ.get('TOKEN')")
+    lab.check("import library", "secret-argument", env={"TOKEN": "secret-one"})
+    lab.again(level="plain", env={"TOKEN": "secret-two"})
+    assert "secret-" not in json.dumps(lab.wait())
+    written = [*lab.home.rglob("*"), *lab.folder.glob("report-*")]
+    assert [path for path in written if path.is_file() and b"secret-" in path.read_bytes()] == []
+
+
+def test_verify_finds_no_difference(lab):
+    lab.write("main.py", "import json, sys; print(input()); open('out/a', 'w').write('x'); sys.exit(3)")
+    result = lab.bare(lab.glowplug, "run", "--verify", PYTHON, "main.py", input="text\n")
+    assert (result.status, result.stdout) == (0, "The bare command and glowplug's run at level fork did the same.\n")
+
+
+def test_verify_shows_each_difference(lab):
+    source = """
+        import gc, sys
+        is_ours = gc.get_freeze_count() > 1000
+        print("same"), print(is_ours), print("same too", file=sys.stderr)
+        open("out/a", "w").write(str(is_ours))
+        sys.exit(is_ours)
+    """
+    lab.write("main.py", source)
+    result = lab.bare(lab.glowplug, "run", "--verify", PYTHON, "main.py")
+    assert result.status == 1
+    for expected in ("exit status", "standard output, line 2\n  bare:     False\n  glowplug: True", "out/a"):
+        assert expected in result.stdout
+    assert "standard error" not in result.stdout
+
+
+def test_verify_says_when_a_command_is_not_repeatable(lab):
+    result = lab.bare(lab.glowplug, "run", "--verify", PYTHON, "-c", "import random; print(random.random())")
+    assert (result.status, "differs between two bare runs" in result.stdout) == (1, True)
