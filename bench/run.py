@@ -153,7 +153,7 @@ def print_results(workload: Workload, has_gpu: bool) -> None:
         print(f"  {key:<20}{median:9.1f} ({least:.1f} to {most:.1f})  n={len(values)}  {1000 * bare / median:.1f}")
     for kind, held in workload.cost["rehearsed" if has_gpu else "fork"].items():
         print(
-            f"  {kind[:-1]}: {held['cpu_s']:.1f} s of CPU, {held['memory_mib']} MiB, {held['gpu_memory_mib']} MiB of GPU"
+            f"  {kind[:-1]}: {held['cpu_s']:.1f} s of CPU, {held['memory_mib']} MiB, GPU {held['gpu_memory_mib']} MiB"
         )
     for name, measured, is_met in targets_of(workload, has_gpu):
         print(f"  {'met   ' if is_met else 'MISSED'} {name}: {measured}", flush=True)
@@ -195,9 +195,8 @@ def main() -> int:
                 workload.control("stop")
             print_results(workload, bool(gpu))
     bare, ours = measure_true(glowplug)
-    print(
-        f"\n{'met' if ours - bare <= 0.003 else 'MISSED'}: `glowplug run true` at most 3 ms over `true`: {(ours - bare) * 1000:.2f} ms"
-    )
+    verdict = "met" if ours - bare <= 0.003 else "MISSED"
+    print(f"\n{verdict}: `glowplug run true` at most 3 ms over `true`: {(ours - bare) * 1000:.2f} ms")
     if options.json:
         results = {each.name: {"seconds": each.seconds, "cost": each.cost} for each in workloads}
         options.json.write_text(json.dumps({"gpu": gpu, "workloads": results}, indent=1))

@@ -37,7 +37,7 @@ QUIET_LIBRARIES = (
 
 
 def resident_pages() -> int:
-    return int((read_file("/proc/self/statm").split() or [0, 0])[1])
+    return int((read_file("/proc/self/statm").split() or [b"0", b"0"])[1])
 
 
 def order_of_closing(value: object) -> int:

@@ -41,7 +41,7 @@ class SearchPath:
     def local_names(self, names: dict[str, Any]) -> set[str]:
         """Those of `names` that a folder of the user's might supply."""
         self._look()
-        found = set()
+        found: set[str] = set()
         for entry in self._others:
             try:
                 found.update(file.partition(".")[0] for file in listdir(entry or "."))
@@ -101,12 +101,7 @@ class Revealer:
     def _batch_for(self, node: Node) -> tuple[Batch, bool]:
         """The template worked out the batch for imports that come in the order that it saw."""
         step, batch = node.step, node.step.batch
-        if (
-            batch
-            and step.name == node.name
-            and not step.is_touched
-            and all(s.is_revealed for s in batch.steps_relied_on)
-        ):
+        if batch and step.name == node.name and not step.is_touched and batch.is_current():
             return batch, True
         return Batch(node, Node.is_hidden), False
 
@@ -121,7 +116,7 @@ class Revealer:
         sys.modules.update(batch.modules)
         if is_whole_step:
             node.step.is_revealed = True
-        for each in () if is_whole_step else batch.nodes:
+        for each in batch.from_other_steps if is_whole_step else batch.nodes:
             each.is_revealed = each.step.is_touched = True
             each.step.is_revealed |= each.name == each.step.name
         self._observer.enter(True)

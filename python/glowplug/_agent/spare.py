@@ -145,11 +145,12 @@ class Spare:
         self._fallback.guard_failed(why, "rerecord", lambda: True)
 
     def check_write(self, name: bytes, value: bytes | None) -> None:
-        if name in self._reads and value != self._reads[name] and (name, value) != HARMLESS_WRITE:
-            # The driver has read its variables for good at the first CUDA call, with or without us.
-            if not (name in self._driver_reads and self._has_used_gpu()):
-                why = f"the program sets {to_text(name)}, which was read when the GPU was started ahead of it"
-                self._fallback.guard_failed(why, "ceiling fork")
+        if name not in self._reads or value == self._reads[name] or (name, value) == HARMLESS_WRITE:
+            return
+        # The driver has read its variables for good at the first CUDA call, with or without us.
+        if not (name in self._driver_reads and self._has_used_gpu()):
+            why = f"the program sets {to_text(name)}, which was read when the GPU was started ahead of it"
+            self._fallback.guard_failed(why, "ceiling fork")
 
     def _before_fork(self) -> None:
         if not self._forks_were_seen and not self._has_used_gpu():

@@ -39,7 +39,7 @@ def start_up_inputs() -> tuple[set[str], set[str], set[bytes]]:
     files.update(namespace_of(module).get("__file__") or "" for module in sys.modules.values())
     folders = {entry for entry in sys.path if is_installed(entry)}
     folders.add(namespace_of(sys.modules.get("site")).get("USER_SITE") or "")
-    variables = set()
+    variables: set[bytes] = set()
     for entry in sys.path:
         files.update(f"{entry}/{name}customize{end}" for name in ("site", "user") for end in ("", ".py"))
         for name in list_folder(entry) if entry in folders else ():

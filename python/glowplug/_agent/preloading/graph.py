@@ -95,8 +95,7 @@ class Batch:
         seen = {root}
         stack = [(root, iter(root.events))]
         while stack:
-            node, events = stack[-1]
-            event = next(events, None)
+            event = next(stack[-1][1], None)
             if event is None:
                 self._add(stack.pop()[0])
             elif isinstance(event, Effect):
@@ -112,9 +111,15 @@ class Batch:
                 seen.add(event)
                 stack.append((event, iter(event.events)))
         self.steps = {node.step for node in self.nodes}
+        self.from_other_steps = [node for node in self.nodes if node.step is not root.step]
         self.steps_relied_on = {node.step for node in self.relies_on}
         self.modules_relied_on = {name: module for node in self.relies_on for name, module in node.modules.items()}
         self.guarded_effects = [effect for effect in self.effects if type(effect).objection is not Effect.objection]
+
+    def is_current(self) -> bool:
+        return all(step.is_revealed for step in self.steps_relied_on) and all(
+            map(Node.is_hidden, self.from_other_steps)
+        )
 
     def _add(self, node: Node) -> None:
         self.nodes.append(node)

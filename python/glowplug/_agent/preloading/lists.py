@@ -57,7 +57,12 @@ class WatchedList:
 class Lists(Tracker):
     def __init__(self, record: Callable[[Effect], None]) -> None:
         super().__init__(record)
-        getters = [lambda: sys.meta_path, lambda: sys.path_hooks, lambda: sys.path, lambda: gc.callbacks]
+        getters: list[Callable[[], Any]] = [
+            lambda: sys.meta_path,
+            lambda: sys.path_hooks,
+            lambda: sys.path,
+            lambda: gc.callbacks,
+        ]
         self._lists = [WatchedList(getter) for getter in getters]
 
     def begin(self, step: Step) -> None:

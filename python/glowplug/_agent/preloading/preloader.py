@@ -45,6 +45,8 @@ class Preloader:
         self._searches_interrupted: list[int] = []
         # Submodules that their package did not load itself, and what it had under their name until then.
         self._loaded_after_parent: dict[Node, object] = {}
+        # Parts of the foundations that the program would not have by now.
+        self._not_asked_for: set[Node] = set()
         self._effects_in_order: list[Effect] = []
         self.inputs = Inputs(self._record, self.graph, plan)
         self._obstacles = Obstacles(self._record, self.inputs)
@@ -63,6 +65,7 @@ class Preloader:
         native.listen(self._on_audit_event, A_DAY)
         for name in FOUNDATIONS:
             self._import(name)
+        self._not_asked_for = {node for step in self.graph.steps for node in step.nodes}
         for key, value in self._plan.entries:
             if key == b"import":
                 self._import(to_text(value))
@@ -96,6 +99,8 @@ class Preloader:
 
     def _import(self, name: str) -> None:
         parts = name.split(".")
+        if self.graph.nodes.get(name) in self._not_asked_for:
+            self._not_asked_for.difference_update(Batch(self.graph.nodes[name], self._not_asked_for.__contains__).nodes)
         if name in sys.modules or any(".".join(parts[: end + 1]) in self._excluded for end in range(len(parts))):
             return
         path = [entry for entry in sys.path if is_installed(entry)]
@@ -142,13 +147,14 @@ class Preloader:
             if node is root or (node.file and not is_standard_library(node.file)):
                 node.events.append(step.leftovers)
         step.name = root.name
-        step.batch = Batch(root, lambda node: node.step is step)
+        step.batch = Batch(root, lambda node: node.step is step or node in self._not_asked_for)
+        self._not_asked_for.difference_update(step.batch.nodes)
         self.graph.steps.append(step)
         self.graph.lookups.update(step.batch.lookups)
 
     def _reconcile_modules(self, step: Step, root: Node) -> None:
         """Brings the nodes in line with sys.modules, where a module may have replaced or removed another."""
-        own = set()
+        own: set[str] = set()
         for node in step.nodes:
             node.modules = {name: sys.modules[name] for name in node.modules if name in sys.modules}
             own.update(node.modules)
@@ -244,7 +250,7 @@ class Preloader:
         self._searching = 0
         native.take_notes(True)
 
-    def _after_load(self, _arguments: tuple[Any, ...], module: object) -> None:
+    def _after_load(self, _arguments: tuple[Any, ...], module: Any) -> None:
         self._catch_up()
         self._claim_new_modules()
         node = self._loading.pop()
