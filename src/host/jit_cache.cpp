@@ -6,7 +6,7 @@
 namespace glowplug {
 
 bool is_driver_switch_on(const Environment& environment, std::string_view name) {
-  return std::strtol(environment.text(name).c_str(), nullptr, 10) != 0;
+  return std::strtol(environment.text(name).c_str(), nullptr, 10) == 1;
 }
 
 JitCache find_jit_cache(const Environment& environment) {

@@ -26,7 +26,7 @@ JitCache find_jit_cache(const Environment& environment);
 // Walks the folder.
 std::uint64_t bytes_in(const JitCache& cache);
 
-// The driver's switches are numbers: "1" is on, and "0" or "true" is not.
+// The driver's switches are on at "1" alone: "2" and "true" are off.
 bool is_driver_switch_on(const Environment& environment, std::string_view name);
 
 }  // namespace glowplug

@@ -10,6 +10,7 @@ TEST(JitCache, FollowsTheDriversVariables) {
   EXPECT_EQ(find_jit_cache(Environment({"HOME=/home/a"})).place.folder, "/home/a/.nv/ComputeCache");
   EXPECT_EQ(find_jit_cache(Environment({"HOME=/home/a", "CUDA_CACHE_PATH=/c"})).place.folder, "/c");
   EXPECT_TRUE(find_jit_cache(Environment({"HOME=/tmp", "CUDA_CACHE_DISABLE=0"})).is_usable());
+  EXPECT_TRUE(find_jit_cache(Environment({"HOME=/tmp", "CUDA_CACHE_DISABLE=2"})).is_usable());
   EXPECT_FALSE(find_jit_cache(Environment({"HOME=/tmp", "CUDA_CACHE_DISABLE=1"})).is_usable());
   EXPECT_FALSE(find_jit_cache(Environment({"CUDA_CACHE_PATH=/dev/null/cache"})).is_usable());
   EXPECT_FALSE(find_jit_cache(Environment()).is_usable());
