@@ -12,6 +12,7 @@
 #include "doctor/gather/gather.hpp"
 #include "doctor/saved_report.hpp"
 #include "report/diagnosis.hpp"
+#include "trace/trace.hpp"
 
 namespace glowplug::cli {
 namespace {
@@ -40,10 +41,35 @@ doctor::Request request_from(const Arguments& arguments) {
   return request;
 }
 
+doctor::TracedRun traced_run(const Strings& command, std::optional<Seconds> limit) {
+  trace::Options options{.command = command, .limit = limit, .output_to_stderr = true};
+  if (::isatty(STDERR_FILENO) != 0) {
+    options.on_stall = [](const std::string& news) { write_all(STDERR_FILENO, "glowplug: " + news + "\n"); };
+  }
+  try {
+    const trace::Result result = trace::trace_command(options);
+    return {.findings = result.findings,
+            .libraries = result.libraries,
+            .wall_seconds = result.wall_s,
+            .exit_status = shell_status(result.wait_status),
+            .was_cut_short = result.interrupted,
+            .started_cuda = result.seconds_of(trace::Kind::context) > 0,
+            .python = result.python,
+            .jit_seconds = result.seconds_of(trace::Kind::jit),
+            .limits = result.limits};
+  } catch (const Error& error) {
+    throw Error(error.what());  // 126 and 127 are for commands that exit as COMMAND does
+  }
+}
+
 int examine(const Arguments& arguments) {
   doctor::Request request = request_from(arguments);
   const auto compare_with = arguments.value("--compare");
   const auto other = compare_with ? std::optional(doctor::read_saved_report(*compare_with)) : std::nullopt;
+
+  const auto limit = time_option(arguments, "--limit");
+  if (limit && request.command.empty()) throw Error("--limit needs a COMMAND. For the driver, use --timeout.");
+  if (!request.command.empty()) request.run = traced_run(request.command, limit);
 
   const doctor::Diagnosis diagnosis = doctor::diagnose(doctor::gather_facts(request));
   const doctor::Diagnosis shareable =

@@ -122,6 +122,8 @@ def test_a_bad_file_to_compare_with(account, content, complaint):
         (["--gpu", "Voodoo"], {}, "Voodoo"),
         (["--driver", "new"], {}, "not a driver version"),
         (["--timeout", "long"], {}, "--timeout"),
+        (["--limit", "5"], {}, "needs a COMMAND"),
+        (["--", "absent"], {}, "absent: command not found"),
     ],
 )
 def test_bad_input_is_named(account, arguments, variables, complaint):

@@ -1,0 +1,47 @@
+"""doctor with a COMMAND, whose trace adds measured seconds."""
+
+import json
+
+from support.staging import install_torch
+
+
+def test_a_slow_import_is_measured_and_the_arguments_stay_private(account):
+    (account.site / "plots.py").write_text("import time\nend = time.time() + 1.3\nwhile time.time() < end: pass\n")
+    (account.work / "train.py").write_text("import plots\nprint('hello')\nraise SystemExit(3)\n")
+    report = account.doctor("--", "python", "train.py", "--token", "hunter2")
+    finding = report.finding("heavy-import")
+    assert "plots" in finding["evidence"]
+    assert finding["seconds"] >= 1
+    assert report["facts"]["run_status"] == "3"
+    assert "did not start CUDA" in report.skipped["cudnn-search"]
+    assert "hunter2" not in json.dumps(report)
+
+
+def test_a_finding_of_the_machine_gets_the_runs_seconds(account):
+    torch = install_torch(account.site)
+    (torch / "__init__.py").write_text("".join(f"def f{n}(a): return [a + b for b in a]\n" for n in range(25_000)))
+    account.variables["PYTHONDONTWRITEBYTECODE"] = "1"
+    assert account.doctor().finding("no-bytecode")["seconds"] is None
+    assert account.cure("no-bytecode", "--", "python", "-c", "import torch")["seconds"] > 0.1
+
+
+def test_the_scripts_own_folder_and_interpreter_are_examined(account):
+    install_torch(account.site, "2.5.1")
+    project = install_torch(account.home / "project", "1.0.0").parent
+    (project / "train").write_text("#!/usr/bin/env python\n")
+    (project / "train").chmod(0o755)
+    assert account.doctor().causes == []
+    assert account.doctor("--", project / "train").causes == ["shadowed-install"]
+    assert account.doctor("--", "sh", "-c", "python -c pass")["facts"]["package.torch"].startswith("2.5.1")
+
+
+def test_a_library_that_only_the_run_reveals(account, old_kernels):
+    assert account.doctor("--gpu", "H100").causes == []
+    script = f"import ctypes; ctypes.CDLL({str(old_kernels)!r})"
+    assert account.doctor("--gpu", "H100", "--", "python", "-c", script).causes == ["ptx-jit"]
+
+
+def test_an_endless_command_still_gives_a_report(account):
+    report = account.doctor("--limit", "0.3s", "--", "sleep", "600")
+    assert report["facts"]["run_status"] == "cut short"
+    assert "python" not in report["facts"]
