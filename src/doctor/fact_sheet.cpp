@@ -37,7 +37,7 @@ void add_gpus(const Facts& facts, Sheet& sheet) {
   if (!survey.gpus.empty()) {
     sheet.add("gpus_present", std::to_string(survey.gpus.size()));
     sheet.add("gpus_visible", std::to_string(start.visible_gpus));
-    sheet.add("persistence", std::ranges::all_of(survey.gpus, &Gpu::persistent) ? "on" : "off");
+    sheet.add("persistence", facts.driver->is_persistent() ? "on" : "off");
   }
   sheet.add("cuinit", start.started() ? fmt::format("{:.2f} s", start.seconds) : start.description());
   if (held_seconds) sheet.add("cuinit_held", fmt::format("{:.2f} s", *held_seconds));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -36,12 +37,16 @@ struct Machine {
 };
 
 struct DriverFacts {
-  static constexpr double noise_seconds = 0.15;  // between two timings of cuInit
-
   GpuSurvey survey;
   CudaStart start;                           // counts as timed out, untried, if NVML hung
   std::optional<double> held_seconds;        // cuInit while another process keeps the driver open
-  std::optional<double> single_gpu_seconds;  // cuInit with one GPU visible
+  std::optional<double> single_gpu_seconds;  // awake_seconds() with one GPU visible
+
+  [[nodiscard]] bool is_persistent() const { return std::ranges::all_of(survey.gpus, &Gpu::persistent); }
+  // What cuInit takes once the GPUs are awake.
+  [[nodiscard]] double awake_seconds() const {
+    return is_persistent() ? start.seconds : held_seconds.value_or(start.seconds);
+  }
 };
 
 struct KernelFacts {

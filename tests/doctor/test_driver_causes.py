@@ -11,7 +11,7 @@ from support.staging import install_torch, nvcc
 
 
 def test_no_persistence_is_measured_and_cured_by_hold(account):
-    account.add_driver(persistent=False, wake_ms=600)
+    account.add_driver(persistent=False, wake_ms=700)
     finding = account.cure("no-persistence")
     assert finding["seconds"] > 0.3
     assert not finding["needs_administrator"]
@@ -65,12 +65,18 @@ def test_a_hung_driver_costs_the_time_limit(account, part):
         ({"virtual": True}, "vgpu-licence"),
         ({"virtual": True, "licensed": True}, None),
         ({"persistent": False}, None),
-        ({"per_gpu_ms": 2100}, "slow-driver"),
     ],
 )
 def test_each_fault_of_the_driver_has_one_cause(account, fault, cause):
     account.add_driver(**fault)
     assert account.doctor().causes == ([cause] if cause else [])
+
+
+def test_a_slow_start_that_nothing_explains(account):
+    account.add_driver(per_gpu_ms=2000)
+    report = account.doctor()
+    assert report.causes == ["slow-driver"]
+    assert report["findings"][0]["seconds"] >= 2
 
 
 def test_a_dead_mps_daemon(account):

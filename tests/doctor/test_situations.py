@@ -65,7 +65,7 @@ def test_an_old_package_hides_a_new_build_and_home_is_remote(account, old_kernel
 
 
 def test_one_user_waits_after_a_gpu_was_removed(account):
-    account.add_driver(gpus=3, persistent=False, wake_ms=400)
+    account.add_driver(gpus=3, persistent=False, wake_ms=700)
     colleague = account.folder / "colleague.json"
     colleague.write_text(json.dumps(account.doctor()))
     account.variables["CUDA_VISIBLE_DEVICES"] = "0,3"

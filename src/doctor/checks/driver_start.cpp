@@ -6,6 +6,9 @@
 namespace glowplug::doctor {
 namespace {
 
+// Holding the driver saves a fifth of a second even on a healthy machine.
+constexpr double least_gain_seconds = 0.4;
+
 std::optional<Skip> without_timing(const Facts& facts) {
   if (auto skip = without_driver(facts)) return skip;
   if (!facts.driver->start.started()) return Skip{facts.driver->start.description()};
@@ -17,7 +20,7 @@ Answer no_persistence(const Facts& facts) {
   const auto& [survey, start, held_seconds, single_gpu_seconds] = *facts.driver;
   if (const auto skip = without_survey(facts)) return *skip;
   const auto asleep = std::ranges::count(survey.gpus, false, &Gpu::persistent);
-  if (asleep == 0 || (start.started() && start.seconds < DriverFacts::noise_seconds)) return {};
+  if (asleep == 0) return {};
   Finding finding{
       .evidence = fmt::format("Persistence mode is off on {} of {} GPUs, so the driver starts them afresh for each "
                               "process: {}",
@@ -29,7 +32,7 @@ Answer no_persistence(const Facts& facts) {
   }
   if (!held_seconds) return Skip{"cuInit could not be timed"};
   // Without a gain, something already keeps the driver open: a desktop, a job or a hold.
-  if (start.seconds - *held_seconds < DriverFacts::noise_seconds) return {};
+  if (start.seconds - *held_seconds < least_gain_seconds) return {};
   finding.evidence += fmt::format(", against {:.2f} s with the driver held open.", *held_seconds);
   finding.seconds = start.seconds - *held_seconds;
   return finding;
@@ -39,8 +42,8 @@ Answer many_gpus(const Facts& facts) {
   if (const auto skip = without_timing(facts)) return *skip;
   const CudaStart& start = facts.driver->start;
   const double single = facts.driver->single_gpu_seconds.value_or(start.seconds);
-  const double gain = facts.driver->held_seconds.value_or(start.seconds) - single;
-  if (!facts.driver->single_gpu_seconds || gain < DriverFacts::noise_seconds) return {};
+  const double gain = facts.driver->awake_seconds() - single;
+  if (!facts.driver->single_gpu_seconds || gain < least_gain_seconds) return {};
   const bool is_restricted = facts.environment.get("CUDA_VISIBLE_DEVICES").has_value();
   // A program that uses them all has to pay this.
   return Finding{.severity = gain < 2 ? Severity::note : Severity::warning,
@@ -56,8 +59,14 @@ Answer many_gpus(const Facts& facts) {
 Answer slow_driver(const Facts& facts) {
   if (const auto skip = without_timing(facts)) return *skip;
   const DriverFacts& driver = *facts.driver;
-  const double left = driver.single_gpu_seconds.value_or(driver.held_seconds.value_or(driver.start.seconds));
+  const double left = driver.single_gpu_seconds.value_or(driver.awake_seconds());
   if (left < 2) return {};
+  if (driver.held_seconds.value_or(left) < left / 2) {
+    return Finding{.evidence = fmt::format("{}, against {:.2f} s with the driver held open.",
+                                           driver.start.description(), *driver.held_seconds),
+                   .fix = "glowplug hold\n",
+                   .seconds = driver.start.seconds - *driver.held_seconds};
+  }
   return Finding{.evidence = fmt::format("cuInit takes {:.1f} s with one GPU that is already awake. A fraction of a "
                                          "second is usual.",
                                          left),

@@ -5,8 +5,8 @@
 namespace glowplug::doctor {
 namespace {
 
-// A start this quick leaves nothing worth another process to explain.
-constexpr double quick_for_several_gpus_seconds = 0.5;
+// A quicker start leaves nothing worth another process to explain.
+constexpr double slow_seconds = 0.5;
 
 std::optional<double> seconds_to_start(const Environment& environment, Seconds limit) {
   const CudaStart start = time_cuda_start(environment, limit);
@@ -34,19 +34,18 @@ DriverFacts ask_driver(const Environment& environment, Seconds limit) {
     facts.start = {.outcome = CudaStart::Outcome::timed_out, .seconds = limit.count()};
     return facts;
   }
-  facts.start = time_cuda_start(environment, limit);
-  if (!facts.start.started() || facts.start.seconds < DriverFacts::noise_seconds) return facts;
-
-  std::optional<DriverHolder> holder;
-  if (!std::ranges::all_of(facts.survey.gpus, &Gpu::persistent)) {
-    // The first call also read libcuda from the disk, which holding must not get the credit for.
-    holder.emplace(environment, limit);
-    if (holder->start().started()) facts.start.seconds = std::min(facts.start.seconds, holder->start().seconds);
+  {
+    const DriverHolder holder(environment, limit);
+    facts.start = holder.start();
+    if (!facts.start.started()) return facts;
     facts.held_seconds = seconds_to_start(environment, limit);
   }
-  if (facts.start.visible_gpus > 1 &&
-      facts.held_seconds.value_or(facts.start.seconds) > quick_for_several_gpus_seconds) {
-    if (!holder) facts.start.seconds = seconds_to_start(environment, limit).value_or(facts.start.seconds);
+  if (facts.start.seconds < slow_seconds) return facts;
+  // The first call also read libcuda from the disk, which no fix must get the credit for.
+  facts.start.seconds = std::min(facts.start.seconds, seconds_to_start(environment, limit).value_or(limit.count()));
+  if (facts.start.visible_gpus > 1 && facts.awake_seconds() > slow_seconds) {
+    std::optional<DriverHolder> holder;
+    if (!facts.is_persistent()) holder.emplace(environment, limit);
     Environment one = environment;
     one.set("CUDA_VISIBLE_DEVICES", split(environment.get("CUDA_VISIBLE_DEVICES").value_or("0"), ',').front());
     facts.single_gpu_seconds = seconds_to_start(one, limit);

@@ -32,13 +32,14 @@ std::string normalised(std::string_view name) {
   return text;
 }
 
-// "torch-2.11.0+cu130.dist-info" or "torch-0.1.12-py2.7.egg-info"
+// "torch-2.11.0+cu130.dist-info" or "torch-0.1.12-py2.7.egg-info"; CuPy's are named as "cupy_cuda12x".
 std::vector<Record> records_in(const fs::path& entry, const Strings& listing, std::string_view name) {
   std::vector<Record> records;
   for (const fs::path file : listing) {
     if (file.extension() != ".dist-info" && file.extension() != ".egg-info") continue;
     const Strings parts = split(file.stem().native(), '-');
-    if (parts.size() > 1 && normalised(parts[0]) == normalised(name))
+    const std::string own = normalised(parts[0]);
+    if (parts.size() > 1 && (own == normalised(name) || (name == "cupy" && own.starts_with("cupy_cuda"))))
       records.push_back({entry / file, parts[0], parts[1]});
   }
   return records;
