@@ -1,6 +1,11 @@
-#include <algorithm>
+#include "doctor/gather/driver.hpp"
 
-#include "doctor/gather/parts.hpp"
+#include <algorithm>
+#include <cstring>
+
+#include "base/detach.hpp"
+#include "base/error.hpp"
+#include "base/process.hpp"
 
 namespace glowplug::doctor {
 namespace {
@@ -26,14 +31,7 @@ std::vector<Gpu> visible_gpus(const std::vector<Gpu>& gpus, const Environment& e
   return visible.empty() ? gpus : visible;
 }
 
-}  // namespace
-
-DriverFacts ask_driver(const Environment& environment, Seconds limit) {
-  DriverFacts facts{.survey = survey_gpus(limit)};
-  if (facts.survey.timed_out) {
-    facts.start = {.outcome = CudaStart::Outcome::timed_out, .seconds = limit.count()};
-    return facts;
-  }
+DriverFacts with_timings(DriverFacts facts, const Environment& environment, Seconds limit) {
   {
     const DriverHolder holder(environment, limit);
     facts.start = holder.start();
@@ -51,6 +49,49 @@ DriverFacts ask_driver(const Environment& environment, Seconds limit) {
     facts.single_gpu_seconds = seconds_to_start(one, limit);
   }
   return facts;
+}
+
+// As they cross the pipe.
+struct Timings {
+  CudaStart::Outcome outcome = CudaStart::Outcome::no_library;
+  int error = 0;
+  double seconds = 0;
+  int visible_gpus = 0;
+  int cuda_version = 0;
+  std::optional<double> held_seconds;
+  std::optional<double> single_gpu_seconds;
+};
+static_assert(std::is_trivially_copyable_v<Timings>);
+
+}  // namespace
+
+DriverInquiry::DriverInquiry(const Environment& environment, Seconds limit) : facts_{.survey = survey_gpus(limit)} {
+  if (facts_.survey.timed_out) {
+    facts_.start = {.outcome = CudaStart::Outcome::timed_out, .seconds = limit.count()};
+    return;
+  }
+  Pipe pipe = make_pipe();
+  timer_ = fork_child([&] {
+    release_inherited_descriptors({pipe.write.get()});
+    const auto [survey, start, held, single] = with_timings(facts_, environment, limit);
+    const Timings timings{start.outcome,      start.error, start.seconds, start.visible_gpus,
+                          start.cuda_version, held,        single};
+    return write_all(pipe.write.get(), {reinterpret_cast<const char*>(&timings), sizeof timings}) ? 0 : 1;
+  });
+  timings_ = std::move(pipe.read);
+}
+
+DriverFacts DriverInquiry::answer() {
+  if (!timings_) return facts_;
+  const std::string bytes = read_to_end(timings_.get());
+  reap(timer_);
+  Timings timings;
+  if (bytes.size() != sizeof timings) throw Error("cannot start the processes that time the driver");
+  std::memcpy(&timings, bytes.data(), sizeof timings);
+  return {.survey = facts_.survey,
+          .start = {timings.outcome, timings.error, timings.seconds, timings.visible_gpus, timings.cuda_version},
+          .held_seconds = timings.held_seconds,
+          .single_gpu_seconds = timings.single_gpu_seconds};
 }
 
 Machine choose_target(const Request& request, const std::optional<DriverFacts>& driver) {

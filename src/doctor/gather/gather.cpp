@@ -1,8 +1,7 @@
 #include "doctor/gather/gather.hpp"
 
-#include <future>
-
 #include "doctor/anonymise.hpp"
+#include "doctor/gather/driver.hpp"
 #include "doctor/gather/gpu_code.hpp"
 #include "doctor/gather/parts.hpp"
 
@@ -49,12 +48,11 @@ Facts gather_facts(const Request& request) {
               .user = Identity::of(request.environment, {}).user,
               .python = examine_python(request),
               .run = request.run};
-  auto reading = std::async(std::launch::async, examine_files, std::ref(facts), std::cref(request));
-  const auto driver =
-      request.gpus.empty() ? std::optional(ask_driver(request.environment, request.limit)) : std::nullopt;
-  const std::vector<GpuCode> code = reading.get();
-  facts.driver = driver;
-  facts.target = choose_target(request, driver);
+  std::optional<DriverInquiry> inquiry;
+  if (request.gpus.empty()) inquiry.emplace(request.environment, request.limit);
+  const std::vector<GpuCode> code = examine_files(facts, request);
+  if (inquiry) facts.driver = inquiry->answer();
+  facts.target = choose_target(request, facts.driver);
   judge_code(facts, code, request.driver);
   return facts;
 }

@@ -5,10 +5,6 @@
 // The parts of gather_facts(), a file for each group.
 namespace glowplug::doctor {
 
-// driver.cpp. It forks, so it must run on the main thread.
-DriverFacts ask_driver(const Environment& environment, Seconds limit);
-Machine choose_target(const Request& request, const std::optional<DriverFacts>& driver);
-
 // kernel.cpp. `root` is "/", or a recorded tree.
 KernelFacts read_kernel(const fs::path& root, const Environment& environment);
 Limits read_limits(const fs::path& root);
