@@ -14,7 +14,7 @@ pytestmark = pytest.mark.gpu
 PROGRAM = """
 template <int n> __global__ void step(double* x) {
 #pragma unroll
-  for (int i = 0; i < 300; ++i) x[i] = sin(x[i + n]) * x[i + 1];
+  for (int i = 0; i < 80; ++i) x[i] = sin(x[i + n]) * x[i + 1];
 }
 int main() {
   double* x;
