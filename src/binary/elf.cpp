@@ -186,13 +186,23 @@ Linkage read_linkage(Source& source) {
   return linkage;
 }
 
-void keep_elf_tables(Source& source, const ElfHeader& header) {
-  constexpr std::uint64_t margin = 256 << 10;  // linkers and patchelf put the section names next to the table
+void keep_for_sections(Source& source, const ElfHeader& header) {
+  constexpr std::uint64_t margin = 128 << 10;  // linkers and patchelf put the section names next to the table
   const std::uint64_t before = std::min(margin, header.section_table.offset);
   source.keep({header.section_table.offset - before, before + header.section_table.size + margin});
-  for (const Segment& segment : read_segments(source, header)) {
-    if (segment.type == PT_DYNAMIC) source.keep({segment.extent.offset, std::min(segment.extent.size, margin)});
-  }
+}
+
+// The names stand near the start, unless patchelf has moved them to a segment of its own with the dynamic section.
+void keep_for_linkage(Source& source) {
+  const std::uint64_t reach = std::min<std::uint64_t>(8 << 20, source.size() / 4);
+  const std::vector<Segment> segments = read_segments(source, read_elf_header(source));
+  source.keep({0, reach});
+  const auto dynamic = std::ranges::find(segments, std::uint32_t{PT_DYNAMIC}, &Segment::type);
+  if (dynamic == segments.end()) return;
+  source.keep({dynamic->extent.offset, std::min(dynamic->extent.size, reach)});
+  const auto is_loaded = [](const Segment& segment) { return segment.type == PT_LOAD; };
+  const auto last = std::find_if(segments.rbegin(), segments.rend(), is_loaded);
+  if (last != segments.rend() && last->extent.size <= reach) source.keep(last->extent);
 }
 
 }  // namespace glowplug

@@ -59,7 +59,8 @@ std::vector<ElfSection> read_elf_sections(Source& source, const ElfHeader& heade
 // Empty but for `machine` if the file is not linked dynamically.
 Linkage read_linkage(Source& source);
 
-// Tells a sequential source which parts the two calls above will come back for.
-void keep_elf_tables(Source& source, const ElfHeader& header);
+// These tell a sequential source which parts the two calls above will come back for.
+void keep_for_sections(Source& source, const ElfHeader& header);
+void keep_for_linkage(Source& source);
 
 }  // namespace glowplug

@@ -99,7 +99,7 @@ GpuCode read_host_elf(Source& source, const ElfHeader& header) {
   Candidates found;
   const bool has_sections = header.section_table.offset != 0;
   const bool searches_all = source.is_sequential() || !has_sections;
-  if (source.is_sequential()) keep_elf_tables(source, header);
+  if (source.is_sequential()) keep_for_sections(source, header);
   if (searches_all) found.search(source, {0, source.size()});
   if (!has_sections) return {std::move(found.containers), found.reader.toolkit(), true};
 
@@ -146,8 +146,10 @@ bool is_fatbin(std::string_view start) {
 GpuCode read_single_file(Source& source) {
   const std::string_view start = source.read_up_to(0, recognition_bytes).text();
   if (is_fatbin(start)) return read_fatbin_file(source);
-  if (is_ptx(start)) return read_lone_image(source, describe_ptx(source));
-  if (!is_elf(start)) return {};
+  if (!is_elf(start)) {
+    const bool is_text = is_ptx(source.read_up_to(0, ptx_recognition_bytes).text());
+    return is_text ? read_lone_image(source, describe_ptx(source)) : GpuCode();
+  }
   const ElfHeader header = read_elf_header(source);
   return header.machine == elf_machine::cuda ? read_lone_image(source, describe_cubin(source))
                                              : read_host_elf(source, header);

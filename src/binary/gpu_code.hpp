@@ -16,8 +16,9 @@ struct GpuCode {
 
 // True if the first bytes are those of an ELF file, a static archive, a fat binary or PTX.
 bool may_hold_gpu_code(std::string_view start);
-// How many bytes that needs to be sure.
-constexpr std::uint64_t recognition_bytes = 2048;
+// How many bytes that needs as a rule, and for PTX that starts with a long comment.
+constexpr std::uint64_t recognition_bytes = 1024;
+constexpr std::uint64_t ptx_recognition_bytes = 64 << 10;
 
 // Empty for any other kind of file. Throws if the file is damaged.
 GpuCode read_gpu_code(Source& source);

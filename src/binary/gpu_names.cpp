@@ -81,23 +81,6 @@ Strings runs_of(std::string_view name) {
   return runs;
 }
 
-std::optional<int> parse_capability(std::string_view name) {
-  for (const std::string_view prefix : {"sm", "compute", "capability", "cc"}) {
-    if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
-    while (!name.empty() && contains(" _-", name.substr(0, 1))) name.remove_prefix(1);
-  }
-  if (name.ends_with("+ptx")) name.remove_suffix(4);
-  if (name.ends_with('a') || name.ends_with('f')) name.remove_suffix(1);
-  const Strings parts = split(name, '.');
-  if (parts.size() > 2 || (parts.size() == 2 && parts[1].size() != 1)) return std::nullopt;
-  const auto number = parse_integer(join(parts, ""));
-  if (!number || *number < 20 || *number >= 200) return std::nullopt;
-  const int capability = static_cast<int>(*number);
-  // A chip newer than the table is welcome; a gap in it is a typing slip.
-  const bool is_known = !generation_of(capability).empty() || capability > 100;
-  return is_known ? std::optional(capability) : std::nullopt;
-}
-
 // The capabilities of the longest model that some neighbouring runs spell.
 std::set<int> capabilities_of_model(const Strings& runs) {
   std::set<std::string> spelled;
@@ -133,6 +116,25 @@ std::set<int> capabilities_of_generation(std::string_view name) {
 }
 
 }  // namespace
+
+std::optional<int> parse_capability(std::string_view text) {
+  const std::string lowered = lowercase(trim(text));
+  std::string_view name = lowered;
+  for (const std::string_view prefix : {"sm", "compute", "capability", "cc"}) {
+    if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
+    while (!name.empty() && contains(" _-", name.substr(0, 1))) name.remove_prefix(1);
+  }
+  if (name.ends_with("+ptx")) name.remove_suffix(4);
+  if (name.ends_with('a') || name.ends_with('f')) name.remove_suffix(1);
+  const Strings parts = split(name, '.');
+  if (parts.size() > 2 || (parts.size() == 2 && parts[1].size() != 1)) return std::nullopt;
+  const auto number = parse_integer(join(parts, ""));
+  if (!number || *number < 20 || *number >= 200) return std::nullopt;
+  const int capability = static_cast<int>(*number);
+  // A chip newer than the table is welcome; a gap in it is a typing slip.
+  const bool is_known = !generation_of(capability).empty() || capability > 100;
+  return is_known ? std::optional(capability) : std::nullopt;
+}
 
 int parse_gpu(std::string_view text) {
   const std::string name = lowercase(trim(text));

@@ -226,6 +226,35 @@ Judgement judge_registered(Sorted& sorted, const Sorted& embedded, const GpuCode
   return judgement;
 }
 
+Judgement judge_with_driver(const GpuCode& code, const Target& target) {
+  Sorted registered;
+  Sorted embedded;
+  for (const Container& container : code.containers) {
+    if (container.has_code) (container.placement == Placement::embedded ? embedded : registered).add(container, target);
+  }
+  if (registered.all.empty() && embedded.all.empty()) return {};
+  Judgement judgement = registered.all.empty() ? judge_embedded(embedded, code, target)
+                                               : judge_registered(registered, embedded, code, target);
+  check_driver(judgement, code, target);
+  return judgement;
+}
+
+std::string least_driver(const GpuCode& code, const Target& given, const Judgement& with_given) {
+  const bool is_stopped = with_given.verdict == Verdict::fails;
+  const Target target = is_stopped ? Target{given.capability, newest_driver_for(given.capability)} : given;
+  const bool could_differ = target.driver.branch != given.driver.branch;
+  const Judgement judgement = could_differ ? judge_with_driver(code, target) : with_given;
+  if (judgement.verdict == Verdict::fails || judgement.verdict == Verdict::none) return "";
+  Version isa;
+  for (const std::size_t index : judgement.jit_containers) {
+    isa = std::max(isa, choose_image(code.containers[index], target)->version);
+  }
+  return std::ranges::max(
+      {least_driver_for_toolkit(code.toolkit), driver_of_toolkit(first_toolkit_for(target.capability)),
+       isa ? driver_of_toolkit(toolkit_of_isa(isa)) : std::string()},
+      {}, leading_version);
+}
+
 }  // namespace
 
 std::string_view name_of(Verdict verdict) {
@@ -246,15 +275,8 @@ const Image* choose_image(const Container& container, const Target& target) {
 }
 
 Judgement judge(const GpuCode& code, const Target& target) {
-  Sorted registered;
-  Sorted embedded;
-  for (const Container& container : code.containers) {
-    if (container.has_code) (container.placement == Placement::embedded ? embedded : registered).add(container, target);
-  }
-  if (registered.all.empty() && embedded.all.empty()) return {};
-  Judgement judgement = registered.all.empty() ? judge_embedded(embedded, code, target)
-                                               : judge_registered(registered, embedded, code, target);
-  check_driver(judgement, code, target);
+  Judgement judgement = judge_with_driver(code, target);
+  judgement.least_driver = least_driver(code, target, judgement);
   return judgement;
 }
 

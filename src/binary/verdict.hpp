@@ -29,6 +29,8 @@ struct Judgement {
   // For `fails`.
   int error = 0;      // CUDA's code: 35, 100, 209 or 222
   std::string cause;  // a clause: "its PTX has ISA 8.4, and driver 535 compiles up to 8.2"
+  // The oldest driver with which it runs on this GPU, whatever the verdict with this one. Empty if none does.
+  std::string least_driver;
   // Containers with kernels that this GPU cannot load, whether or not that makes the file fail.
   std::size_t missing_containers = 0;
   Strings missing_kernels;  // a sample, demangled

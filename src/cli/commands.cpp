@@ -7,11 +7,13 @@ Command status_command();
 Command stop_command();
 Command doctor_command();
 Command trace_command();
+Command inspect_command();
 Command hold_command();
 
 std::vector<Command> all_commands() {
   return {
-      run_command(), trace_command(), doctor_command(), hold_command(), status_command(), stop_command(),
+      run_command(),  trace_command(),  doctor_command(), inspect_command(),
+      hold_command(), status_command(), stop_command(),
   };
 }
 

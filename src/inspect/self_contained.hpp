@@ -1,0 +1,15 @@
+#pragma once
+
+#include "host/library_resolution.hpp"
+#include "inspect/result.hpp"
+#include "inspect/shipment.hpp"
+
+namespace glowplug::inspect {
+
+// Where this machine may have a copy of a missing library: the loader's places, then the CUDA toolkit's and conda's.
+LibrarySearch build_machine_search(const Environment& environment);
+
+// `here` only says where a missing library could be copied from. It never makes one count as present.
+SelfContainment check_self_containment(const Shipment& shipment, const Result& result, const LibrarySearch& here);
+
+}  // namespace glowplug::inspect

@@ -1,0 +1,168 @@
+#include "inspect/shortfall.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace glowplug::inspect {
+namespace {
+
+std::string name_of_file(const std::string& path) {
+  return fs::path(path).filename();
+}
+
+// The target's filesystem.
+class TargetTree {
+ public:
+  TargetTree(const Shipment& shipment, const LibrarySearch& here) : shipment_(shipment), here_(here) {
+    for (const ShippedFile& file : shipment.files) {
+      files_[file.place] = &file;
+      by_name_.emplace(name_of_file(file.place), &file);
+      if (!file.linkage.soname.empty()) by_name_.emplace(file.linkage.soname, &file);
+      const auto holds = [&](const std::string& folder) { return is_in(file.place, folder); };
+      has_lone_files_ |= file.place.starts_with(place::disk) && std::ranges::none_of(shipment.folders, holds);
+    }
+  }
+
+  // Links followed. Null for a neighbour of a file that was named alone.
+  [[nodiscard]] const ShippedFile* file_at(const std::string& path) const {
+    std::string place = fs::path(path).lexically_normal();
+    constexpr int most_links = 40;
+    for (int hops = 0; hops < most_links && shipment_.links.contains(place); ++hops) place = shipment_.links.at(place);
+    if (!files_.contains(place) && place.starts_with(place::disk)) {
+      place = std::string(place::disk) + real_path(place.substr(place::disk.size())).string();
+    }
+    return files_.contains(place) ? files_.at(place) : nullptr;
+  }
+
+  // A file that is named alone is taken to travel with whatever $ORIGIN leads to.
+  [[nodiscard]] std::optional<Linkage> open(const std::string& path) const {
+    if (const ShippedFile* file = file_at(path)) return file->linkage;
+    const bool is_neighbour = shipment_.folders.empty() && has_lone_files_ && path.starts_with(place::disk);
+    return is_neighbour ? here_.open(path.substr(place::disk.size())) : std::nullopt;
+  }
+
+  [[nodiscard]] std::vector<const ShippedFile*> files_named(const std::string& name) const {
+    std::vector<const ShippedFile*> found;
+    for (auto [each, end] = by_name_.equal_range(name); each != end; ++each) found.push_back(each->second);
+    return found;
+  }
+
+ private:
+  static bool is_in(const std::string& place, const std::string& folder) {
+    return place.starts_with(std::string(place::disk) + folder + "/");
+  }
+
+  const Shipment& shipment_;
+  const LibrarySearch& here_;
+  std::map<std::string, const ShippedFile*> files_;
+  std::multimap<std::string, const ShippedFile*> by_name_;
+  bool has_lone_files_ = false;
+};
+
+const Package* package_of(const Shipment& shipment, const ShippedFile& file) {
+  const auto found = shipment.packages.find(file.owner);
+  return found != shipment.packages.end() ? &found->second : nullptr;
+}
+
+// With the dependencies of those that are among the inputs.
+std::vector<Dependency> all_dependencies(const Shipment& shipment, const Package& package) {
+  std::vector<Dependency> all = package.dependencies;
+  std::set<std::string> seen{package.name};
+  for (std::size_t index = 0; index < all.size(); ++index) {
+    if (!seen.insert(all[index].name).second) continue;
+    for (const auto& [owner, other] : shipment.packages) {
+      if (other.name == all[index].name) all.insert(all.end(), other.dependencies.begin(), other.dependencies.end());
+    }
+  }
+  return all;
+}
+
+// A dependency that is among the inputs is judged by its files, and any other by its name.
+std::string supplier_of(const Shortfall& shortfall, const Shipment& shipment, const TargetTree& tree) {
+  const Package* package = package_of(shipment, *shortfall.file);
+  if (package == nullptr) return "";
+  const std::vector<Dependency> dependencies = all_dependencies(shipment, *package);
+  for (const ShippedFile* copy : tree.files_named(shortfall.name)) {
+    const Package* holder = package_of(shipment, *copy);
+    if (holder != nullptr && std::ranges::count(dependencies, holder->name, &Dependency::name) > 0) return holder->name;
+  }
+  for (const Dependency& dependency : dependencies) {
+    const auto is_it = [&](const auto& entry) { return entry.second.name == dependency.name; };
+    if (std::ranges::none_of(shipment.packages, is_it) && supplies(dependency, shortfall.name)) return dependency.name;
+  }
+  return "";
+}
+
+// Files that others load come last, so that they inherit their loaders' RPATH and libraries.
+std::vector<const ShippedFile*> roots_first(const Shipment& shipment) {
+  std::set<std::string> needed;
+  std::vector<const ShippedFile*> files;
+  for (const ShippedFile& file : shipment.files) {
+    needed.insert(file.linkage.needed.begin(), file.linkage.needed.end());
+    files.push_back(&file);
+  }
+  std::ranges::stable_partition(files, [&](const ShippedFile* file) {
+    return !needed.contains(file->linkage.soname) && !needed.contains(name_of_file(file->place));
+  });
+  return files;
+}
+
+// The copy on this machine that the file was linked against, and whatever else that copy would bring along.
+void add_with_local_copies(std::vector<Shortfall>& shortfalls, Shortfall shortfall, const LibrarySearch& here) {
+  const ShippedFile& file = *shortfall.file;
+  const bool is_on_disk = file.place.starts_with(place::disk);
+  Library asker{.path = is_on_disk ? file.path : file.place, .linkage = file.linkage};
+  std::ranges::copy_if(file.linkage.rpath, std::back_inserter(asker.linkage.runpath),
+                       [](const std::string& folder) { return !folder.empty(); });
+  const Library copy = resolve_library(shortfall.name, asker, here);
+  shortfall.local_copy = copy.path;
+  shortfalls.push_back(std::move(shortfall));
+  if (!copy.is_found()) return;
+  std::set<std::string> brought{copy.path};
+  for (const Library& library : load_order(copy, here)) {
+    if (library.path == copy.path || !brought.contains(library.needed_by) || comes_with_system(library.name)) continue;
+    if (!comes_with_driver(library.name)) brought.insert(library.path);
+    shortfalls.push_back(
+        {.name = library.name, .file = &file, .needed_by = library.needed_by, .local_copy = library.path});
+  }
+}
+
+}  // namespace
+
+std::vector<Shortfall> find_shortfalls(const Shipment& shipment, const LibrarySearch& here) {
+  const TargetTree tree(shipment, here);
+  const LibrarySearch target{.open = [&](const std::string& path) { return tree.open(path); }};
+  std::set<const ShippedFile*> loaded;
+  std::set<std::pair<std::string, std::string>> listed;
+  std::vector<Shortfall> shortfalls;
+  for (const ShippedFile* root : roots_first(shipment)) {
+    if (loaded.contains(root)) continue;
+    const std::vector<Library> order = load_order(open_library(root->place, target), target);
+    std::set<std::string> absent;
+    for (const Library& library : order) {
+      if (!library.is_found() && !comes_with_system(library.name)) absent.insert(library.name);
+    }
+    for (const Library& library : order) {
+      if (!library.is_found()) continue;
+      const ShippedFile* shipped = tree.file_at(library.path);
+      loaded.insert(shipped);
+      const std::string path = shipped != nullptr ? shipped->path : library.path.substr(place::disk.size());
+      for (const std::string& name : library.linkage.needed) {
+        if (!absent.contains(name) || !listed.emplace(path, name).second) continue;
+        Shortfall shortfall{.name = name, .file = shipped != nullptr ? shipped : root, .needed_by = path};
+        shortfall.supplied_by = supplier_of(shortfall, shipment, tree);
+        for (const ShippedFile* copy : tree.files_named(name)) {
+          if (copy->linkage.machine == library.linkage.machine) shortfall.unreached = copy;
+        }
+        if (comes_with_driver(name) || !shortfall.supplied_by.empty() || shortfall.unreached != nullptr) {
+          shortfalls.push_back(std::move(shortfall));
+        } else {
+          add_with_local_copies(shortfalls, std::move(shortfall), here);
+        }
+      }
+    }
+  }
+  return shortfalls;
+}
+
+}  // namespace glowplug::inspect

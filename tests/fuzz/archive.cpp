@@ -1,0 +1,19 @@
+// Zip and tar files, and the decompression of their members.
+#include "binary/tar.hpp"
+#include "binary/zip.hpp"
+#include "exercise.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace glowplug;
+  MemorySource file(fuzz::text_of(data, size));
+  try {
+    if (is_zip(fuzz::text_of(data, size))) {
+      for (const ZipMember& member : list_zip(file)) read_zip_member(file, member, fuzz::read_and_judge);
+    } else {
+      for_each_tar_member(file, [](const TarMember&, Source& content) { fuzz::read_and_judge(content); });
+    }
+  } catch (const Error&) {
+    return 0;
+  }
+  return 0;
+}
