@@ -130,7 +130,7 @@ void fail(Judgement& judgement, int error, std::string cause) {
 }
 
 void fail_for_lack_of_images(Judgement& judgement, const Sorted& sorted, const Target& target) {
-  judgement.missing_matters = true;
+  judgement.missing_matters = sorted.has_usable();
   Version isa;
   bool only_lto = true;
   for (const Container* container : sorted.missing) {
@@ -217,10 +217,18 @@ Judgement judge_registered(Sorted& sorted, const Sorted& embedded, const GpuCode
   judgement.missing_matters = !sorted.missing.empty() && !by_chip;
 
   // Such a library, built mostly for this GPU and loading lazily, never asks for the PTX of other chips' kernels.
-  if (by_chip && sorted.native.size() + embedded.native.size() > sorted.jit.size()) {
+  if (by_chip && sorted.native.size() + embedded.native.size() >= sorted.jit.size()) {
     std::erase_if(sorted.jit, [&](const Container* container) {
       return choose_image(*container, target)->version >= first_lazy_isa;
     });
+  }
+  // Stubs decide nothing, but where the driver compiles anyway it compiles their tables of data too.
+  if (!sorted.jit.empty()) {
+    Sorted stubs;
+    for (const Container& container : code.containers) {
+      if (!container.has_code && container.placement != Placement::embedded) stubs.add(container, target);
+    }
+    sorted.jit.insert(sorted.jit.end(), stubs.jit.begin(), stubs.jit.end());
   }
   note_jit(judgement, sorted.jit, code, target);
   return judgement;
@@ -290,9 +298,10 @@ std::string_view cuda_error_text(int error) {
 bool is_optional_library(std::string_view path) {
   const std::string_view name = path.substr(path.rfind('/') + 1);
   static constexpr auto stems = std::to_array<std::string_view>({
-      "libcusparseLt",         // 2:4 sparsity, from Ampere on
-      "libcufile",             // GPUDirect Storage
-      "libcupti",              // profiling
+      "libcusparseLt",  // 2:4 sparsity, from Ampere on
+      "libcufile",      // GPUDirect Storage
+      "libcupti",       // profiling
+      "libcupti_static",
       "libcheckpoint",         // a part of CUPTI
       "libtorch_cuda_linalg",  // MAGMA, torch.linalg's second choice after cuSOLVER
   });

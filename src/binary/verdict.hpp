@@ -34,7 +34,7 @@ struct Judgement {
   // Containers with kernels that this GPU cannot load, whether or not that makes the file fail.
   std::size_t missing_containers = 0;
   Strings missing_kernels;  // a sample, demangled
-  // False if they are plainly other GPUs' variants of kernels that this one has too.
+  // False if the file has nothing at all for this GPU, or if they are plainly other chips' variants of its kernels.
   bool missing_matters = false;
 };
 

@@ -62,7 +62,7 @@ void repair_on_disk(Strings& lines, const ShippedFile& file, const Shortfalls& s
       is_repaired = true;
     } else if (can_be_copied(shortfall)) {
       const std::string copy = path_word(folder / shortfall->name);
-      add_once(lines, fmt::format("install -m 755 {} {}", path_word(shortfall->local_copy), copy));
+      add_once(lines, fmt::format("cp --remove-destination {} {}", path_word(real_path(shortfall->local_copy)), copy));
       const auto follows = [&](const Shortfall* other) {
         return other->needed_by == shortfall->local_copy && is_missing(other);
       };

@@ -128,7 +128,8 @@ void Examiner::examine_binary(Source& source, const Item& item) {
   const std::scoped_lock lock(mutex_);
   if (item.is_named || !file.images.empty()) scan_.files.push_back(std::move(file));
   if (linkage.machine == 0 || linkage.machine == elf_machine::cuda) return;
-  scan_.shipment.files.push_back({item.path, item.place, item.owner, std::move(linkage)});
+  if (item.is_outside && linkage.is_program) return;  // a venv's interpreter, which the target is expected to have
+  scan_.shipment.files.push_back({item.path, item.place, item.owner, item.is_outside, std::move(linkage)});
 }
 
 std::vector<ZipMember> Examiner::open_zip(Source& source, const Item& zip) {

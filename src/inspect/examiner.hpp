@@ -19,8 +19,9 @@ struct Unpacked {
 struct Item {
   std::string path;
   bool is_named = false;
-  int depth = 0;      // how many archives it is in
-  std::string place;  // see shipment.hpp; empty on disk
+  bool is_outside = false;  // see DiskFile
+  int depth = 0;            // how many archives it is in
+  std::string place;        // see shipment.hpp; empty on disk
   std::string owner;
   std::shared_ptr<Unpacked> unpacked;
 };

@@ -61,7 +61,7 @@ std::string toolkit_advice(const std::vector<Machine>& machines, const std::set<
   };
   if (!used.empty() && *used.begin() < oldest.version) return change(*used.begin(), oldest);
   if (!used.empty() && newest.version && *used.rbegin() > newest.version) return change(*used.rbegin(), newest);
-  return oldest.version ? fmt::format("Use {}.", range) : "";
+  return oldest.version && (used.empty() || newest.version) ? fmt::format("Use {}.", range) : "";
 }
 
 // What a driver must be for the files to run as they are, if the driver is all that stops them.

@@ -104,7 +104,7 @@ Scan scan(const Strings& paths, const ScanOptions& options) {
   std::vector<Job> jobs;
   parallel_for(found.files.size(), threads, [&](std::size_t index) {
     const DiskFile& file = found.files[index];
-    const Item item{.path = file.path, .is_named = file.is_named};
+    const Item item{.path = file.path, .is_named = file.is_named, .is_outside = file.is_outside};
     examiner.attempt(item, [&] {
       std::vector<Job> planned = examine_or_plan(examiner, file, item);
       const std::scoped_lock lock(mutex);
@@ -119,7 +119,7 @@ Scan scan(const Strings& paths, const ScanOptions& options) {
   std::ranges::sort(result.unreadable, {}, &Unreadable::path);
   if (options.wants_shipment) {
     std::ranges::sort(result.shipment.files, {}, &ShippedFile::path);
-    result.shipment.folders = std::move(found.folders);
+    result.shipment.has_folders = !found.folders.empty();
     place_disk_files(result.shipment);
     add_installed_packages(result.shipment, found.installed_packages);
   }

@@ -20,7 +20,8 @@ constexpr std::string_view prefix = "/<env>";                           // and s
 struct ShippedFile {
   std::string path;  // as the report shows it
   std::string place;
-  std::string owner;  // the archive or the .dist-info folder that it came with, if any
+  std::string owner;        // the archive or the .dist-info folder that it came with, if any
+  bool is_outside = false;  // only a link to it would be copied
   Linkage linkage;
 };
 
@@ -28,7 +29,7 @@ struct Shipment {
   std::vector<ShippedFile> files;            // the linked ELF files
   std::map<std::string, std::string> links;  // within archives, from place to place
   std::map<std::string, Package> packages;   // by owner
-  Strings folders;                           // on disk; nothing outside them is shipped
+  bool has_folders = false;                  // if so, nothing outside them is shipped
 };
 
 // Where a member of an archive lands.

@@ -16,10 +16,9 @@ class TargetTree {
   TargetTree(const Shipment& shipment, const LibrarySearch& here) : shipment_(shipment), here_(here) {
     for (const ShippedFile& file : shipment.files) {
       files_[file.place] = &file;
+      if (file.is_outside) continue;
       by_name_.emplace(name_of_file(file.place), &file);
       if (!file.linkage.soname.empty()) by_name_.emplace(file.linkage.soname, &file);
-      const auto holds = [&](const std::string& folder) { return is_in(file.place, folder); };
-      has_lone_files_ |= file.place.starts_with(place::disk) && std::ranges::none_of(shipment.folders, holds);
     }
   }
 
@@ -36,8 +35,8 @@ class TargetTree {
 
   // A file that is named alone is taken to travel with whatever $ORIGIN leads to.
   [[nodiscard]] std::optional<Linkage> open(const std::string& path) const {
-    if (const ShippedFile* file = file_at(path)) return file->linkage;
-    const bool is_neighbour = shipment_.folders.empty() && has_lone_files_ && path.starts_with(place::disk);
+    if (const ShippedFile* file = file_at(path)) return file->is_outside ? std::nullopt : std::optional(file->linkage);
+    const bool is_neighbour = !shipment_.has_folders && path.starts_with(place::disk);
     return is_neighbour ? here_.open(path.substr(place::disk.size())) : std::nullopt;
   }
 
@@ -48,15 +47,10 @@ class TargetTree {
   }
 
  private:
-  static bool is_in(const std::string& place, const std::string& folder) {
-    return place.starts_with(std::string(place::disk) + folder + "/");
-  }
-
   const Shipment& shipment_;
   const LibrarySearch& here_;
   std::map<std::string, const ShippedFile*> files_;
   std::multimap<std::string, const ShippedFile*> by_name_;
-  bool has_lone_files_ = false;
 };
 
 const Package* package_of(const Shipment& shipment, const ShippedFile& file) {
@@ -137,7 +131,8 @@ std::vector<Shortfall> find_shortfalls(const Shipment& shipment, const LibrarySe
   std::vector<Shortfall> shortfalls;
   for (const ShippedFile* root : roots_first(shipment)) {
     if (loaded.contains(root)) continue;
-    const std::vector<Library> order = load_order(open_library(root->place, target), target);
+    const LibrarySearch root_alone{.open = [&](const std::string&) { return root->linkage; }};
+    const std::vector<Library> order = load_order(open_library(root->place, root_alone), target);
     std::set<std::string> absent;
     for (const Library& library : order) {
       if (!library.is_found() && !comes_with_system(library.name)) absent.insert(library.name);

@@ -50,7 +50,8 @@ Listing list(const DiskFile& folder) {
   Listing listing;
   for (const auto& [name, type] : entries) {
     if (is_conda && (name == "pkgs" || name == "envs")) continue;  // conda's cache, and other environments
-    DiskFile found{.path = prefix + name, .is_installed = is_installed};
+    DiskFile found{
+        .path = prefix + name, .is_outside = folder.is_outside || type == DT_LNK, .is_installed = is_installed};
     if (type == DT_REG)
       listing.files.push_back(std::move(found));
     else if (type == DT_DIR)

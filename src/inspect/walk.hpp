@@ -7,6 +7,7 @@ namespace glowplug::inspect {
 struct DiskFile {
   std::string path;
   bool is_named = false;      // on the command line, so it must be of a kind that glowplug reads
+  bool is_outside = false;    // reached by a link that leaves the named folders
   bool is_installed = false;  // in a Python or conda environment, where an archive is only data
 };
 

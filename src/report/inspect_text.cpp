@@ -99,7 +99,8 @@ class View {
   [[nodiscard]] std::string row(const std::function<std::string(std::size_t index, int width)>& cell) const {
     std::string cells;
     for (std::size_t index = 0; index < result_.machines.size(); ++index) {
-      cells += cell(index, std::max(7, static_cast<int>(generation_above(index).size()) + 1));
+      const bool is_alone = index + 1 < result_.machines.size() && !generation_above(index + 1).empty();
+      cells += cell(index, std::max(7, is_alone ? static_cast<int>(generation_above(index).size()) + 1 : 0));
     }
     return cells;
   }
@@ -136,7 +137,9 @@ class View {
       const Judgement& judgement = file.judgements[index];
       if (!file.is_optional) ptx_bytes += judgement.ptx_bytes;
       const bool is_alone = result_.files.size() == 1 && !file.images.empty();
-      if (judgement.verdict >= Verdict::jit || judgement.missing_matters || is_alone) notable.push_back(&file);
+      // Among an environment's many libraries, kernels for other GPUs are the rule and not news.
+      const bool lacks_some = judgement.missing_matters && result_.files.size() <= most_files_listed;
+      if (judgement.verdict >= Verdict::jit || lacks_some || is_alone) notable.push_back(&file);
     }
     const std::string gpu = Arch{target.capability}.name() + (name.empty() ? "" : " (" + printable(name) + ")");
     const std::string driver = target.driver.name.empty() ? "a current driver" : "driver " + target.driver.name;
@@ -178,15 +181,14 @@ class View {
     if (judgement.verdict != Verdict::native || result_.files.size() == 1) {
       line("{}has {}{}", indent, images_text(file), file.toolkit ? "; built with CUDA " + file.toolkit.text() : "");
     }
-    if (!judgement.missing_matters) return;
+    if (!judgement.missing_matters && (judgement.verdict != Verdict::fails || result_.files.size() > 1)) return;
     if (judgement.verdict != Verdict::fails) {
       line(
           "{}{} for other GPUs only; a launch from there fails with error 209", indent,
           count_text(judgement.missing_containers, "container") + (judgement.missing_containers == 1 ? " is" : " are"));
     }
     const Strings& kernels = judgement.missing_kernels;
-    const std::size_t listed =
-        std::min(kernels.size(), result_.files.size() > most_files_listed ? 1 : most_kernels_listed);
+    const std::size_t listed = std::min(kernels.size(), most_kernels_listed);
     const std::size_t room = std::max(terminal_.columns - 20, 40);
     for (std::size_t index = 0; index < listed; ++index) {
       const std::string name = printable(kernels[index]);
