@@ -65,7 +65,18 @@ bool ContainerReader::should_open(const Image& image) const {
   constexpr std::uint64_t stub_size = 8 << 10;
   constexpr int first_containers = 16;
   return image.size <= stub_size || opened_with_code_ < first_containers ||
-         std::ranges::count(seen_with_code_, std::pair(image.kind, image.arch)) == 0;
+         !seen_with_code_.contains({image.kind, image.arch});
+}
+
+void ContainerReader::open(Source& source, const Image& image, Container& container) {
+  ImageFacts facts = read_image_facts(source, image);
+  container.has_code = facts.has_code;
+  container.kernels = std::move(facts.kernels);
+  toolkit_ = std::max(toolkit_, facts.toolkit);
+  has_seen_cubin_ |= image.kind == ImageKind::cubin;
+  if (!facts.has_code) return;
+  ++opened_with_code_;
+  seen_with_code_.emplace(image.kind, image.arch);
 }
 
 Container ContainerReader::read(Source& source, std::uint64_t offset) {
@@ -90,16 +101,12 @@ Container ContainerReader::read(Source& source, std::uint64_t offset) {
     if (!kind) continue;  // such as an index, or a form that a later CUDA adds
     const Bytes fields = entry.part(0, std::min<std::uint64_t>(entry.size(), entry.u32(4)));
     const Image& image = container.images.emplace_back(parse_entry(fields, *kind, padded, offset));
-    if (image.kind == ImageKind::lto || std::exchange(is_decided, true) || !should_open(image)) continue;
-
-    ImageFacts facts = read_image_facts(source, image);
-    container.has_code = facts.has_code;
-    container.kernels = std::move(facts.kernels);
-    toolkit_ = std::max(toolkit_, facts.toolkit);
-    if (!facts.has_code) continue;
-    ++opened_with_code_;
-    const std::pair leader(image.kind, image.arch);
-    if (std::ranges::count(seen_with_code_, leader) == 0) seen_with_code_.push_back(leader);
+    if (image.kind == ImageKind::lto) continue;
+    if (!std::exchange(is_decided, true) && should_open(image)) open(source, image, container);
+    // Only a cubin names its toolkit exactly.
+    if (image.kind == ImageKind::cubin && !std::exchange(has_seen_cubin_, true)) {
+      toolkit_ = std::max(toolkit_, read_image_facts(source, image).toolkit);
+    }
   }
   if (container.images.empty()) container.has_code = false;
   return container;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -53,11 +54,13 @@ class ContainerReader {
 
  private:
   [[nodiscard]] bool should_open(const Image& image) const;
+  void open(Source& source, const Image& image, Container& container);
 
   Version toolkit_;
   std::uint64_t images_read_ = 0;
   int opened_with_code_ = 0;
-  std::vector<std::pair<ImageKind, Arch>> seen_with_code_;
+  bool has_seen_cubin_ = false;
+  std::set<std::pair<ImageKind, Arch>> seen_with_code_;
 };
 
 }  // namespace glowplug

@@ -78,7 +78,8 @@ ImageFacts cubin_facts(std::string_view start, const Image& image) {
 ImageFacts ptx_facts(std::string_view start, const Image& image) {
   if (!contains(start, ".target")) return {};
   return {.has_code = contains(start, ".entry") || contains(start, ".func") || start.size() < image.size,
-          .kernels = names_after(start, ".entry ")};
+          .kernels = names_after(start, ".entry "),
+          .toolkit = toolkit_of_isa(image.version)};
 }
 
 // The words of PTX up to its third directive, without comments.
