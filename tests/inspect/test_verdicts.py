@@ -35,7 +35,7 @@ def test_everything_that_nvcc_writes_is_listed_as_cuobjdump_does(glowplug, tmp_p
     call(*nvcc, "-dc", "k.cu", "-o", "relocatable.o", cwd=tmp_path)
     call(*nvcc, "relocatable.o", "-o", "program", cwd=tmp_path)
     call("gcc", "-shared", "object", "-o", "library", cwd=tmp_path)
-    call("ar", "rc", "archive", "object", "k.cu", "relocatable.o", cwd=tmp_path)
+    call("ar", "rc", "archive", "object", "relocatable.o", "k.cu", cwd=tmp_path)
     for name in ("object", "relocatable.o", "program", "library", "archive"):
         (file,) = inspect_json(glowplug, tmp_path / name, "--gpu", "75,86,90")["files"]
         assert counted(file["images"]) == cuobjdump_images(tmp_path / name, "-all") != {}, name
