@@ -33,6 +33,10 @@ std::set<int> generations_of(const Container& container) {
   return majors;
 }
 
+bool is_general(const Container* container) {
+  return generations_of(*container).size() >= 4;
+}
+
 // Kernels that need features which this GPU lacks. Their callers check for those.
 bool is_for_special_features(const Container& container, int capability) {
   return std::ranges::all_of(container.images, [&](const Image& image) {
@@ -183,7 +187,10 @@ void note_jit(Judgement& judgement, const Containers& compiled, const GpuCode& c
 Judgement judge_embedded(const Sorted& embedded, const GpuCode& code, const Target& target) {
   Judgement judgement;
   if (embedded.has_usable()) {
-    note_jit(judgement, embedded.native.empty() ? embedded.jit : Containers(), code, target);
+    // cuFFT leaves some GPUs of its time to a catalogue of PTX, from which it compiles a piece for each plan.
+    const Version first = first_toolkit_for(target.capability);
+    const bool is_by_design = first && first <= code.toolkit && picks_by_chip(embedded.all);
+    note_jit(judgement, embedded.native.empty() && !is_by_design ? embedded.jit : Containers(), code, target);
   } else {
     judgement.missing_containers = embedded.missing.size();
     fail_for_lack_of_images(judgement, embedded, target);
@@ -201,12 +208,13 @@ Judgement judge_registered(Sorted& sorted, const Sorted& embedded, const GpuCode
   everything.insert(everything.end(), embedded.all.begin(), embedded.all.end());
   const bool by_chip = picks_by_chip(everything);
   const bool are_few = sorted.missing.size() * 2 < sorted.all.size();
+  const bool has_general_kernels =
+      std::ranges::count_if(sorted.missing, is_general) * 10 < std::ranges::count_if(sorted.all, is_general);
   const auto is_meant_for_others = [&](const Container* container) {
     if (unusable_isa(*container, target.capability)) return false;
     if (is_for_special_features(*container, target.capability)) return true;
-    constexpr std::size_t general_purpose = 4;
-    const std::size_t generations = generations_of(*container).size();
-    return by_chip ? generations < general_purpose : are_few && generations == 1;
+    if (by_chip) return has_general_kernels || !is_general(container);
+    return are_few && generations_of(*container).size() == 1;
   };
   const Version last_toolkit = last_toolkit_for(target.capability);
   const bool is_retired = last_toolkit && code.toolkit > last_toolkit && !sorted.missing.empty();
@@ -302,7 +310,10 @@ bool is_optional_library(std::string_view path) {
       "libcufile",      // GPUDirect Storage
       "libcupti",       // profiling
       "libcupti_static",
-      "libcheckpoint",         // a part of CUPTI
+      "libcheckpoint",    // a part of CUPTI
+      "libnvshmem_host",  // memory shared between GPUs
+      "libnvshmem_device",
+      "libtorch_nvshmem",
       "libtorch_cuda_linalg",  // MAGMA, torch.linalg's second choice after cuSOLVER
   });
   return std::ranges::count(stems, name.substr(0, name.find_first_of(".-"))) > 0;  // auditwheel adds "-HASH"

@@ -111,10 +111,12 @@ void advise_on_package(Strings& lines, const Shortfalls& shortfalls, bool is_whe
   }
 }
 
-void repair_wheel(Strings& lines, const std::string& wheel, const Package& package, const Shortfalls& shortfalls) {
+void repair_wheel(Strings& lines, const std::string& wheel, const Shipment& shipment, const Shortfalls& shortfalls) {
+  const Package& package = shipment.packages.at(wheel);
   const std::string repair = auditwheel_command(wheel, shortfalls);
   if (!repair.empty()) lines.push_back(repair);
-  if (package.dependencies.empty()) return;
+  const auto is_shipped = [&](const Dependency& dependency) { return shipment.has_package(dependency.name); };
+  if (std::ranges::all_of(package.dependencies, is_shipped)) return;
   // auditwheel gives the file a new platform tag.
   const std::string name = fs::path(wheel).filename();
   const std::string repaired = shell_quote("wheelhouse/" + name.substr(0, name.rfind('-') + 1)) + "*.whl";
@@ -142,7 +144,7 @@ Strings bundling_commands(const Shipment& shipment, const std::vector<Shortfall>
   for (const auto& [archive, own] : in_archives) {
     const bool is_wheel = archive.ends_with(".whl") && !contains(archive, "!/") && shipment.packages.contains(archive);
     advise_on_package(lines, own, is_wheel, cuda_major);
-    if (is_wheel) repair_wheel(lines, archive, shipment.packages.at(archive), own);
+    if (is_wheel) repair_wheel(lines, archive, shipment, own);
   }
   return lines;
 }

@@ -1,6 +1,12 @@
 #include "inspect/shipment.hpp"
 
+#include <algorithm>
+
 namespace glowplug::inspect {
+
+bool Shipment::has_package(const std::string& name) const {
+  return std::ranges::any_of(packages, [&](const auto& entry) { return entry.second.name == name; });
+}
 
 std::string place_of_member(const std::string& name, bool is_in_zip) {
   Strings parts = split(name, '/');

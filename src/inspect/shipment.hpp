@@ -30,6 +30,8 @@ struct Shipment {
   std::map<std::string, std::string> links;  // within archives, from place to place
   std::map<std::string, Package> packages;   // by owner
   bool has_folders = false;                  // if so, nothing outside them is shipped
+
+  [[nodiscard]] bool has_package(const std::string& name) const;
 };
 
 // Where a member of an archive lands.

@@ -81,8 +81,7 @@ std::string supplier_of(const Shortfall& shortfall, const Shipment& shipment, co
     if (holder != nullptr && std::ranges::count(dependencies, holder->name, &Dependency::name) > 0) return holder->name;
   }
   for (const Dependency& dependency : dependencies) {
-    const auto is_it = [&](const auto& entry) { return entry.second.name == dependency.name; };
-    if (std::ranges::none_of(shipment.packages, is_it) && supplies(dependency, shortfall.name)) return dependency.name;
+    if (!shipment.has_package(dependency.name) && supplies(dependency, shortfall.name)) return dependency.name;
   }
   return "";
 }

@@ -119,7 +119,7 @@ def test_containers_that_differ(glowplug, tmp_path, containers, verdict, missing
 
 def test_of_embedded_containers_the_best_decides(glowplug, tmp_path):
     path = library(tmp_path / "lib.so", "sm_80", "sm_90", "compute_80", section=".rodata")
-    assert verdicts(glowplug, path, "75,80,90,100") == "fails native native jit"
+    assert verdicts(glowplug, path, "75,80,90,130") == "fails native native jit"
     (file,) = inspect_json(glowplug, path, "--gpu", "80")["files"]
     assert file["embedded_images"] == file["images"]
 

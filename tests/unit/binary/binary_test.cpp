@@ -111,6 +111,15 @@ TEST(Verdicts, ALibraryThatPicksByChipNeedsOnlyItsGeneralKernels) {
   EXPECT_EQ(on(eager, 90).jit_containers, std::vector<std::size_t>{3});
 }
 
+TEST(Verdicts, ACatalogueOfPtxIsNoFaultOnAGpuThatItsToolkitKnew) {
+  GpuCode code{.toolkit = {12, 8}};
+  for (const char* images : {"sm_80", "sm_90", "compute_80"}) {
+    code.containers.push_back(container_of(images, Placement::embedded));
+  }
+  EXPECT_EQ(on(code, 120).verdict, Verdict::native);
+  EXPECT_EQ(on(code, 121).verdict, Verdict::jit);
+}
+
 TEST(Verdicts, DeviceLinkingIsRepeatedOnlyIfEveryPartHasPtx) {
   GpuCode code = code_of({"sm_80"});
   code.containers.push_back(container_of("sm_80 compute_80", Placement::relocatable));
