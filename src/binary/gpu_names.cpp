@@ -85,10 +85,13 @@ Strings runs_of(std::string_view name) {
 std::set<int> capabilities_of_model(const Strings& runs) {
   std::set<std::string> spelled;
   for (std::size_t first = 0; first < runs.size(); ++first) {
+    const bool is_bare_number =
+        is_digit(runs[first][0]) && (first == 0 || runs[first - 1] == "geforce" || runs[first - 1] == "nvidia");
     std::string name;
     for (std::size_t last = first; last < std::min(runs.size(), first + 5); ++last) {
       name += runs[last];
-      for (const char* left_out : {"", "gtx", "rtx"}) spelled.insert(left_out + name);
+      spelled.insert(name);
+      if (is_bare_number) spelled.insert({"gtx" + name, "rtx" + name});
     }
   }
   std::set<int> found;
@@ -96,8 +99,7 @@ std::set<int> capabilities_of_model(const Strings& runs) {
   for (const Chip& chip : chips) {
     for (const std::string& model : words(chip.models)) {
       if (model.size() < longest || !spelled.contains(model)) continue;
-      if (model == "gtxtitanx" && std::ranges::count(runs, "gtx") == 0) continue;  // "TITAN X" is the Pascal card
-      if (model == "gtxtitan" && (runs.back() != "titan" || std::ranges::count(runs, "gtx") == 0)) continue;
+
       if (model.size() > longest) found.clear();
       longest = model.size();
       found.insert(chip.capability);

@@ -15,7 +15,9 @@ namespace cuda_error {
 constexpr int driver_too_old = 35;
 constexpr int no_device = 100;
 constexpr int no_image = 209;
+constexpr int invalid_ptx = 218;
 constexpr int ptx_too_new = 222;
+constexpr int symbol_not_found = 500;
 }  // namespace cuda_error
 
 constexpr Version first_lazy_isa{7, 7};  // CUDA 11.7 brought lazy loading
@@ -133,6 +135,15 @@ void fail(Judgement& judgement, int error, std::string cause) {
   judgement.ptx_bytes = 0;
 }
 
+// A lone PTX file goes to the compiler unasked, and device linking that fails leaves the kernels undefined.
+int error_without_image(const Containers& missing) {
+  const Container& first = *missing.front();
+  const bool is_lone_ptx = is_ptx(first.images.front()) && first.images.front().payload.size == first.extent.size;
+  if (is_lone_ptx) return cuda_error::invalid_ptx;
+  const bool is_linked = std::ranges::count(missing, Placement::relocatable, &Container::placement) > 0;
+  return is_linked ? cuda_error::symbol_not_found : cuda_error::no_image;
+}
+
 void fail_for_lack_of_images(Judgement& judgement, const Sorted& sorted, const Target& target) {
   judgement.missing_matters = sorted.has_usable();
   Version isa;
@@ -149,9 +160,10 @@ void fail_for_lack_of_images(Judgement& judgement, const Sorted& sorted, const T
   } else if (only_lto) {
     fail(judgement, cuda_error::no_image, "it has only LTO-IR, which must be linked before a driver can load it");
   } else if (sorted.has_usable()) {
-    fail(judgement, cuda_error::no_image, fmt::format("part of it has no cubin or PTX that fits {}", gpu));
+    fail(judgement, error_without_image(sorted.missing),
+         fmt::format("part of it has no cubin or PTX that fits {}", gpu));
   } else {
-    fail(judgement, cuda_error::no_image, fmt::format("it has no cubin or PTX that fits {}", gpu));
+    fail(judgement, error_without_image(sorted.missing), fmt::format("it has no cubin or PTX that fits {}", gpu));
   }
 }
 
@@ -299,6 +311,8 @@ Judgement judge(const GpuCode& code, const Target& target) {
 std::string_view cuda_error_text(int error) {
   if (error == cuda_error::driver_too_old) return "CUDA driver version is insufficient for CUDA runtime version";
   if (error == cuda_error::no_device) return "no CUDA-capable device is detected";
+  if (error == cuda_error::invalid_ptx) return "a PTX JIT compilation failed";
+  if (error == cuda_error::symbol_not_found) return "named symbol not found";
   if (error == cuda_error::ptx_too_new) return "the provided PTX was compiled with an unsupported toolchain";
   return "no kernel image is available for execution on the device";
 }

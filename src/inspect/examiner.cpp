@@ -53,7 +53,7 @@ void count_member(const Item& archive, std::uint64_t size) {
   if (size > limits::member_bytes) {
     throw Error(fmt::format("a member is over the limit of {} GiB", limits::member_bytes >> 30));
   }
-  if ((archive.unpacked->bytes += size) > limits::archive_bytes) {
+  if (archive.unpacked->bytes.fetch_add(size) + size > limits::archive_bytes) {
     throw Error(fmt::format("over the limit of {} GiB unpacked", limits::archive_bytes >> 30));
   }
   if (++archive.unpacked->members > limits::members) {
@@ -123,6 +123,10 @@ void Examiner::examine_binary(Source& source, const Item& item) {
   if (wants_linkage && source.is_sequential()) keep_for_linkage(source);
   const GpuCode code = read_gpu_code(source);
   FileResult file = summarise(item.path, code, options_.machines);
+  // A loose image in an environment is some package's data, which it may never load.
+  const bool is_loose =
+      !code.uses_runtime && !code.containers.empty() && code.containers.front().placement == Placement::registered;
+  file.is_optional = is_optional_library(item.path) || (item.is_installed && is_loose);
   Linkage linkage = wants_linkage ? read_linkage(source) : Linkage();
 
   const std::scoped_lock lock(mutex_);

@@ -20,8 +20,9 @@ struct Item {
   std::string path;
   bool is_named = false;
   bool is_outside = false;  // see DiskFile
-  int depth = 0;            // how many archives it is in
-  std::string place;        // see shipment.hpp; empty on disk
+  bool is_installed = false;
+  int depth = 0;      // how many archives it is in
+  std::string place;  // see shipment.hpp; empty on disk
   std::string owner;
   std::shared_ptr<Unpacked> unpacked;
 };

@@ -10,13 +10,13 @@
 namespace glowplug::inspect {
 namespace {
 
-// An optional library counts when it is all the GPU code that there is.
+// Optional files count when they are all the GPU code that there is.
 void settle_optional_files(std::vector<FileResult>& files) {
   const auto decides = [](const FileResult& file) {
-    return !is_optional_library(file.path) && file.judgements.front().verdict != Verdict::none;
+    return !file.is_optional && file.judgements.front().verdict != Verdict::none;
   };
-  if (std::ranges::none_of(files, decides)) return;
-  for (FileResult& file : files) file.is_optional = is_optional_library(file.path);
+  if (std::ranges::any_of(files, decides)) return;
+  for (FileResult& file : files) file.is_optional = false;
 }
 
 Verdict worst_verdict(const std::vector<FileResult>& files, std::size_t machine) {

@@ -28,7 +28,7 @@ struct FileResult {
   std::vector<ImageCount> images;
   Version toolkit;
   std::vector<Judgement> judgements;  // one for each machine
-  bool is_optional = false;           // see is_optional_library
+  bool is_optional = false;           // its verdict does not count towards the whole
 };
 
 struct Unreadable {

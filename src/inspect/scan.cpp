@@ -104,7 +104,8 @@ Scan scan(const Strings& paths, const ScanOptions& options) {
   std::vector<Job> jobs;
   parallel_for(found.files.size(), threads, [&](std::size_t index) {
     const DiskFile& file = found.files[index];
-    const Item item{.path = file.path, .is_named = file.is_named, .is_outside = file.is_outside};
+    const Item item{
+        .path = file.path, .is_named = file.is_named, .is_outside = file.is_outside, .is_installed = file.is_installed};
     examiner.attempt(item, [&] {
       std::vector<Job> planned = examine_or_plan(examiner, file, item);
       const std::scoped_lock lock(mutex);

@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -58,8 +57,8 @@ def build_program(folder, units, options):
         source = folder / f"unit{index}.cu"
         source.write_text(UNIT.replace("NAME", source.stem) if source.stem in names else "__device__ int table[4];")
         call(tool("nvcc"), "-c", *options, *gencode(images.replace("stub", "")), source, cwd=folder)
-    calls = "".join(f"int {name}(); if (int error = {name}()) return error;" for name in names)
-    (folder / "main.cpp").write_text(f"int main() {{ {calls} }}")
+    calls = "".join(f"int {name}(); if (error == 0) error = {name}();" for name in names)
+    (folder / "main.cpp").write_text(f'#include <cstdio>\nint main() {{ int error = 0; {calls} printf("%d", error); }}')
     linking = gencode(units[0]) if "-rdc=true" in options else ["--no-device-link"]
     call(tool("nvcc"), *linking, "main.cpp", *folder.glob("*.o"), "-o", "program", cwd=folder)
     return folder / "program"
@@ -86,7 +85,7 @@ def test_programs(glowplug, gpu, tmp_path):
 
     def compare(index):
         program = build_program(tmp_path / str(index), *cases[index])
-        errors = [subprocess.run([program], env=variables).returncode for variables in (None, without_jit())]
+        errors = [int(call(program, env=variables)) for variables in (None, without_jit())]
         return cases[index], predicted(glowplug, program, gpu), observed(*errors)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:

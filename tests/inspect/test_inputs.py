@@ -75,9 +75,9 @@ def test_an_environment_is_what_is_installed_in_it(glowplug, tmp_path, code):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_bytes(code if name.endswith(".so") else b"")
     wheel(tmp_path / "lib", "bundled", {"d.so": code})
-    assert [file["path"] for file in inspect_json(glowplug, ".", "--gpu", "80", cwd=tmp_path)["files"]] == [
-        "./lib/a.so"
-    ]
+    fatbin(tmp_path / "lib/data.fatbin", "sm_90")
+    files = inspect_json(glowplug, ".", "--gpu", "80", "--require", "native", cwd=tmp_path)["files"]
+    assert {file["path"]: file["optional"] for file in files} == {"./lib/a.so": False, "./lib/data.fatbin": True}
 
 
 def overwritten(content, marker, offset, replacement):

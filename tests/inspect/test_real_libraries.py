@@ -1,5 +1,6 @@
 """NVIDIA's own libraries against cuobjdump. GLOWPLUG_TEST_LIBRARIES adds folders, such as a CUDA torch environment."""
 
+import functools
 import mmap
 import os
 import struct
@@ -32,14 +33,16 @@ def with_every_container_registered(path, folder):
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_image_lists_equal_cuobjdumps(glowplug, tmp_path, folder):
     root = folder if "/" in folder else environment(folder)
+    program = environment("cuobjdump12") / "bin/cuobjdump" if folder.startswith("cudatoolkit") else None
+    listed = functools.partial(cuobjdump_images, program=program)
     files = {file["path"]: file for file in inspect_json(glowplug, root, "--gpu", "80")["files"]}
     assert files
     libraries = call("find", root, "-type", "f", "(", "-name", "*.so*", "-o", "-name", "*.a", ")").splitlines()
     for path in sorted({*libraries, *files}):
         file = files.get(path, {"images": [], "embedded_images": []})
-        assert counted(file["images"]) - counted(file["embedded_images"]) == cuobjdump_images(path, "-all"), path
+        assert counted(file["images"]) - counted(file["embedded_images"]) == listed(path, "-all"), path
         if file["embedded_images"]:
-            assert counted(file["images"]) == cuobjdump_images(with_every_container_registered(path, tmp_path)), path
+            assert counted(file["images"]) == listed(with_every_container_registered(path, tmp_path)), path
     print(
         f"{folder}: {len(libraries)} libraries, {sum(i['count'] for f in files.values() for i in f['images'])} images"
     )

@@ -96,7 +96,10 @@ def counted(images):
     return counts
 
 
-def cuobjdump_images(path, *options):
-    done = subprocess.run([tool("cuobjdump"), "-lelf", "-lptx", *options, path], capture_output=True, text=True)
+def cuobjdump_images(path, *options, program=None):
+    done = subprocess.run(
+        [program or tool("cuobjdump"), "-lelf", "-lptx", *options, path], capture_output=True, text=True
+    )
     found = re.findall(r"^(?:ELF|PTX) file +\d+: .*\.(sm_\d+[af]?)\.(cubin|ptx)$", done.stdout, re.MULTILINE)
-    return collections.Counter((kind, arch) for arch, kind in found)
+    # It takes an old cubin's flag for the suffix `a`, which no architecture before sm_90 has.
+    return collections.Counter((kind, re.sub(r"^(sm_[1-8]\d)a$", r"\1", arch)) for arch, kind in found)

@@ -113,7 +113,7 @@ TEST(Verdicts, ALibraryThatPicksByChipNeedsOnlyItsGeneralKernels) {
 
 TEST(Verdicts, ACatalogueOfPtxIsNoFaultOnAGpuThatItsToolkitKnew) {
   GpuCode code{.toolkit = {12, 8}};
-  for (const char* images : {"sm_80", "sm_90", "compute_80"}) {
+  for (const char* images : {"sm_80", "sm_90", "compute_75"}) {
     code.containers.push_back(container_of(images, Placement::embedded));
   }
   EXPECT_EQ(on(code, 120).verdict, Verdict::native);
@@ -125,7 +125,7 @@ TEST(Verdicts, DeviceLinkingIsRepeatedOnlyIfEveryPartHasPtx) {
   code.containers.push_back(container_of("sm_80 compute_80", Placement::relocatable));
   EXPECT_EQ(on(code, 90).verdict, Verdict::jit);
   code.containers.push_back(container_of("sm_80", Placement::relocatable));
-  EXPECT_EQ(on(code, 90).verdict, Verdict::fails);
+  EXPECT_EQ(on(code, 90).error, 500);
 }
 
 TEST(StreamSource, ReadsLikeTheBytesThemselvesInAnyOrder) {
