@@ -50,7 +50,7 @@ TEST(GpuNames, AreReadAsPeopleTypeThem) {
   for (const auto& [capability, spellings] : names) {
     for (const std::string& name : spellings) EXPECT_EQ(parse_gpu(name), capability) << name;
   }
-  for (const char* name : {"", "8", "8.60", "sm_85", "-86", "A1", "RTX 6000", "Ampere", "Radeon RX 580"}) {
+  for (const char* name : {"", "8", "8.60", "sm_85", "86x", "A1", "RTX 6000", "Ampere", "Radeon RX 580"}) {
     EXPECT_THROW(parse_gpu(name), Error) << name;
   }
 }
