@@ -33,6 +33,7 @@ void learn(Profile& profile, const Message& journal, bool was_observed) {
     profile.files.clear();
     profile.written_variables.clear();
     profile.forks = false;
+    profile.obstacle = journal.text("obstacle");
     profile.imports = journal.all("import");
   }
   std::set<std::string> known(profile.files.begin(), profile.files.end());

@@ -20,6 +20,7 @@ struct Profile {
   std::set<std::string> written_variables;
   bool forks = false;
   bool is_long = false;
+  std::string obstacle;  // why no template could be had for it, if that is so
 
   std::string driver;  // the libcuda that it starts; empty if it does not use a GPU
   std::set<int> devices;

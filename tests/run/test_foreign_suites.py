@@ -25,8 +25,11 @@ def compare(lab, command, select_nothing, pattern):
     lab.env["PYTHONPATH"] = None
     expected = lab.bare(*command)
     lab.run(*command, *select_nothing)  # enough to see its imports
-    lab.wait()
-    result = lab.run(*command)
+    for _ in range(3):  # a suite that reads its arguments or imports at run time is learned by a whole run
+        lab.wait()
+        result = lab.run(*command)
+        if result.level == "fork":
+            break
     assert result.level == "fork", result.reason
     bare, ours = outcomes(expected), outcomes(result)
     assert bare

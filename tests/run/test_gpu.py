@@ -140,7 +140,12 @@ def test_the_gpu_is_chosen_from_the_arguments(lab, when):
 
 def test_deterministic_algorithms_need_a_variable_that_cublas_reads(lab):
     setting = "os.environ['CUBLAS_WORKSPACE_CONFIG'] = ':16:8'\ntorch.use_deterministic_algorithms(True)\n"
-    result = lab.check(PREAMBLE + setting + "train()\nprint(torch.cuda.max_memory_allocated())", level="context")
+    lab.write("main.py", PREAMBLE + setting + "train()\nprint(torch.cuda.max_memory_allocated())")
+    expected = lab.again(level="plain")
+    lab.wait()
+    result = lab.run(PYTHON, "main.py")
+    assert result == expected
+    assert result.level in ("fork", "context")
     assert "CUBLAS_WORKSPACE_CONFIG" in result.reason
 
 
@@ -164,13 +169,12 @@ def test_an_operator_that_asserts_on_dummy_data_is_struck_off(lab):
 
 
 def test_a_rehearsal_that_runs_out_of_memory_is_not_handed_out(lab):
+    """The program's two arguments are one tensor, and the rehearsal's are two."""
+    lab.env["PYTORCH_CUDA_ALLOC_CONF"] = "per_process_memory_fraction:0.003"
     source = """
         import torch
-        column = torch.ones(1 << 20, 1, device="cuda")
-        try:
-            column @ column.T
-        except torch.OutOfMemoryError:
-            print("too large")
+        x = torch.ones(min(int(torch.cuda.mem_get_info()[1] * 0.002), 250 << 20) // 4, device="cuda")
+        print(x.mul_(x)[0])
     """
     assert "without a trace" in lab.check(source, level="context").reason
 

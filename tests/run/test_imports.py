@@ -67,6 +67,7 @@ REPLAYED = {
     "patch": ("import json; json.dumps = repr; json.extra = 1", "import json; print(json.dumps('a'), dir(json))", "print(json.dumps('a'))"),
     "setting": ("import base; base.set_mode('new')", "import base; print(base.mode)", "print(base.mode)"),
     "submodule": ("import xml.dom", "import xml; print(hasattr(xml, 'dom'))", "print(xml.dom.__name__)"),
+    "audit hook": ("import sys; sys.addaudithook(lambda event, _: event == 'mine' and print('heard'))", "sys.audit('mine')", "sys.audit('mine')"),
     "alias": ("import sys, json; sys.modules['alias'] = json", "", "import alias"),
     "private random id": ("import random as _r; _id = _r.getrandbits(24)", "import random; random.seed(1)", "print(random.random())"),
     "question to a program": ("import subprocess as _s; _answer = _s.check_output(['echo', 'a'])", "", ""),

@@ -88,8 +88,7 @@ def test_recorded_operators_can_be_rehearsed(lab):
             torch.nn.functional.cross_entropy(torch.cat([scores, scores]), torch.tensor([0, 1, 2, 3])).backward()
         torch._assert_async(torch.ones(1))
         trace._remove_execution_trace_observer()
-        torch_operators.append_settings(torch, "trace.json")
-        record = open("trace.json", "rb").read()
+        record = open("trace.json", "rb").read() + torch_operators.settings_of(torch)
         calls = torch_operators.distinct_calls(record, "cpu")
         rehearsal = torch_rehearsal.Rehearsal(torch, lambda call: True)
         rehearsal.run(calls, True)
@@ -107,3 +106,20 @@ def test_recorded_operators_can_be_rehearsed(lab):
     assert succeeded >= 0.9 * len(calls)
     assert 1 < len(cut_short) < len(calls)
     assert on_gpu == []
+
+
+def test_recording_is_silent_and_survives_tensors_that_it_cannot_describe(lab):
+    """The program starts the recorder itself, as torch does when it starts CUDA."""
+    source = """
+        import gc, torch
+        for each in gc.get_objects():
+            if type(each) is type and each.__name__ == "Recorder" and each.__module__.startswith("glowplug"):
+                open("trace", "w").close()
+                each(torch, "trace").start()
+        x = torch.eye(3).exp()
+        for _ in range(3):
+            print((x.to_sparse_csr() @ x).sum(), torch.nested.nested_tensor([x, x]).relu().numel())
+    """
+    lab.write("main.py", source)
+    lab.again(level="plain")
+    assert "aten::exp" in (lab.work / "trace").read_text()

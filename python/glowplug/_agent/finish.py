@@ -70,18 +70,15 @@ class Finisher:
         self._sentinel_module = type(sys)("sentinel")
         self._status: int | None = None
         self._may_cut_short = True
-        self.note_resources()
-
-    def note_resources(self) -> None:
-        self._libraries = set(native.loaded_libraries())
-        self._contexts = native.count_contexts()
-        self._free_gpu_bytes = native.free_gpu_bytes()
 
     def activate(self) -> None:
         """Registers the first exit handler, which is the last to run."""
         self._process = getpid()
         self._pages = resident_pages()
-        {**self._preloaded, **self._start_up}["atexit"].register(self._after_exit_handlers)
+        self._libraries = set(native.loaded_libraries())
+        self._contexts = native.count_contexts()
+        self._free_gpu_bytes = native.free_gpu_bytes()
+        (self._preloaded.get("atexit") or self._start_up["atexit"]).register(self._after_exit_handlers)
 
     def program_returned(self, status: int, was_interrupted: bool) -> None:
         self._status = status

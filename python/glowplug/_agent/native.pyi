@@ -81,5 +81,7 @@ def limit_recording(file: bytes, size: int, seconds: int, stop: Callable[[], Non
     """Call `stop` on the main thread at either limit. False if that cannot be arranged."""
 
 def end_recording() -> None: ...
-def mute(text: bytes, /) -> None:
-    """Drop C++ log lines that hold the text; b"" ends it."""
+def mute(text: bytes, alarm: bytes, library: bytes, stop: bytes, /) -> int:
+    """Drop C++ log lines that hold `text`, and call the function `stop` if one holds `alarm`. False without it."""
+
+def unmute() -> None: ...

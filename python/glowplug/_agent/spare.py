@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-from posix import _exit, close, dup, fstat, getpid, register_at_fork
-from typing import Callable
+from posix import _exit, close, dup, fstat, getpid, pread, register_at_fork
 
 from glowplug._agent import frameworks, native
 from glowplug._agent.fallback import Fallback
 from glowplug._agent.handover import PRIVATE_FDS, Declined, take_environment
 from glowplug._agent.messages import Message, receive, send
+from glowplug._agent.page_faults import take_page_faults
 from glowplug._agent.preloading.graph import Graph
 from glowplug._agent.preloading.inputs import split_variable
 from glowplug._agent.system import describe, read_file, to_text
@@ -22,6 +22,7 @@ class Spare:
     def __init__(self, graph: Graph, keeper: int, door: int) -> None:
         self._graph, self._keeper, self._door = graph, keeper, door
         self.level = "fork"
+        self._printed_before = fstat(1).st_size  # the template's forks share this file
         self._environment: dict[bytes, bytes | None] = {}
         # Each variable that preparation read, and its value then.
         self._reads: dict[bytes, bytes | None] = {}
@@ -31,7 +32,7 @@ class Spare:
             (adapter, graph.modules[name]) for name, adapter in frameworks.ADAPTERS.items() if name in graph.modules
         ]
 
-    def prepare_until_called(self, on_stage: Callable[[], None]) -> None:
+    def prepare_until_called(self) -> None:
         """Returns when a client is at the door."""
         native.set_title(b"glowplug: spare", b"glowplug: spare")
         send(self._keeper, "hello", pid=getpid())
@@ -51,7 +52,6 @@ class Spare:
             except Exception as error:
                 self._give_up(f"a spare failed: {describe(error)}", "context" if stage == "rehearse" else "fork")
             self._check_stage(stage, order)
-            on_stage()
             send(
                 self._keeper, "done", stage=stage, level=self.level, gpu=[format_uuid(u) for u in native.device_uuids()]
             )
@@ -107,7 +107,7 @@ class Spare:
         sys.modules.update(hidden)
         if self._operators and is_complete:
             self.level = "rehearsed"
-            take_page_faults()
+            take_page_faults(lambda: native.first_readable(self._door, -1, 0) < 0)
 
     def _check_stage(self, stage: str, order: Message) -> None:
         ceiling = "context" if stage == "rehearse" else "fork"
@@ -120,8 +120,9 @@ class Spare:
         for name in reads.keys() & set(order.raw("written")) - {HARMLESS_WRITE[0]}:
             self._give_up(f"the program sets {to_text(name)}, which is read as the GPU starts", ceiling)
         native.flush_c_streams()
-        if fstat(1).st_size:
-            self._give_up("starting the GPU prints something", ceiling)
+        if fstat(1).st_size > self._printed_before:
+            printed = pread(1, 200, self._printed_before).strip().partition(b"\n")[0]
+            self._give_up(f"starting the GPU prints: {to_text(printed)}", ceiling)
 
     def check(self, request: Message) -> None:
         environment = dict(map(split_variable, reversed(request.raw("env"))))
@@ -168,17 +169,3 @@ class Spare:
 def format_uuid(raw: bytes) -> str:
     digits = raw.hex()
     return "-".join(["GPU", digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]])
-
-
-def take_page_faults() -> None:
-    """Copies the heap that is shared with the template now, so that the program does not, one fault at a time."""
-    for line in read_file("/proc/self/maps").splitlines():
-        span, permissions, _, _, _, *name = line.split()
-        start, end = (int(address, 16) for address in span.split(b"-"))
-        if permissions == b"rw-p" and name in ([], [b"[heap]"]) and end - start < 4 << 30:
-            pages = native.resident_pages(start, end)
-            first = pages.find(1)
-            while first >= 0:
-                last = pages.find(0, first) % (len(pages) + 1)
-                native.populate(start + first * 4096, start + last * 4096, True)
-                first = pages.find(1, last)

@@ -47,9 +47,9 @@ def read_file(path: str | bytes) -> bytes:
         return b""
 
 
-def write_file(path: str, content: bytes) -> bool:
+def write_file(path: str, content: bytes, mode: str = "w") -> bool:
     try:
-        with FileIO(path, "w") as file:
+        with FileIO(path, mode) as file:
             return file.write(content) == len(content)
     except OSError:
         return False

@@ -93,7 +93,7 @@ class Template:
         door, control = (native.move_up(fd, PRIVATE_FDS) if fd >= 0 else fd for fd in native.serve(keeper))
         spare = Spare(self._graph, control, door) if control >= 0 else None
         if spare:
-            spare.prepare_until_called(self._finisher.note_resources)
+            spare.prepare_until_called()
         request = receive(door)
         if request is None:
             _exit(0)

@@ -27,9 +27,9 @@ PyObject* listener = nullptr;
 std::time_t listen_until = 0;
 
 constexpr std::string_view effect_free_events[] = {
-    "builtins.id", "object.",  "sys._",    "function.", "code.",      "marshal.",    "compile",
-    "import",      "array.",   "gc.",      "pickle.",   "os.listdir", "os.scandir",  "os.walk",
-    "glob.",       "pathlib.", "cpython.", "time.",     "os.putenv",  "os.unsetenv", "os.chdir"};
+    "builtins.id", "object.", "sys._",     "function.",   "code.",      "marshal.",        "compile", "import",
+    "array.",      "gc.",     "pickle.",   "os.listdir",  "os.scandir", "os.walk",         "glob.",   "pathlib.",
+    "cpython.",    "time.",   "os.putenv", "os.unsetenv", "os.chdir",   "sys.addaudithook"};
 
 void unlink_hook() {
   if (list_head != nullptr && *list_head == our_entry) *list_head = our_entry->next;

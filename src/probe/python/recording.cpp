@@ -24,6 +24,8 @@ struct Limit {
 
 std::atomic<bool> is_recording = false;
 std::atomic<const char*> muted_text = nullptr;
+const char* alarm_text = nullptr;
+void (*emergency_stop)() = nullptr;
 
 int stop_on_main_thread(void*) {
   if (is_recording) tell_agent(limit.stop, Py_BuildValue("()"));
@@ -63,10 +65,25 @@ PyObject* end_recording(PyObject*, PyObject*) {
 }
 
 PyObject* mute(PyObject*, PyObject* arguments) {
-  const char* text = nullptr;
-  if (PyArg_ParseTuple(arguments, "y", &text) == 0) return nullptr;
-  muted_text = *text != '\0' ? ::strdup(text) : nullptr;
+  const char *text, *library, *symbol;
+  if (PyArg_ParseTuple(arguments, "yyyy", &text, &alarm_text, &library, &symbol) == 0) return nullptr;
+  Py_IncRef(arguments);
+  void* handle = ::dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+  emergency_stop = handle != nullptr ? reinterpret_cast<void (*)()>(::dlsym(handle, symbol)) : nullptr;
+  if (emergency_stop != nullptr) muted_text = text;
+  return integer(emergency_stop != nullptr ? 1 : 0);
+}
+
+PyObject* unmute(PyObject*, PyObject*) {
+  muted_text = nullptr;
   return none();
+}
+
+bool swallow(std::string_view line) {
+  const char* muted = muted_text;
+  if (muted == nullptr || line.find(muted) == std::string_view::npos) return false;
+  if (line.find(alarm_text) != std::string_view::npos) emergency_stop();
+  return true;
 }
 
 }  // namespace
@@ -75,13 +92,13 @@ void add_recording(PyObject* module) {
   define(module, "limit_recording", limit_recording);
   define(module, "end_recording", end_recording);
   define(module, "mute", mute);
+  define(module, "unmute", unmute);
 }
 
 }  // namespace glowplug::probe
 
 // C++ loggers write each line to std::cerr in one call, which ends up here.
 INTERPOSED size_t fwrite(const void* data, size_t size, size_t count, FILE* stream) {
-  const char* muted = stream == stderr ? glowplug::probe::muted_text.load() : nullptr;
-  if (muted != nullptr && ::memmem(data, size * count, muted, std::strlen(muted)) != nullptr) return count;
+  if (stream == stderr && glowplug::probe::swallow({static_cast<const char*>(data), size * count})) return count;
   return NEXT(fwrite)(data, size, count, stream);
 }

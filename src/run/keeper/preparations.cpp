@@ -32,6 +32,7 @@ Ceiling Preparations::choose_template(Run& run) {
   CommandState& command = *run.command;
   const Settings& settings = run.request.settings;
   if (settings.ceiling.level == Level::plain) return settings.ceiling;
+  if (settings.max_templates < 1) return {Level::plain, "max_templates is 0"};
   if (command.profile.is_long) return {Level::plain, "the last run was so long that seconds do not matter"};
   std::optional<std::string> objection;
   for (const auto& preparation : command.preparations) {
@@ -47,7 +48,8 @@ Ceiling Preparations::choose_template(Run& run) {
     }
     if (!objection) objection = process.state() == State::gone ? process.why_gone() : ceiling.why;
   }
-  return {Level::plain, objection.value_or(command.why_no_template)};
+  return {Level::plain,
+          objection.value_or(command.profile.obstacle.empty() ? command.why_no_template : command.profile.obstacle)};
 }
 
 Offer Preparations::offer(Run& run) {
@@ -107,8 +109,8 @@ void Preparations::learn_from(Run& run) {
   Message journal = run.journal.read();
   if (!journal.has("started")) {
     if (!run.parent)
-      command.why_no_template = "this Python did not load glowplug's agent; it needs CPython 3.8 to 3.14";
-    return;
+      command.profile.obstacle = "this Python did not load glowplug's agent; it needs CPython 3.8 to 3.14";
+    return command.save();
   }
   const bool was_observed = !run.parent || journal.has("restarted");
   const bool was_edited = has_been_edited(command.profile, run.sources);
@@ -148,12 +150,8 @@ void Preparations::prepare_template(Run& run, const Message& journal, bool was_o
   CommandState& command = *run.command;
   const Request& request = run.request;
   const Seconds run_time = now() - run.began;
-  if (journal.has("obstacle")) {
-    command.why_no_template = journal.text("obstacle");
-    return command.preparations.clear();
-  }
+  if (journal.has("obstacle")) return command.preparations.clear();
   if (request.settings.ceiling.level == Level::plain || command.profile.is_long || request.settings.max_templates < 1) {
-    if (request.settings.max_templates < 1) command.why_no_template = "max_templates is 0";
     if (journal.has("uncompiled"))
       templates_.push_back(
           std::make_shared<TemplateProcess>(workshop_, request, std::nullopt, journal.all("uncompiled"), run_time));
@@ -207,7 +205,7 @@ std::vector<Message> Preparations::advance(bool may_make_spare) {
   for (const auto& process : templates_) {
     const bool was_preparing = process->is_preparing();
     std::ranges::move(process->advance(), std::back_inserter(news));
-    if (was_preparing && process->state() == State::ready) on_template_ready(*process);
+    if (was_preparing && !process->is_preparing()) on_template_built(*process);
   }
   // A template that only this list still holds is of use to no command.
   std::erase_if(templates_, [](const auto& each) {
@@ -224,13 +222,14 @@ std::vector<Message> Preparations::advance(bool may_make_spare) {
   return news;
 }
 
-void Preparations::on_template_ready(const TemplateProcess& process) {
+void Preparations::on_template_built(const TemplateProcess& process) {
   growth_ = process.request().settings;
   for (const auto& [id, command] : commands_) {
     const auto own =
         std::ranges::find_if(command->preparations, [&](const auto& each) { return each.process.get() == &process; });
     if (own == command->preparations.end()) continue;
-    const auto outgrown = std::exchange(own->replaces, nullptr);
+    command->profile.obstacle = process.why_gone();
+    const auto outgrown = process.state() != State::ready ? nullptr : std::exchange(own->replaces, nullptr);
     std::erase_if(command->preparations,
                   [&](const auto& each) { return each.process == outgrown && outgrown.get() != &process; });
     Strings& files = command->profile.files;

@@ -52,7 +52,7 @@ class Preparations {
  private:
   Ceiling choose_template(Run& run);
   void prepare_template(Run& run, const Message& journal, bool was_observed);
-  void on_template_ready(const TemplateProcess& process);
+  void on_template_built(const TemplateProcess& process);
   void make_spare();
 
   Workshop& workshop_;

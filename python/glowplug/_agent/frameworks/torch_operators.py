@@ -7,11 +7,12 @@ Each call is a JSON array: [schema name, whether backward made it, arguments]. A
 from __future__ import annotations
 
 import sys
-from _io import FileIO
 from typing import Any
 
 SETTINGS_MARK = b"\nglowplug settings "
 MOST_CALLS = 3000
+# For the arguments of one call, and for its results. Capping the allocator would change which cuDNN plan is kept.
+LARGEST_CALL_BYTES = 512 << 20
 # A loop over growing shapes loads nothing new after the first few.
 MOST_SHAPES_OF_ONE_OPERATOR = 64
 # These act outside the process, stop the device, or only rearrange what they are given.
@@ -43,16 +44,19 @@ def json() -> Any:
     return sys.modules["json"]
 
 
-def append_settings(torch: Any, file: str) -> None:
-    """cuDNN's choice of plan depends on these."""
+def settings_of(torch: Any) -> bytes:
+    """What to put at the end of the record. cuDNN's choice of plan depends on these."""
     is_deterministic = torch._C._get_cudnn_deterministic() or torch._C._get_deterministic_algorithms()
-    settings = b'{"deterministic": %d, "benchmark": %d, "enabled": %d}'
-    try:
-        with FileIO(file, "a") as record:
-            values = is_deterministic, torch._C._get_cudnn_benchmark(), torch._C._get_cudnn_enabled()
-            record.write(SETTINGS_MARK + settings % values)
-    except OSError:
-        return
+    values = is_deterministic, torch._C._get_cudnn_benchmark(), torch._C._get_cudnn_enabled()
+    return SETTINGS_MARK + b'{"deterministic": %d, "benchmark": %d, "enabled": %d}' % values
+
+
+def bytes_in(value: Any) -> int:
+    """Of the tensors in a node's values, each of which is [id, storage, offset, elements, element size, device]."""
+    if not isinstance(value, list):
+        return 0
+    is_tensor = list(map(type, value)) == [int] * 5 + [str]
+    return int(value[3] * value[4]) if is_tensor else sum(map(bytes_in, value))
 
 
 def leaves_convolution_plans(operators: list[str]) -> bool:
@@ -105,6 +109,8 @@ def distinct_calls(record: bytes, device_type: str) -> list[str]:
         schema = next((item["value"] for item in node["attrs"] if item["name"] == "op_schema"), "")
         name, is_backward = schema.partition("(")[0], node["id"] in in_backward
         if not name.startswith("aten::") or name.startswith(NEVER_REHEARSED):
+            continue
+        if sum(map(bytes_in, node["outputs"]["values"])) > LARGEST_CALL_BYTES:
             continue
         inputs = node["inputs"]
         devices: set[str] = set()

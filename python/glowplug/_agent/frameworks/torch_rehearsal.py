@@ -8,10 +8,8 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable
 
-from glowplug._agent.frameworks.torch_operators import json
+from glowplug._agent.frameworks.torch_operators import LARGEST_CALL_BYTES, json
 
-# The arguments of one call. The allocator is not capped: that would change which cuDNN plan is chosen and kept.
-LARGEST_CALL_BYTES = 512 << 20
 # Above this, torch would share work on the CPU among OpenMP threads, which a later fork would miss.
 LARGEST_CPU_ELEMENTS = 16384
 
@@ -58,8 +56,6 @@ class Rehearsal:
         for formal, argument in zip(operator._schema.arguments, recorded):
             if formal.name == "pin_memory":
                 argument = None
-            if formal.name == "size" and argument and product(argument) * 4 > LARGEST_CALL_BYTES:
-                raise TooLarge
             if formal.kwarg_only:
                 named[formal.name] = self._make(argument)
             else:
@@ -132,13 +128,6 @@ class Rehearsal:
             c._cuda_resetPeakMemoryStats(index)
             c._cuda_resetAccumulatedMemoryStats(index)
         return is_clean
-
-
-def product(sizes: list[int]) -> int:
-    result = 1
-    for size in sizes:
-        result *= size
-    return result
 
 
 def first_gpu(call: str) -> str:

@@ -6,16 +6,8 @@ import sys
 from typing import Any, Callable
 
 from glowplug._agent.hooks import Hook
-from glowplug._agent.preloading.graph import Effect
+from glowplug._agent.preloading.graph import Call, Effect
 from glowplug._agent.preloading.tracker import Tracker
-
-
-class Call(Effect):
-    def __init__(self, function: Callable[..., object], *arguments: object, **options: object) -> None:
-        self._function, self._arguments, self._options = function, arguments, options
-
-    def redo(self) -> None:
-        self._function(*self._arguments, **self._options)
 
 
 class FirstFinalizer(Effect):

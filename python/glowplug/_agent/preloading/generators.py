@@ -6,8 +6,7 @@ import sys
 from typing import Any, Callable
 
 from glowplug._agent import frameworks
-from glowplug._agent.preloading.exit_handlers import Call
-from glowplug._agent.preloading.graph import Effect, Node, Obstacle, Step
+from glowplug._agent.preloading.graph import Call, Effect, Node, Obstacle, Step
 from glowplug._agent.preloading.tracker import Tracker
 from glowplug._agent.system import namespace_of
 

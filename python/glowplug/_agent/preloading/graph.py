@@ -24,6 +24,14 @@ class Effect:
         raise NotImplementedError
 
 
+class Call(Effect):
+    def __init__(self, function: Callable[..., object], *arguments: object, **options: object) -> None:
+        self._function, self._arguments, self._options = function, arguments, options
+
+    def redo(self) -> None:
+        self._function(*self._arguments, **self._options)
+
+
 class VariableRead:
     def __init__(self, name: bytes, value: bytes | None) -> None:
         self.name, self.value = name, value

@@ -15,6 +15,9 @@ class Unheard(Warning):
     pass
 
 
+NEVER_MATCHED = ("ignore", None, Unheard, None, 0)
+
+
 class ListEdit(Effect):
     def __init__(self, watched: WatchedList, before: list[Any], after: list[Any]) -> None:
         self._watched = watched
@@ -77,7 +80,7 @@ class Lists(Tracker):
             self._lists.append(watched)
             # With no filters every warning reaches us, to be judged later by the filters of the run.
             # One that matches nothing stays, to tell a filter that is put first from one that is put last.
-            watched.items[:] = watched.seen = [("ignore", None, Unheard, None, 0)]
+            watched.items[:] = watched.seen = [NEVER_MATCHED]
             watched.on_change()
 
     def changes(self, node: Node) -> list[Effect]:
@@ -89,8 +92,10 @@ class Lists(Tracker):
         return edits
 
     def finish(self) -> None:
-        # C remembers the last list that it used, for when `warnings` is not there; that must not be a copy.
-        warn_explicit("", Unheard, "", 0)
         for watched in self._lists:
+            if watched.grows_in_front:
+                # C remembers the last list that it used, for when `warnings` is not there; that must not be a copy.
+                watched.items[:] = [NEVER_MATCHED]
+                warn_explicit("", Unheard, "", 0)
             watched.items[:] = watched.initial
             watched.on_change()

@@ -11,9 +11,10 @@ from glowplug._agent import frameworks, native
 from glowplug._agent.hooks import Hook
 from glowplug._agent.installed import file_of, is_installed, is_standard_library, is_users, places_of
 from glowplug._agent.messages import Message
-from glowplug._agent.preloading.exit_handlers import Call, ExitHandlers
+from glowplug._agent.preloading.audit_hooks import AuditHooks
+from glowplug._agent.preloading.exit_handlers import ExitHandlers
 from glowplug._agent.preloading.generators import Generators
-from glowplug._agent.preloading.graph import Batch, Effect, Graph, Node, Obstacle, Step, set_variable
+from glowplug._agent.preloading.graph import Batch, Call, Effect, Graph, Node, Obstacle, Step, set_variable
 from glowplug._agent.preloading.import_warnings import ImportWarnings
 from glowplug._agent.preloading.inputs import Inputs, split_variable
 from glowplug._agent.preloading.lists import Lists
@@ -50,7 +51,7 @@ class Preloader:
         self._effects_in_order: list[Effect] = []
         self.inputs = Inputs(self._record, self.graph, plan)
         self._obstacles = Obstacles(self._record, self.inputs)
-        others = [Lists, ImportWarnings, ExitHandlers, Loggers, Patches, SignalHandlers, Generators]
+        others = [Lists, ImportWarnings, ExitHandlers, Loggers, Patches, SignalHandlers, Generators, AuditHooks]
         self._trackers: list[Tracker] = [self.inputs, self._obstacles, *(kind(self._record) for kind in others)]
         self._hooks = [
             Hook(builtins, "__import__", after=self._after_import_statement),
