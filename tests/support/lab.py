@@ -11,7 +11,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-PYTHON = sys.executable
+PYTHON = os.environ.get("PYTHON_UNDER_TEST", sys.executable)
 PASSED_ON = ("PATH", "HOME", "LD_LIBRARY_PATH", "CUDA_HOME", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 

@@ -141,6 +141,10 @@ class Spare:
     def _has_used_gpu(self) -> bool:
         return any(adapter.has_used_gpu(module) for adapter, module in self._adapters)
 
+    def was_wasted(self) -> bool:
+        answers = [adapter.has_used_gpu(module) for adapter, module in self._adapters]
+        return False in answers and True not in answers
+
     def _on_wrong_guess(self, why: str) -> None:
         """Any plan that was rehearsed is one that the search might have chosen, so going on is sound."""
         self._fallback.guard_failed(why, "rerecord", lambda: True)

@@ -20,7 +20,7 @@ from glowplug._agent.preloading.preloader import Preloader
 from glowplug._agent.program import Program
 from glowplug._agent.reveal import Revealer
 from glowplug._agent.spare import Spare
-from glowplug._agent.system import describe, folder_of, list_folder, namespace_of, read_file
+from glowplug._agent.system import describe, folder_of, journal, list_folder, namespace_of, read_file
 
 
 class Outdated(Declined):
@@ -126,6 +126,8 @@ class Template:
         def on_status(status: int, has_exited: int, was_interrupted: int) -> None:
             if not has_exited:
                 program.forget_script()
+            if spare and spare.was_wasted() and not status:
+                journal("gpu_unused")
             finisher.program_returned(status, bool(was_interrupted))
 
         native.watch_variables(on_write)

@@ -126,6 +126,7 @@ void Preparations::learn_from(Run& run) {
   }
   learn_sources(command.profile, run.sources);
   learn(command.profile, journal, was_observed);
+  if (was_edited && journal.has("gpu_unused")) command.profile.driver.clear();
   command.profile.is_long = (now() - run.began).count() > run.request.settings.long_run_s;
   command.last_request = run.request;
 
