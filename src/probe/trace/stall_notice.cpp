@@ -1,6 +1,7 @@
 // The observer for the first run under `glowplug run`. It leaves no sign of itself in the process, prints at most one
 // line, and steps aside when start-up is over.
 #include <sys/resource.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -52,7 +53,8 @@ std::uint64_t disk_wait(std::uint64_t elapsed_ns, const Usage& before, const Usa
 }
 
 void say(std::uint64_t nanoseconds, const char* what, std::string_view object) {
-  if (is_over.exchange(true) || ::getpid() != own_pid || ::isatty(STDERR_FILENO) == 0) return;
+  termios terminal{};  // not isatty(), which `run` would take for a question of the program's
+  if (is_over.exchange(true) || ::getpid() != own_pid || ::tcgetattr(STDERR_FILENO, &terminal) != 0) return;
   std::array<char, 300> line;
   const int size = std::snprintf(
       line.data(), line.size(), "glowplug: %.0f s so far went on %s%.*s; `glowplug trace COMMAND` gives the fix\n",
