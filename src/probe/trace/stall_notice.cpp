@@ -55,10 +55,12 @@ std::uint64_t disk_wait(std::uint64_t elapsed_ns, const Usage& before, const Usa
 void say(std::uint64_t nanoseconds, const char* what, std::string_view object) {
   termios terminal{};  // not isatty(), which `run` would take for a question of the program's
   if (is_over.exchange(true) || ::getpid() != own_pid || ::tcgetattr(STDERR_FILENO, &terminal) != 0) return;
+  std::array<char, 100> name{};
+  object.copy(name.data(), name.size() - 1);
   std::array<char, 300> line;
-  const int size = std::snprintf(
-      line.data(), line.size(), "glowplug: %.0f s so far went on %s%.*s; `glowplug trace COMMAND` gives the fix\n",
-      static_cast<double>(nanoseconds) / 1e9, what, std::min<int>(object.size(), 100), object.data());
+  const int size = std::snprintf(line.data(), line.size(),
+                                 "glowplug: %.0f s so far went on %s%s; `glowplug trace COMMAND` gives the fix\n",
+                                 static_cast<double>(nanoseconds) / 1e9, what, name.data());
   std::replace_if(line.begin(), line.begin() + size - 1, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
   [[maybe_unused]] const auto written = ::write(STDERR_FILENO, line.data(), size);
 }
