@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "trace/activities.hpp"
 #include "trace/analysis.hpp"
@@ -225,26 +226,32 @@ Verdict heavy_import(const Result& result, const Surroundings& /*around*/) {
   return std::nullopt;
 }
 
-// To time a plan, cuDNN's users run it and wait for an event, over and over at one line.
+// PyTorch asks how much memory is free for a workspace, then runs each plan once or twice and waits for an event.
+// Runs that it does not wait for are real ones.
 Verdict cudnn_search(const Result& result, const Surroundings& /*around*/) {
   double seconds = 0;
   int trials = 0;
   std::string where;
-  const Activity* run = nullptr;
+  const Activity* search = nullptr;
+  double counted_until_s = 0;
+  int runs = 0;
   for (const Activity& call : result.activities) {
+    if (search != nullptr && search->thread != call.thread) search = nullptr;
     if (call.detail.starts_with("cudnnFind")) {
       seconds += call.seconds;
       trials += 10;
       where = call.where;
+    } else if (contains(call.detail, "MemGetInfo")) {
+      search = &call;
+      counted_until_s = call.start_s;
+      runs = 0;
     } else if (call.detail == "cudnnBackendExecute") {
-      run = &call;
-    } else if (run != nullptr && call.detail.starts_with("cuEventSynchronize")) {
-      if (call.thread == run->thread && call.where == run->where) {
-        seconds += call.end_s() - run->start_s;
-        ++trials;
-        where = call.where;
-      }
-      run = nullptr;
+      if (++runs > 2) search = nullptr;
+    } else if (search != nullptr && runs > 0 && contains(call.detail, "EventSynchronize")) {
+      seconds += call.end_s() - std::exchange(counted_until_s, call.end_s());
+      ++trials;
+      where = search->where;
+      runs = 0;
     }
   }
   if (trials < 10 || seconds < noticeable_s) return std::nullopt;

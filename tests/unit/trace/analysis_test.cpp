@@ -109,6 +109,21 @@ TEST(TraceDiagnosis, FindingsAreRankedBySeconds) {
   EXPECT_EQ(ids, (Strings{"slow-filesystem", "slow-driver", "forced-jit"}));
 }
 
+TEST(TraceDiagnosis, ASearchIsTimedPlansAfterAskingForMemory) {
+  std::vector<Entry> calls;
+  for (int plan = 0; plan < 12; ++plan) {
+    const double start_s = 2 + plan * 0.5;
+    calls.push_back(step(Event::library_setup, start_s, start_s + 0.1, "cudnnBackendExecute"));
+    calls.push_back(step(Event::library_setup, start_s + 0.1, start_s + 0.15, "cudnnBackendExecute"));
+    calls.push_back(step(Event::gpu_wait, start_s + 0.25, start_s + 0.5, "cuEventSynchronize"));
+  }
+  EXPECT_TRUE(diagnose(analyse(ten_seconds(calls)), {}).empty());
+  calls.push_back(step(Event::driver, 1, 1.1, "cuMemGetInfo"));
+  const Findings findings = diagnose(analyse(ten_seconds(calls)), {});
+  EXPECT_EQ(findings.at(0).id, "cudnn-search");
+  EXPECT_NEAR(*findings.at(0).seconds, 7, 1e-9);
+}
+
 TEST(TraceSleeps, AreToldApartByTheCallAndItsFile) {
   const std::string arguments = " 0x3 0x1 0x0 0x0 0x0 0x0 0x7ffd 0x7f00";
   EXPECT_EQ(cause_of("257" + arguments, "0", "/home/lib.py").reason, Reason::disk);
