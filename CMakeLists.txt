@@ -53,6 +53,7 @@ if(SKBUILD)
   install(TARGETS glowplug DESTINATION "${SKBUILD_SCRIPTS_DIR}")
 else()
   install(TARGETS glowplug)
+  install(DIRECTORY python/glowplug/include python/glowplug/share DESTINATION .)
 endif()
 
 if(GLOWPLUG_TESTS)

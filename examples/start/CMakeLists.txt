@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.10)
+project(start_example C)
+find_package(glowplug REQUIRED)
+add_executable(count_lines count_lines.c)
+target_link_libraries(count_lines PRIVATE glowplug::start)
