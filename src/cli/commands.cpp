@@ -9,11 +9,13 @@ Command doctor_command();
 Command trace_command();
 Command inspect_command();
 Command hold_command();
+Command warm_command();
+Command cache_command();
 
 std::vector<Command> all_commands() {
   return {
-      run_command(),  trace_command(),  doctor_command(), inspect_command(),
-      hold_command(), status_command(), stop_command(),
+      run_command(),   trace_command(), doctor_command(), inspect_command(), warm_command(),
+      cache_command(), hold_command(),  status_command(), stop_command(),
   };
 }
 

@@ -13,8 +13,8 @@
 
 #include "base/process.hpp"
 #include "base/syscalls.hpp"
+#include "profile/read_ahead.hpp"
 #include "run/keeper/preparations.hpp"
-#include "run/keeper/read_ahead.hpp"
 #include "run/probe_library.hpp"
 #include "run/rendezvous.hpp"
 #include "run/signals.hpp"

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "warm/cache.hpp"
+#include "warm/warm.hpp"
+
+namespace glowplug {
+
+std::string warm_text(const warm::Result& result);
+std::string warm_json(const warm::Result& result);
+std::string holdings_text(const warm::Holdings& holdings);
+std::string holdings_json(const warm::Holdings& holdings);
+std::string imported_text(const warm::Imported& imported);
+std::string imported_json(const warm::Imported& imported);
+
+}  // namespace glowplug

@@ -1,0 +1,214 @@
+#include "warm/cache.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.hpp"
+#include "host/gpus.hpp"
+#include "host/state_folders.hpp"
+#include "profile/store.hpp"
+#include "warm/bundle.hpp"
+#include "warm/kernel_cache.hpp"
+
+namespace glowplug::warm {
+namespace {
+
+Holdings places(const Environment& environment) {
+  const fs::path cache = cache_folder(environment);
+  return {{"profile", cache / "profiles"},
+          {"bytecode", cache / "bytecode-1"},
+          {"kernel", choose_kernel_cache(environment).folder}};
+}
+
+bool is_entry_name(const std::string& kind, std::string_view name) {
+  if (kind == "kernel") return is_kernel_file_name(name);
+  constexpr std::size_t digits = 32;
+  return name.size() >= digits &&
+         name.substr(0, digits).find_first_not_of("0123456789abcdef") == std::string_view::npos &&
+         name.substr(digits) == (kind == "profile" ? ".json" : "");
+}
+
+Strings entry_names(const Holding& place) {
+  Strings names = place.kind == "kernel" ? kernel_file_names(place.folder) : list_folder(place.folder);
+  std::erase_if(names, [&](const auto& name) { return !is_entry_name(place.kind, name); });
+  return names;
+}
+
+void count(Holding& holding, const std::string& name, std::uint64_t bytes) {
+  if (name == "index") return;  // the driver's bookkeeping
+  ++holding.entries;
+  holding.bytes += bytes;
+}
+
+Holdings measured(Holdings holdings) {
+  for (Holding& holding : holdings) {
+    for (const auto& name : entry_names(holding)) {
+      std::error_code error;
+      const std::uint64_t bytes = fs::file_size(holding.folder / name, error);
+      if (!error) count(holding, name, bytes);
+    }
+  }
+  return holdings;
+}
+
+// The folder that stands for a module's install and Python version, such as /opt/env/lib/python3.12/site-packages.
+std::string install_of(const fs::path& module) {
+  for (fs::path folder = module.parent_path(); folder.has_relative_path(); folder = folder.parent_path()) {
+    const std::string name = folder.filename();
+    if (name.ends_with("-packages") || name.starts_with("python3.")) return folder;
+  }
+  return module.parent_path();
+}
+
+// Marshalled code names its source as a string with a length of one byte, or of four, before it.
+std::string source_named_in(std::string_view code) {
+  const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(code[at]); };
+  for (auto at = code.find('/', 5); at != std::string_view::npos; at = code.find('/', at + 1)) {
+    const bool is_short = (byte(at - 2) & 0x5f) == 'Z';
+    const bool is_long = byte(at - 1) == 0 && byte(at - 2) == 0;
+    const std::string_view text = code.substr(at, is_long ? byte(at - 4) + byte(at - 3) * 256 : byte(at - 1));
+    const bool is_installed = contains(text, "-packages/") || contains(text, "/python3.");
+    if ((is_short || is_long) && is_installed && text.ends_with(".py") && !contains(text, {"\0", 1}))
+      return std::string(text);
+  }
+  return "";
+}
+
+std::string install_needed_by(const std::string& kind, std::string_view content) {
+  if (kind == "bytecode") return install_of(source_named_in(content));
+  const auto profile = kind == "profile" ? decode_profile(content) : std::nullopt;
+  if (!profile || profile->files.empty()) return "";
+  const auto package =
+      std::ranges::find_if(profile->files, [](const auto& file) { return contains(file, "-packages/"); });
+  return install_of(package != profile->files.end() ? *package : profile->files.front());
+}
+
+GpuSetup setup_of_this_machine() {
+  const GpuSurvey survey = survey_gpus();
+  std::set<std::string> gpus;
+  for (const Gpu& gpu : survey.gpus) gpus.insert(fmt::format("sm_{}", gpu.capability));
+  return {survey.driver_version, {gpus.begin(), gpus.end()}};
+}
+
+std::string why_kernels_do_not_fit(const GpuSetup& theirs, const GpuSetup& ours) {
+  if (ours.gpus.empty()) return "this machine has no GPU";
+  if (theirs.gpus.empty()) return "exported from a machine with no GPU, so made for an unknown one";
+  if (theirs.driver != ours.driver)
+    return fmt::format("compiled by driver {}, and this is {}", theirs.driver, ours.driver);
+  if (std::ranges::find_first_of(theirs.gpus, ours.gpus) != theirs.gpus.end()) return "";
+  return fmt::format("compiled for {}, and this is {}", join(theirs.gpus, " and "), join(ours.gpus, " and "));
+}
+
+class Importer {
+ public:
+  Importer(const fs::path& file, const Environment& environment)
+      : bundle_(file),
+        environment_(environment),
+        kernels_(choose_kernel_cache(environment)),
+        result_{.taken = places(environment)} {
+    for (const BundleEntry& entry : bundle_.entries()) {
+      if (place_of(entry) != nullptr && !is_entry_name(entry.kind, entry.name)) {
+        throw Error(fmt::format("it is damaged: '{}' cannot be the name of a {}", printable(entry.name), entry.kind));
+      }
+    }
+  }
+
+  Imported run() {
+    bool takes_kernels = std::ranges::count(bundle_.entries(), "kernel", &BundleEntry::kind) > 0;
+    if (takes_kernels) why_no_kernels_ = why_kernels_do_not_fit(bundle_.setup(), setup_of_this_machine());
+    takes_kernels = takes_kernels && why_no_kernels_.empty();
+    if (takes_kernels) prepare_kernel_cache(kernels_, environment_);
+    for (const char* name : {"profiles", "bytecode-1"}) private_subfolder(cache_folder(environment_), name);
+    for (const BundleEntry& entry : bundle_.entries()) {
+      const std::string why = why_left(entry);
+      if (why.empty()) take(entry);
+      if (!why.empty() && entry.name != "index") ++result_.left[{entry.kind, why}];
+    }
+    if (takes_kernels) result_.variables = variables_for(kernels_, environment_);
+    return result_;
+  }
+
+ private:
+  Holding* place_of(const BundleEntry& entry) {
+    const auto place = std::ranges::find(result_.taken, entry.kind, &Holding::kind);
+    return place != result_.taken.end() ? &*place : nullptr;
+  }
+
+  std::string why_left(const BundleEntry& entry) {
+    if (place_of(entry) == nullptr) return "this version of glowplug does not know that kind";
+    if (entry.kind == "kernel") return why_no_kernels_;
+    if (entry.needs.empty()) return "";
+    std::error_code ignored;
+    if (!has_install_.contains(entry.needs)) has_install_[entry.needs] = fs::is_directory(entry.needs, ignored);
+    return has_install_[entry.needs] ? ""
+                                     : fmt::format("made for the Python install {}, which is not here", entry.needs);
+  }
+
+  void take(const BundleEntry& entry) {
+    Holding& place = *place_of(entry);
+    if (fs::exists(fs::symlink_status(place.folder / entry.name))) {
+      if (entry.name != "index") ++result_.already_here;
+      return;
+    }
+    if (entry.kind == "kernel") {
+      add_kernel_file(place.folder, entry.name, bundle_.content_of(entry));
+    } else {
+      write_file_atomically(place.folder / entry.name, bundle_.content_of(entry));
+    }
+    count(place, entry.name, entry.size);
+  }
+
+  BundleReader bundle_;
+  const Environment& environment_;
+  KernelCache kernels_;
+  Imported result_;
+  std::string why_no_kernels_;
+  std::map<std::string, bool> has_install_;
+};
+
+}  // namespace
+
+Holdings show_cache(const Environment& environment) {
+  return measured(places(environment));
+}
+
+Holdings export_cache(const fs::path& file, const Environment& environment) {
+  Holdings holdings = places(environment);
+  BundleWriter bundle(file, setup_of_this_machine());
+  for (Holding& holding : holdings) {
+    for (const auto& name : entry_names(holding)) {
+      const auto content = try_read_file(holding.folder / name);
+      if (!content) continue;  // evicted meanwhile
+      bundle.add({.kind = holding.kind, .name = name, .needs = install_needed_by(holding.kind, *content)}, *content);
+      count(holding, name, content->size());
+    }
+  }
+  bundle.finish();
+  return holdings;
+}
+
+Imported import_cache(const fs::path& file, const Environment& environment) {
+  std::optional<Importer> importer;
+  try {
+    importer.emplace(file, environment);
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}. Nothing was imported.", printable(file.native()), error.what()));
+  }
+  return importer->run();
+}
+
+Holdings clear_cache(const Environment& environment) {
+  const fs::path cache = cache_folder(environment);
+  Holdings own = places(environment);
+  own.back().folder = cache / "jit";
+  own = measured(own);
+  if (!fs::exists(fs::symlink_status(cache))) return own;
+  make_private_folder(cache);  // refuses a link or someone else's folder
+  for (const Holding& holding : own) fs::remove_all(holding.folder);
+  fs::remove_all(cache / "warmed-1");
+  return own;
+}
+
+}  // namespace glowplug::warm

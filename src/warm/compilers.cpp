@@ -1,0 +1,261 @@
+#include "warm/compilers.hpp"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <list>
+
+#include "base/detach.hpp"
+#include "base/error.hpp"
+#include "base/process.hpp"
+#include "host/cuda_start.hpp"
+
+namespace glowplug::warm {
+namespace {
+
+// A driver without persistence has been seen to take over a minute to wake.
+constexpr Seconds longest_start(180);
+// Beside the driver's own codes.
+constexpr int no_such_function = -1;
+constexpr int unreadable = -2;
+
+// For a child only: libcuda cannot be unloaded.
+template <typename... Arguments>
+int call_driver(const char* name, Arguments... arguments) {
+  static void* const library = ::dlopen("libcuda.so.1", RTLD_LAZY);
+  void* function = library != nullptr ? ::dlsym(library, name) : nullptr;
+  return function != nullptr ? reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) : no_such_function;
+}
+
+void become_drivers_client(int kept, const Environment& environment) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  release_inherited_descriptors({kept});
+  ::clearenv();
+  for (const auto& name : environment.names()) ::setenv(name.c_str(), environment.text(name).c_str(), 0);
+}
+
+struct Answer {
+  int error = 0;
+  double seconds = 0;
+};
+
+int make_context(int ordinal) {
+  int device = 0;
+  void* context = nullptr;
+  int error = call_driver("cuInit", 0U);
+  if (error == 0) error = call_driver("cuDeviceGet", &device, ordinal);
+  if (error == 0) error = call_driver("cuDevicePrimaryCtxRetain", &context, device);
+  return error == 0 ? call_driver("cuCtxSetCurrent", context) : error;
+}
+
+int load(const Job& job) {
+  std::string image;  // ends with a zero, as PTX must
+  try {
+    image = FileSource(job.path).read(job.extent, "GPU code").text();
+  } catch (const Error&) {
+    return unreadable;
+  }
+  void* module = nullptr;
+  const int error = call_driver("cuModuleLoadData", &module, image.c_str());
+  if (error == 0) call_driver("cuModuleUnload", module);
+  return error;
+}
+
+// Answers once when it has a context, and then once for each job whose number it is sent.
+int serve(int channel, const std::vector<Job>& jobs, int ordinal) {
+  Answer answer{.error = make_context(ordinal)};
+  std::size_t index = 0;
+  while (::send(channel, &answer, sizeof answer, MSG_NOSIGNAL) > 0 && ::recv(channel, &index, sizeof index, 0) > 0) {
+    const Instant began = now();
+    answer.error = load(jobs[index]);
+    answer.seconds = (now() - began).count();
+  }
+  return 0;
+}
+
+std::string failure_text(int error) {
+  if (error == 0) return "";
+  if (error == unreadable) return "it could not be read";
+  return fmt::format("the driver gave error {}{}", error, error == 218 ? " (invalid PTX)" : "");
+}
+
+struct Compiler {
+  pid_t process = 0;
+  Fd channel;
+  Job* job = nullptr;  // none while it starts
+  Instant must_start_by = now() + longest_start;
+};
+
+class Pool {
+ public:
+  Pool(std::vector<Job>& jobs, int ordinal, int most, const Environment& environment)
+      : jobs_(jobs), ordinal_(ordinal), most_(most), environment_(environment) {}
+
+  int run(const Progress& progress) {
+    std::uint64_t total = 0;
+    for (const Job& job : jobs_) total += job.ptx_bytes;
+    while (next_ < jobs_.size() || std::ranges::any_of(compilers_, &Compiler::job)) {
+      hire();
+      if (compilers_.empty())
+        throw Error(why_no_context_ + ". `glowplug doctor` looks for the cause.", exit_status::finding);
+      listen();
+      progress(done_bytes_, total);
+    }
+    while (!compilers_.empty()) dismiss(compilers_.front(), true);
+    for (const pid_t process : leaving_) reap(process);
+    return took_part_;
+  }
+
+ private:
+  void hire() {
+    // Contexts are made one after another, so the first process starts alone and gets to the longest job sooner.
+    const std::size_t allowed = took_part_ == 0 ? std::min(most_, 1) : most_;
+    const std::size_t busy =
+        std::ranges::count_if(compilers_, [](const Compiler& each) { return each.job != nullptr; });
+    while (compilers_.size() < std::min(allowed, busy + jobs_.size() - next_)) {
+      std::array<int, 2> ends{};
+      if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
+        throw errno_error("cannot make a socket");
+      Fd ours(ends[0]);
+      const Fd theirs(ends[1]);
+      const pid_t process = fork_child([&] {
+        become_drivers_client(theirs.get(), environment_);
+        return serve(theirs.get(), jobs_, ordinal_);
+      });
+      compilers_.push_back({.process = process, .channel = std::move(ours)});
+    }
+  }
+
+  void listen() {
+    std::vector<pollfd> watched;
+    for (const Compiler& each : compilers_) watched.push_back({.fd = each.channel.get(), .events = POLLIN});
+    ::poll(watched.data(), watched.size(), 200);
+    auto place = compilers_.begin();
+    for (const pollfd& event : watched) {
+      Compiler& compiler = *place++;
+      if (event.revents != 0) {
+        hear(compiler);
+      } else if (compiler.job == nullptr && now() > compiler.must_start_by) {
+        do_without(compiler, fmt::format("the driver made no context within {:g} s", longest_start.count()), false);
+      }
+    }
+  }
+
+  void hear(Compiler& compiler) {
+    Answer answer;
+    const bool is_alive = ::recv(compiler.channel.get(), &answer, sizeof answer, 0) > 0;
+    if (compiler.job != nullptr) {
+      compiler.job->failure = is_alive ? failure_text(answer.error) : "the driver's compiler crashed or was killed";
+      compiler.job->seconds = answer.seconds;
+      done_bytes_ += compiler.job->ptx_bytes;
+    } else if (!is_alive || answer.error != 0) {
+      return do_without(compiler,
+                        "no context could be made: " + (is_alive ? failure_text(answer.error) : "the driver crashed"),
+                        true);
+    } else if (next_ < jobs_.size()) {
+      ++took_part_;
+    }
+    if (!is_alive || next_ == jobs_.size()) return dismiss(compiler, true);
+    compiler.job = &jobs_[next_];
+    ::send(compiler.channel.get(), &next_, sizeof next_, MSG_NOSIGNAL);
+    ++next_;
+  }
+
+  // As on a GPU that is short of memory or in exclusive mode: the others do the work.
+  void do_without(Compiler& compiler, std::string why, bool will_end) {
+    why_no_context_ = std::move(why);
+    --most_;
+    dismiss(compiler, will_end);
+  }
+
+  // A process that is stuck in the driver may never end, and is not waited for.
+  void dismiss(Compiler& compiler, bool will_end) {
+    if (compiler.job == nullptr) ::kill(compiler.process, SIGKILL);
+    if (will_end && compiler.job != nullptr) leaving_.push_back(compiler.process);
+    compilers_.remove_if([&](const Compiler& each) { return &each == &compiler; });
+  }
+
+  std::vector<Job>& jobs_;
+  int ordinal_;
+  int most_;
+  const Environment& environment_;
+  std::list<Compiler> compilers_;
+  std::vector<pid_t> leaving_;
+  std::size_t next_ = 0;
+  std::uint64_t done_bytes_ = 0;
+  int took_part_ = 0;
+  std::string why_no_context_;
+};
+
+struct Census {
+  int error = 0;
+  int cuda_version = 0;
+  int count = 0;
+  std::array<Device, 64> devices;
+};
+
+Census take_census() {
+  Census census{.error = call_driver("cuInit", 0U)};
+  if (census.error != 0) return census;
+  call_driver("cuDriverGetVersion", &census.cuda_version);
+  call_driver("cuDeviceGetCount", &census.count);
+  census.count = std::min<int>(census.count, census.devices.size());
+  for (int ordinal = 0; ordinal < census.count; ++ordinal) {
+    constexpr int major_attribute = 75;
+    int device = 0;
+    int major = 0;
+    int minor = 0;
+    std::uint64_t memory = 0;
+    call_driver("cuDeviceGet", &device, ordinal);
+    call_driver("cuDeviceGetAttribute", &major, major_attribute, device);
+    call_driver("cuDeviceGetAttribute", &minor, major_attribute + 1, device);
+    call_driver("cuDeviceTotalMem_v2", &memory, device);
+    census.devices[ordinal] = {ordinal, major * 10 + minor, memory};
+  }
+  return census;
+}
+
+}  // namespace
+
+VisibleGpus visible_gpus(const Environment& environment) {
+  Environment asking = environment;
+  asking.set("CUDA_CACHE_DISABLE", "1");  // or cuInit would create its folder
+  Census census;
+  const ChildResult result = in_child(longest_start, [&](int output) {
+    become_drivers_client(output, asking);
+    census = take_census();
+    return write_all(output, {reinterpret_cast<const char*>(&census), sizeof census}) ? 0 : 1;
+  });
+  CudaStart start{.outcome = CudaStart::Outcome::crashed, .seconds = longest_start.count()};
+  if (result.timed_out) start.outcome = CudaStart::Outcome::timed_out;
+  if (result.output.size() == sizeof census) {
+    std::memcpy(&census, result.output.data(), sizeof census);
+    start = {.outcome = CudaStart::Outcome::failed, .error = census.error};
+    if (census.error == no_such_function) return {.why_none = CudaStart().description()};
+    if (census.error == 34 || census.error == 100) return {.why_none = start.description()};
+  }
+  if (start.outcome != CudaStart::Outcome::failed || start.error != 0) {
+    throw Error(start.description() + ". `glowplug doctor` looks for the cause.", exit_status::finding);
+  }
+  VisibleGpus gpus{.cuda_version = census.cuda_version};
+  for (int ordinal = 0; ordinal < census.count; ++ordinal) {
+    const Device& device = census.devices[ordinal];
+    if (std::ranges::count(gpus.devices, device.capability, &Device::capability) == 0) gpus.devices.push_back(device);
+  }
+  return gpus;
+}
+
+int run_compilers(std::vector<Job>& jobs, int ordinal, int most_processes, const Environment& environment,
+                  const Progress& progress) {
+  return Pool(jobs, ordinal, most_processes, environment).run(progress);
+}
+
+}  // namespace glowplug::warm

@@ -1,0 +1,154 @@
+#include "warm/kernels.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/hash.hpp"
+#include "base/parallel.hpp"
+#include "binary/elf.hpp"
+#include "binary/verdict.hpp"
+#include "host/gpus.hpp"
+#include "host/state_folders.hpp"
+#include "warm/compilers.hpp"
+#include "warm/kernel_cache.hpp"
+
+namespace glowplug::warm {
+namespace {
+
+// Looking through a library's other sections for GPU code would mean reading all of it.
+GpuCode registered_code(const std::string& path) {
+  FileSource source(path);
+  const bool has_none =
+      is_elf(source.read_up_to(0, recognition_bytes).text()) &&
+      std::ranges::count(read_elf_sections(source, read_elf_header(source)), ".nv_fatbin", &ElfSection::name) == 0;
+  return has_none ? GpuCode() : read_gpu_code(source);
+}
+
+std::vector<GpuCode> read_all(const Strings& files, const Strings& named, std::vector<Problem>& problems) {
+  constexpr int readers = 16;  // they mostly wait for the disk
+  std::vector<GpuCode> code(files.size());
+  Strings faults(files.size());
+  parallel_for(files.size(), readers, [&](std::size_t index) {
+    try {
+      code[index] = registered_code(files[index]);
+    } catch (const Error& error) {
+      faults[index] = error.what();
+    }
+  });
+  for (std::size_t index = 0; index < files.size(); ++index) {
+    if (faults[index].empty()) continue;
+    if (std::ranges::count(named, files[index]) > 0) throw Error(printable(files[index]) + ": " + faults[index]);
+    problems.push_back({files[index], faults[index]});
+  }
+  return code;
+}
+
+// Longest first, so that no long job is left to run alone at the end.
+std::vector<Job> jobs_for(const Target& target, const Strings& files, const std::vector<GpuCode>& code,
+                          std::vector<Problem>& problems) {
+  std::vector<Job> jobs;
+  for (std::size_t index = 0; index < files.size(); ++index) {
+    const Judgement judgement = judge(code[index], target);
+    if (judgement.verdict == Verdict::fails && !is_optional_library(files[index])) {
+      problems.push_back({files[index], fmt::format("it cannot run on sm_{}: {}", target.capability, judgement.cause)});
+    }
+    for (const std::size_t number : judgement.jit_containers) {
+      const Container& container = code[index].containers[number];
+      const Image* image = choose_image(container, target);
+      if (image != nullptr)
+        jobs.push_back({.path = files[index], .extent = container.extent, .ptx_bytes = image->size});
+    }
+  }
+  std::ranges::stable_sort(jobs, std::greater(), &Job::ptx_bytes);
+  return jobs;
+}
+
+// A receipt lists what the driver's cache held after some work. While all that is there, the work needs no repeating,
+// which spares each later rank of a job a context on every core.
+fs::path receipt_for(const std::vector<Job>& jobs, const Device& device, const KernelCache& cache,
+                     const Environment& environment) {
+  Strings parts{cache.folder, std::to_string(device.capability), survey_gpus().driver_version,
+                environment.text("LD_LIBRARY_PATH")};
+  std::set<std::string> paths;
+  for (const Job& job : jobs) paths.insert(job.path);
+  for (const auto& path : paths) {
+    parts.push_back(fmt::format("{} {} {}", real_path(path).native(), fs::file_size(path),
+                                fs::last_write_time(path).time_since_epoch().count()));
+  }
+  return private_subfolder(cache_folder(environment), "warmed-1") / digest_of_parts(parts);
+}
+
+bool still_holds(const fs::path& receipt, const KernelCache& cache) {
+  const Strings listed = words(try_read_file(receipt).value_or(""));
+  return !listed.empty() && std::ranges::includes(kernel_file_names(cache.folder), listed);
+}
+
+void compile_for(const Device& device, std::vector<Job>& jobs, const KernelCache& cache, const Options& options,
+                 KernelResult& result) {
+  const fs::path receipt = receipt_for(jobs, device, cache, options.environment);
+  if (still_holds(receipt, cache)) {
+    result.loaded += jobs.size();
+    return;
+  }
+  Environment environment = options.environment;
+  environment.set("CUDA_CACHE_PATH", cache.folder.native());
+  environment.set("CUDA_CACHE_MAXSIZE", std::to_string(JitCache::largest_limit));
+  environment.unset("CUDA_CACHE_DISABLE");
+  // A context takes up to 0.75 GiB, and half of the GPU is left to others.
+  const auto fitting = static_cast<int>(std::max<std::uint64_t>(device.memory_bytes / (1536ULL << 20), 1));
+  const int processes = run_compilers(jobs, device.ordinal, std::min(options.jobs, fitting), environment,
+                                      options.begin_stage(fmt::format("Compiling PTX for sm_{}", device.capability)));
+  result.processes = std::max(result.processes, processes);
+
+  std::map<std::pair<std::string, std::string>, int> failures;
+  for (const Job& job : jobs) {
+    if (job.failure.empty()) ++result.loaded;
+    if (!job.failure.empty()) ++failures[{job.path, job.failure}];
+    result.longest_image_s = std::max(result.longest_image_s, job.seconds);
+    result.all_images_s += job.seconds;
+  }
+  for (const auto& [failure, count] : failures) {
+    result.problems.push_back(
+        {failure.first, fmt::format("{} of its images did not compile: {}", count, failure.second)});
+  }
+  if (failures.empty()) write_file_atomically(receipt, join(kernel_file_names(cache.folder), "\n"));
+}
+
+}  // namespace
+
+KernelResult compile_kernels(const Strings& files, const Options& options) {
+  const Instant began = now();
+  KernelResult result;
+  const std::vector<GpuCode> code = read_all(files, options.paths, result.problems);
+  if (std::ranges::all_of(code, [](const GpuCode& each) { return each.containers.empty(); })) {
+    result.why_skipped = "these files hold no GPU code";
+    return result;
+  }
+  const VisibleGpus gpus = visible_gpus(options.environment);
+  result.why_skipped = gpus.why_none;
+  const KernelCache cache = choose_kernel_cache(options.environment);
+  std::set<std::string> paths;
+  for (const Device& device : gpus.devices) {
+    const Driver driver =
+        parse_driver(fmt::format("CUDA {}.{}", gpus.cuda_version / 1000, gpus.cuda_version % 1000 / 10));
+    std::vector<Job> jobs = jobs_for({device.capability, driver}, files, code, result.problems);
+    if (jobs.empty()) continue;
+    for (const Job& job : jobs) paths.insert(job.path);
+    result.images += jobs.size();
+    prepare_kernel_cache(cache, options.environment);
+    compile_for(device, jobs, cache, options, result);
+  }
+  if (result.images == 0) return result;
+  result.files = paths.size();
+  result.was_done_before = result.processes == 0;
+  result.cache = cache.folder;
+  result.why_moved = cache.why_moved;
+  result.variables = variables_for(cache, options.environment);
+  result.seconds = (now() - began).count();
+  return result;
+}
+
+}  // namespace glowplug::warm

@@ -1,0 +1,49 @@
+#include "warm/warm.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <cerrno>
+
+#include "base/error.hpp"
+#include "base/fd.hpp"
+#include "host/state_folders.hpp"
+#include "profile/read_ahead.hpp"
+#include "warm/bytecode.hpp"
+#include "warm/file_lists.hpp"
+#include "warm/kernels.hpp"
+
+namespace glowplug::warm {
+namespace {
+
+// Where locks do not work, the work is merely done twice.
+Fd take_turn(const Options& options) {
+  const fs::path path = private_subfolder(cache_folder(options.environment), "warmed-1") / "lock";
+  Fd lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+  if (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    options.notify("Waiting for another `glowplug warm` on this machine.");
+    ::flock(lock.get(), LOCK_EX);
+  }
+  return lock;
+}
+
+}  // namespace
+
+Result warm(const Options& options) {
+  for (const auto& path : options.paths) {
+    if (::access(path.c_str(), R_OK) != 0) throw errno_error("cannot read " + printable(path));
+  }
+  const Fd turn = take_turn(options);
+  Strings files = options.profiled_files.value_or(Strings());
+  if (!options.profiled_files && options.python) files = importable_files(*options.python);
+  const Strings named = files_under(options.paths);
+  files.insert(files.end(), named.begin(), named.end());
+
+  Result result{.files_fetched = files.size()};
+  fetch_files(files);
+  if (options.python) result.bytecode = compile_bytecode(files, *options.python, options);
+  result.kernels = compile_kernels(code_files(files, options.paths, options.environment), options);
+  return result;
+}
+
+}  // namespace glowplug::warm
