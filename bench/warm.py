@@ -43,7 +43,7 @@ def timed(*command: object, **variables: object) -> tuple[float, str]:
 def ptx(glowplug: str, scratch: Path) -> None:
     cores = len(os.sched_getaffinity(0))
     count, sample = 4 * cores, 1
-    images = write_images(scratch / "all", count, kernels=20, steps=100)
+    images = write_images(scratch / "all", count, kernels=10, steps=100)
 
     def warm(name: str, *arguments: object) -> tuple[float, dict[str, float]]:
         places = {"GLOWPLUG_HOME": scratch / name, "CUDA_CACHE_PATH": scratch / f"{name}-jit"}

@@ -6,6 +6,7 @@ import ctypes
 
 from glowplug import StartError
 
+NOT_INSTALLED = "the NVIDIA driver's libcuda.so.1 is not installed"
 NOTHING_TO_START = {34: "libcuda is a stub, not a driver", 100: "the driver sees no GPU"}
 
 
@@ -14,7 +15,7 @@ def make_context(ordinal: int) -> str:
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
     except OSError:
-        return "the NVIDIA driver's libcuda.so.1 is not installed"
+        return NOT_INSTALLED
 
     def check(call: str, code: int) -> None:
         if code == 0:

@@ -61,9 +61,11 @@ class Startup:
 
         Raises StartError, whatever the rehearsal raised, or TimeoutError after `timeout` seconds.
         """
-        if self.reason:
+        if self._thread.ident is None:
             return False
         if os.getpid() != self._process:
+            if self.reason:
+                return False
             raise StartError("CUDA cannot be used in a fork made after glowplug.start(). Use the 'spawn' start method.")
         self._is_awaited.set()
         deadline = None if timeout is None else time.monotonic() + timeout
@@ -72,10 +74,11 @@ class Startup:
             if self._has_work() and not self._thread.is_alive():
                 self._launch()
         self._join(deadline)
+        # The driver may have read either value, so a change outranks whatever it answered.
+        if self.reason != _driver.NOT_INSTALLED and _variables.late_change():
+            raise StartError(_variables.late_change())
         if self._error:
             raise self._error
-        if not self.reason and _variables.late_change():
-            raise StartError(_variables.late_change())
         return not self.reason
 
     def __repr__(self) -> str:
@@ -87,8 +90,9 @@ class Startup:
         return not (self.reason or self._error) and (is_torch_due or self._rehearse is not None)
 
     def _launch(self) -> None:
-        self._thread = threading.Thread(target=self._work, name="glowplug", daemon=True)
-        self._thread.start()
+        thread = threading.Thread(target=self._work, name="glowplug", daemon=True)
+        thread.start()
+        self._thread = thread
 
     def _join(self, deadline: float | None) -> None:
         self._thread.join(None if deadline is None else max(deadline - time.monotonic(), 0))

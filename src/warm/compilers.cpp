@@ -116,11 +116,12 @@ class Pool {
 
  private:
   void hire() {
-    // Contexts are made one after another, so the first process starts alone and gets to the longest job sooner.
-    const std::size_t allowed = took_part_ == 0 ? std::min(most_, 1) : most_;
+    // The driver makes contexts largely one after another, so a crowd would only delay the first, which has the
+    // longest job.
+    const std::size_t most_starting = took_part_ == 0 ? 1 : 4;
     const std::size_t busy =
         std::ranges::count_if(compilers_, [](const Compiler& each) { return each.job != nullptr; });
-    while (compilers_.size() < std::min(allowed, busy + jobs_.size() - next_)) {
+    while (compilers_.size() < std::min<std::size_t>(most_, busy + std::min(most_starting, jobs_.size() - next_))) {
       std::array<int, 2> ends{};
       if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
         throw errno_error("cannot make a socket");

@@ -5,6 +5,7 @@
 #include "host/jit_cache.hpp"
 
 // The driver's JIT cache: a file named "index", and one file for each compiled image, at X/Y/HASH.
+// The driver finds an entry by its name, whether or not the index lists it; the index serves eviction.
 namespace glowplug::warm {
 
 struct KernelCache {

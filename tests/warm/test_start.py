@@ -133,4 +133,5 @@ def test_cpp(make_node, tmp_path):
         "CUDA cannot be used in a fork made after glowplug_start()",
         "child 0, ready 1",
     ]
-    assert output(node.run(program, "change")).startswith("CUDA_VISIBLE_DEVICES was changed")
+    for machine in (node, make_node(gpus=0)):
+        assert output(machine.run(program, "change")).startswith("CUDA_VISIBLE_DEVICES was changed")

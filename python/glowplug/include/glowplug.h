@@ -27,7 +27,7 @@ typedef enum glowplug_status {
   GLOWPLUG_READY,
   GLOWPLUG_NO_GPU,          /* no driver or no GPU, so nothing was done */
   GLOWPLUG_FAILED,          /* glowplug_driver_error() has the driver's code */
-  GLOWPLUG_DEVICES_CHANGED, /* CUDA_VISIBLE_DEVICES changed after the start, which the driver ignores */
+  GLOWPLUG_DEVICES_CHANGED, /* CUDA_VISIBLE_DEVICES changed after the start, too late to count */
   GLOWPLUG_FORKED           /* this is a fork, which cannot use its parent's CUDA */
 } glowplug_status;
 
@@ -175,7 +175,8 @@ static inline glowplug_status glowplug_wait(glowplug_gpu* gpu) {
   }
   sem_post(&gpu->done);
   is_same = visible && gpu->visible_devices ? !strcmp(visible, gpu->visible_devices) : visible == gpu->visible_devices;
-  return gpu->status == GLOWPLUG_READY && !is_same ? GLOWPLUG_DEVICES_CHANGED : gpu->status;
+  /* The driver may have read either value, so a change also outranks whatever error it gave. */
+  return !is_same && (gpu->status == GLOWPLUG_READY || gpu->driver_error) ? GLOWPLUG_DEVICES_CHANGED : gpu->status;
 }
 
 static inline const char* glowplug_message(glowplug_gpu* gpu) {
