@@ -55,11 +55,16 @@ std::vector<Job> jobs_for(const Target& target, const Strings& files, const std:
     if (judgement.verdict == Verdict::fails && !is_optional_library(files[index])) {
       problems.push_back({files[index], fmt::format("it cannot run on sm_{}: {}", target.capability, judgement.cause)});
     }
-    for (const std::size_t number : judgement.jit_containers) {
+    if (judgement.jit_containers.empty()) continue;
+    for (std::size_t number = 0; number < code[index].containers.size(); ++number) {
       const Container& container = code[index].containers[number];
       const Image* image = choose_image(container, target);
-      if (image != nullptr)
+      // A stub counts for nothing in a verdict, but the driver compiles it with the rest.
+      const bool is_stub = !container.has_code && container.placement == Placement::registered;
+      if (image == nullptr || image->kind != ImageKind::ptx) continue;
+      if (is_stub || std::ranges::count(judgement.jit_containers, number) > 0) {
         jobs.push_back({.path = files[index], .extent = container.extent, .ptx_bytes = image->size});
+      }
     }
   }
   std::ranges::stable_sort(jobs, std::greater(), &Job::ptx_bytes);

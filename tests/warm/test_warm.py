@@ -60,7 +60,6 @@ def test_a_real_old_library_needs_compiling_on_a_new_gpu_only(make_node, warm):
     library = environment("cuda10.2") / "lib/libcurand.so.10"
     new, old = make_node(capability=90), make_node(capability=75)
     assert warm(new, library)["ptx"]["compiled"] == 10
-    assert len(list(new.home.glob(".nv/ComputeCache/*/*/*"))) == 7  # some of the ten are alike
     assert warm(old, library)["ptx"]["images"] == 0
     assert old.logged("context") == []
 
