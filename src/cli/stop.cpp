@@ -1,4 +1,5 @@
 #include "cli/command.hpp"
+#include "host/hold.hpp"
 #include "host/state_folders.hpp"
 #include "run/holdings.hpp"
 
@@ -10,6 +11,7 @@ Command stop_command() {
           .example = "glowplug stop",
           .run = [](const Arguments&) {
             stop_keepers(runtime_folder(Environment::current()));
+            release_hold(Environment::current());
             return exit_status::ok;
           }};
 }

@@ -12,6 +12,7 @@
 #include "run/caller.hpp"
 #include "run/client.hpp"
 #include "run/probe_library.hpp"
+#include "trace/preload.hpp"
 
 namespace glowplug {
 namespace {
@@ -113,7 +114,9 @@ RunOutcome run_python(const RunOptions& options, const std::string& path, const 
   }
   return run_plainly(options, path, reason, [&] {
     try {
-      return client ? client->environment_for_observing() : environment;
+      Environment observed = client ? client->environment_for_observing() : environment;
+      trace::add_stall_notice(observed);
+      return observed;
     } catch (const Error&) {
       return environment;
     }

@@ -82,7 +82,9 @@ template <typename Action>
 int in_each_context(const Action& action) {
   int error = 0;
   for (void* context : contexts) {
-    if (context == nullptr || error != 0 || (error = cuda("cuCtxPushCurrent_v2", context)) != 0) continue;
+    if (context == nullptr || error != 0) continue;
+    error = cuda("cuCtxPushCurrent_v2", context);
+    if (error != 0) break;
     error = action();
     cuda("cuCtxPopCurrent_v2", &context);
   }

@@ -55,7 +55,7 @@ void start_agent() {
 // bash replaces getenv and unsetenv with its own, which do nothing this early; so these work on `environ` itself.
 char** entry_of(std::string_view name) {
   char** entry = environ;
-  while (*entry != nullptr && !(std::string_view(*entry).starts_with(name) && (*entry)[name.size()] == '=')) ++entry;
+  while (*entry != nullptr && (!std::string_view(*entry).starts_with(name) || (*entry)[name.size()] != '=')) ++entry;
   return entry;
 }
 

@@ -143,14 +143,14 @@ INTERPOSED int access(const char* path, int mode) noexcept {
 }
 
 // Python calls stat64 or __xstat64, by the age of the glibc that it was built with.
+// NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses)
 #define INTERPOSE_STAT(symbol, parameters, arguments) \
   INTERPOSED int symbol parameters {                  \
     if (is_taking_notes()) note("stat", path);        \
     return NEXT(symbol) arguments;                    \
   }
-// NOLINTBEGIN(bugprone-reserved-identifier)
 INTERPOSE_STAT(stat64, (const char* path, void* status), (path, status))
 INTERPOSE_STAT(lstat64, (const char* path, void* status), (path, status))
 INTERPOSE_STAT(__xstat64, (int version, const char* path, void* status), (version, path, status))
 INTERPOSE_STAT(__lxstat64, (int version, const char* path, void* status), (version, path, status))
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)
