@@ -1,5 +1,5 @@
 # Included before project(): selects a pinned conda-forge compiler, since many users have no C++20 compiler.
-option(GLOWPLUG_SYSTEM_TOOLCHAIN "Use the system's compiler and libraries" OFF)
+option(GLOWPLUG_SYSTEM_TOOLCHAIN "Use the system's compiler and libraries" $ENV{GLOWPLUG_SYSTEM_TOOLCHAIN})
 if(GLOWPLUG_SYSTEM_TOOLCHAIN)
   return()
 endif()
