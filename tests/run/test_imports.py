@@ -233,6 +233,12 @@ def test_other_things_that_are_read_at_import_must_match(lab, source, change):
     lab.cold_then_hot(PYTHON, script, "argument", **change)
 
 
+def test_a_module_sees_the_arguments_as_the_program_has_left_them(lab):
+    lab.install("library.py", "import sys; VALUE = list(sys.argv)")
+    lab.write("main.py", "import sys; sys.argv.append('added')\nimport library; print(library.VALUE)")
+    assert lab.cold_then_hot(PYTHON, "-m", "main").stdout.endswith("main.py', 'added']\n")
+
+
 def test_a_variable_that_the_program_sets_is_built_into_the_template(lab):
     lab.install("library.py", MARK + READERS["os.environ"])
     program = "import os\nos.environ['SETTING'] = '%s'\nimport library\nprint(library.VALUE, %d)" + WAS_PRELOADED

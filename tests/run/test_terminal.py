@@ -84,10 +84,11 @@ class Shell:
         self.type(line + "\n")
         return int(self.expect(r"waiting (\d+)\n")[1])
 
-    def assert_ended_hot(self, status):
+    def assert_ended_hot(self, *statuses):
         path = self.lab.work / "report.json"
         report = json.loads(eventually(path.read_text))
-        assert (report["level"], report["exit"]) == ("fork", status)
+        assert report["level"] == "fork"
+        assert report["exit"] in statuses
 
 
 @pytest.fixture
@@ -215,17 +216,16 @@ def test_a_progress_bar_follows_the_window(shell):
 
 
 def test_head_and_less(shell):
+    broken_pipe = 1, 120  # Python gives 120 if the reader left in the middle of a write
     shell.prepare("import sys\nfor n in range(10**6 if sys.argv[1:] else 0): print('line', n)")
-    bare = shell.command(f"{PYTHON} main.py go | head -1").partition("\n")[2]
-    assert sorted(shell.command(f"{shell.run} go | head -1").partition("\n")[2].splitlines()) == sorted(
-        bare.splitlines()
-    )
-    shell.assert_ended_hot(1)
+    output = shell.command(f"{shell.run} go | head -1")
+    assert ("line 0" in output, "line 1" in output, "BrokenPipeError" in output) == (True, False, True)
+    shell.assert_ended_hot(*broken_pipe)
     shell.type(f"{shell.run} go 2>/dev/null | less\n")
     shell.expect("line 20")
     shell.type("q")
     shell.expect("prompt> ")
-    shell.assert_ended_hot(1)
+    shell.assert_ended_hot(*broken_pipe)
 
 
 def test_a_closed_terminal_hangs_up_once_and_takes_the_template_with_it(shell):

@@ -44,6 +44,7 @@ class Observer:
         self._patches = patches
         self._is_fork = False
         self._path: list[str] = []
+        self._argv = list(sys.argv)
         self._folder = current_folder()
         # By thread, for each module being loaded: whether it, or one that imports it, is installed.
         self._loading: dict[int, list[bool]] = {}
@@ -74,6 +75,12 @@ class Observer:
             journal("new_path")
             for entry in path:
                 journal("path", entry)
+        argv = [str(argument) for argument in vars(sys).get("argv", ())]
+        if argv != self._argv:
+            self._argv = argv
+            journal("new_argv")
+            for argument in argv:
+                journal("argument", argument)
         if current_folder() != self._folder:
             self._folder = current_folder()
             journal("chdir", self._folder)

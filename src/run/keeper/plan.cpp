@@ -6,6 +6,13 @@
 #include "base/hash.hpp"
 
 namespace glowplug {
+namespace {
+
+bool is_guarded_in_each_run(const std::string& key) {
+  return key == "new_path" || key == "path" || key == "chdir" || key == "new_argv" || key == "argument";
+}
+
+}  // namespace
 
 Plan Plan::from_journal(const Message& journal, const Lessons& not_preloaded_from, const Plan& earlier) {
   std::map<std::string, Strings> patched_before;
@@ -20,8 +27,7 @@ Plan Plan::from_journal(const Message& journal, const Lessons& not_preloaded_fro
   Message circumstances;  // dropped if no import follows them
   std::set<std::string> seen;
   for (const auto& [key, value] : journal.entries()) {
-    if (key == "setenv" || key == "new_path" || key == "path" || key == "chdir" || key == "patched")
-      circumstances.add(key, value);
+    if (key == "setenv" || key == "patched" || is_guarded_in_each_run(key)) circumstances.add(key, value);
     if (key != "import" || !seen.insert(value).second) continue;
     if (not_preloaded_from.contains(value)) {
       plan.steps_.add("left_out", value + " and later imports: " + not_preloaded_from.at(value));
@@ -56,7 +62,7 @@ void Plan::stop_before(const std::string& step) {
 std::string Plan::identity() const {
   Strings parts;
   for (const auto& [key, value] : steps_.entries()) {
-    if (key != "new_path" && key != "path" && key != "chdir") parts.insert(parts.end(), {key, value});
+    if (!is_guarded_in_each_run(key)) parts.insert(parts.end(), {key, value});
   }
   return digest_of_parts(parts);
 }

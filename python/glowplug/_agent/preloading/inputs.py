@@ -27,6 +27,19 @@ def source_line(frame: Any) -> str:
     return lines[frame.f_lineno - 1] if frame.f_lineno <= len(lines) else ""
 
 
+class ArgumentsRead(Effect):
+    """Does nothing but guard, since the program may change sys.argv before the import."""
+
+    def __init__(self, argv: list[str], count: int | None) -> None:
+        self._seen, self._count = argv[:count], count
+
+    def redo(self) -> None:
+        pass
+
+    def objection(self) -> str:
+        return "" if sys.argv[: self._count] == self._seen else "sys.argv is not what a preloaded module found in it"
+
+
 class Inputs(Tracker):
     def __init__(self, record: Callable[[Effect], None], graph: Graph, plan: Message) -> None:
         super().__init__(record)
@@ -39,8 +52,8 @@ class Inputs(Tracker):
         # Which of "folder", "terminals", "terminal_size", "script" and "arguments" were looked at.
         self.circumstances: set[str] = set()
         self._terminal_size = tuple(map(int, plan.text("terminal_size").split()))
-        self._argv = sys.argv
-        self._argv[:] = plan.texts("argv")
+        self.argv = sys.argv
+        self.argv[:] = plan.texts("argv")
         del sys.argv
         vars(sys)["__getattr__"] = self._missing_from_sys
         native.pretend_terminals(plan.number("terminals"))
@@ -50,8 +63,10 @@ class Inputs(Tracker):
             raise AttributeError(f"module 'sys' has no attribute '{name}'")
         frame = calling_frame()
         line = source_line(frame) if frame else ""
-        self.circumstances.add("script" if line.count("argv") == line.count("argv[0]") > 0 else "arguments")
-        return self._argv
+        is_script_only = line.count("argv") == line.count("argv[0]") > 0
+        self.circumstances.add("script" if is_script_only else "arguments")
+        self.record(ArgumentsRead(self.argv, 1 if is_script_only else None))
+        return self.argv
 
     def loaded(self, name: str, module: Any) -> None:
         if name == "os":
@@ -120,5 +135,5 @@ class Inputs(Tracker):
         super().finish()
         self.files.update(path for path in self._probed if not path.startswith(NOT_FILES) and not is_installed(path))
         del vars(sys)["__getattr__"]
-        sys.argv = self._argv
+        sys.argv = self.argv
         native.pretend_terminals(-1)

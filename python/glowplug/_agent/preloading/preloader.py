@@ -77,6 +77,10 @@ class Preloader:
                 del sys.path[:]
             elif key == b"path":
                 sys.path.append(to_text(value))
+            elif key == b"new_argv":
+                del self.inputs.argv[:]
+            elif key == b"argument":
+                self.inputs.argv.append(to_text(value))
             elif key == b"chdir":
                 posix.chdir(value)
             elif key == b"patched":
