@@ -162,6 +162,12 @@ def test_imports_in_another_order_bring_only_what_they_need(lab):
     lab.again("other way")
 
 
+def test_a_module_that_a_later_one_imports_afresh(lab):
+    lab.install("base.py", "")
+    lab.install("library.py", "import sys\nfirst = sys.modules.pop('base')\nimport base\nsys.modules['base'] = first")
+    lab.check("import sys, base\nprint('library' in sys.modules)\nimport library\nprint(library.first is base)")
+
+
 def test_a_removed_import_leaves_nothing_behind(lab):
     lab.install("base.py", "plugins = []")
     lab.install("plugin.py", "import base; base.plugins.append(1)")

@@ -250,7 +250,7 @@ class Preloader:
         if is_users(spec):
             self._fail("it is your own code")
         self._rely_on(parent)
-        self.graph.nodes[spec.name] = node
+        self.graph.nodes.setdefault(spec.name, node)  # a fresh copy does not stand for the first
         self._searches_interrupted.append(self._searching)
         self._searching = 0
         native.take_notes(True)
@@ -260,9 +260,9 @@ class Preloader:
         self._claim_new_modules()
         node = self._loading.pop()
         self._searching = self._searches_interrupted.pop()
-        if module is None:
+        if module is None and self.graph.nodes.get(node.name) is node:
             del self.graph.nodes[node.name]
-        else:
+        if module is not None:
             node.modules.pop(node.name, None)
             node.modules[node.name] = self._known_modules[node.name] = module
             self._announce(node.name, module)
