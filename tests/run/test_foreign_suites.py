@@ -14,8 +14,6 @@ QUICK = "atexit random sys os import warnings traceback runpy inspect tempfile p
 SLOW = """signal threading logging importlib gc weakref finalization locale time resource fcntl site builtin pkgutil
     zipimport sysconfig getpass faulthandler fileio file select thread threading_local sys_settrace exceptions module
     json argparse contextlib"""
-# Each is explained by a row of the table of differences in docs/run.md.
-KNOWN_DIFFERENCES = {}
 
 
 def compare(lab, command, select_nothing, pattern):
@@ -34,10 +32,8 @@ def compare(lab, command, select_nothing, pattern):
     bare, ours = outcomes(expected), outcomes(result)
     assert bare
     differing = {name: (bare.get(name), ours.get(name)) for name in {*bare, *ours} if bare.get(name) != ours.get(name)}
-    assert {name: pair for name, pair in differing.items() if name not in KNOWN_DIFFERENCES} == {}, result.stderr[
-        -3000:
-    ]
-    assert differing or result.status == expected.status
+    assert differing == {}, result.stderr[-3000:]
+    assert result.status == expected.status
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ class Fallback:
                 continue
         message = (
             f"glowplug: stopped the program, because {why}.\n"
-            "It had already had effects, so it could not be started again. Run it again: this will not recur.\n"
+            "It had already had effects, so it could not be started again. Run it again: that guess is not repeated.\n"
         )
         try:
             write(2, to_bytes(message))
