@@ -16,10 +16,34 @@ bool is_about_a_child(const signalfd_siginfo& signal) {
   return signal.ssi_signo == SIGCHLD && signal.ssi_code > 0;
 }
 
-bool is_pending(int number) {
-  sigset_t pending;
-  return ::sigpending(&pending) == 0 && sigismember(&pending, number) == 1;
+void set_blocked(int number, bool is_blocked) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, number);
+  ::sigprocmask(is_blocked ? SIG_BLOCK : SIG_UNBLOCK, &only, nullptr);
 }
+
+// Raising a stop throws away a SIGCONT that is pending, so while this lives each one is taken as it comes.
+class ContinueCatcher {
+ public:
+  ContinueCatcher() {
+    sender_ = nobody;
+    struct sigaction action{};
+    action.sa_sigaction = [](int, siginfo_t* signal, void*) { sender_ = signal->si_pid; };
+    action.sa_flags = SA_SIGINFO | SA_RESTART;
+    ::sigaction(SIGCONT, &action, nullptr);
+    set_blocked(SIGCONT, false);
+  }
+  ContinueCatcher(const ContinueCatcher&) = delete;
+  ContinueCatcher& operator=(const ContinueCatcher&) = delete;
+  ~ContinueCatcher() { set_blocked(SIGCONT, true); }
+
+  static std::optional<pid_t> sender() { return sender_ != nobody ? std::optional<pid_t>(sender_) : std::nullopt; }
+
+ private:
+  static constexpr pid_t nobody = -1;
+  static inline volatile std::sig_atomic_t sender_ = nobody;
+};
 
 }  // namespace
 
@@ -69,17 +93,18 @@ void StandIn::stop_with_program(int number) {
   if (relay_.is_waiting_on(SIGCONT) || !is_still_stopped()) return;
   witness_.wake_client_with(program_);
   std::signal(number, SIG_DFL);
-  // The stop is pending from here, so a SIGCONT that comes after the second look cancels it.
-  ::raise(number);
-  if (number != SIGSTOP && is_still_stopped()) {
-    sigset_t only;
-    sigemptyset(&only);
-    sigaddset(&only, number);
-    ::sigprocmask(SIG_UNBLOCK, &only, nullptr);
-    ::sigprocmask(SIG_BLOCK, &only, nullptr);
-    // The kernel does not stop an orphaned group, and would not have stopped the bare command.
-    if (!is_pending(SIGCONT)) ::killpg(first_group_, SIGCONT);
+  {
+    const ContinueCatcher catcher;
+    // The stop is pending from here, so a SIGCONT that comes after the second look cancels it.
+    if (!ContinueCatcher::sender()) ::raise(number);
+    if (!ContinueCatcher::sender() && number != SIGSTOP && is_still_stopped()) {
+      set_blocked(number, false);
+      set_blocked(number, true);
+      // The kernel does not stop an orphaned group, and would not have stopped the bare command.
+      if (!ContinueCatcher::sender()) ::killpg(first_group_, SIGCONT);
+    }
   }
+  if (ContinueCatcher::sender().value_or(witness_.pid()) != witness_.pid()) relay_.client_got(SIGCONT, now());
   witness_.wake_client_with(0);
 }
 
