@@ -11,11 +11,12 @@ Command inspect_command();
 Command hold_command();
 Command warm_command();
 Command cache_command();
+Command kernel_command();
 
 std::vector<Command> all_commands() {
   return {
       run_command(),   trace_command(), doctor_command(), inspect_command(), warm_command(),
-      cache_command(), hold_command(),  status_command(), stop_command(),
+      cache_command(), hold_command(),  kernel_command(), status_command(),  stop_command(),
   };
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/files.hpp"
 #include "base/hash.hpp"
+#include "run/code_arguments.hpp"
 
 namespace glowplug {
 namespace {
@@ -53,8 +54,13 @@ Request Request::from_message(const Message& message) {
   return request;
 }
 
+bool Request::is_kernel() const {
+  return python.form == "module" && (python.target == "ipykernel_launcher" || python.target == "ipykernel");
+}
+
 std::string Request::command_id() const {
-  Strings parts = python.flags;
+  Strings parts = code_arguments(*this);
+  parts.insert(parts.end(), python.flags.begin(), python.flags.end());
   parts.insert(parts.end(), {python.executable, python.form});
   if (python.form == "script") parts.push_back(real_path(fs::path(folder) / python.target));
   if (python.form != "script") parts.insert(parts.end(), {python.target, folder});

@@ -18,7 +18,9 @@ struct Request {
   [[nodiscard]] Message to_message() const;
   static Request from_message(const Message& message);
 
-  // Names the profile. Arguments are not part of it.
+  // A Jupyter kernel: it lives long, is restarted without a pause, and runs code that cannot be read beforehand.
+  [[nodiscard]] bool is_kernel() const;
+  // Names the profile. Of the arguments, only those that choose code are part of it.
   [[nodiscard]] std::string command_id() const;
   // The same for two requests only if Python would start alike for both.
   [[nodiscard]] std::string interpreter_id() const;

@@ -26,6 +26,12 @@ def count_of_writes() -> bytes:
     return read_file("/proc/self/io").partition(b"syscw:")[2].partition(b"\n")[0]
 
 
+class RestartTheKernel(BaseException):
+    """Ends a cell, where ending the process would lose the notebook's variables. Libraries do not catch it."""
+
+    __module__ = "glowplug"
+
+
 class Fallback:
     def __init__(self, request: Message) -> None:
         self._request = request
@@ -76,8 +82,11 @@ class Fallback:
         journal("guard", why)
         if self.can_restart():
             self._restart()
-        if not go_on():
-            self._stop(why)
+        if go_on():
+            return
+        if self._request.number("is_kernel"):
+            raise RestartTheKernel(f"{why}. Restart the kernel, and this import will work.")
+        self._stop(why)
 
     def _restart(self) -> NoReturn:
         """What is still in the buffers of sys.stdout is lost with the process, and will be printed again."""

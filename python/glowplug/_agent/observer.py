@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import sys
 from _thread import _count, get_ident
 from posix import getcwd, register_at_fork
@@ -40,12 +41,13 @@ class PatchWatch:
 
 class Observer:
     def __init__(self, settings: Message, patches: PatchWatch | None = None) -> None:
-        self._record_file = settings.text("record")
+        self._settings = settings
         self._patches = patches
         self._is_fork = False
         self._path: list[str] = []
         self._argv = list(sys.argv)
         self._folder = current_folder()
+        self._builtins = set(vars(builtins))
         # By thread, for each module being loaded: whether it, or one that imports it, is installed.
         self._loading: dict[int, list[bool]] = {}
         self._roots_asked_by_user: set[str] = set()
@@ -84,6 +86,9 @@ class Observer:
         if current_folder() != self._folder:
             self._folder = current_folder()
             journal("chdir", self._folder)
+        for added in sorted(vars(builtins).keys() - self._builtins):
+            self._builtins.add(added)
+            journal("patched", f"builtins +{added}")
         journal("import", name)
 
     def enter(self, is_installed_import: bool) -> None:
@@ -92,7 +97,7 @@ class Observer:
     def leave(self) -> None:
         self._loading[get_ident()].pop()
         for name in [name for name in self._unattached if name in sys.modules] if self.is_outermost() else ():
-            self._unattached.pop(name).observe(sys.modules[name], self._record_file)
+            self._unattached.pop(name).observe(sys.modules[name], self._settings)
 
     def _before_load(self, spec: Any) -> None:
         is_outermost = self.is_outermost()
@@ -100,7 +105,7 @@ class Observer:
         is_preloadable = not is_users(spec) and has_usual_loader(spec)
         if file and not self._is_fork:
             journal("module" if is_installed(file) else "source", absolute(file))
-            if not has_usual_loader(spec):
+            if not has_usual_loader(spec) or (is_installed(file) and frameworks.first_watched([file])):
                 journal("exclude", spec.name)
         if is_outermost and is_preloadable:
             frame = calling_frame()

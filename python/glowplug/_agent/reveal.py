@@ -4,16 +4,39 @@ from __future__ import annotations
 
 import sys
 from _imp import acquire_lock, release_lock
-from posix import listdir
+from posix import listdir, stat
 from typing import Any
 
-from glowplug._agent import native
+from glowplug._agent import frameworks, native
 from glowplug._agent.fallback import Fallback
 from glowplug._agent.hooks import Hook
 from glowplug._agent.installed import is_installed, places_of
 from glowplug._agent.observer import Observer, current_folder
 from glowplug._agent.preloading.graph import Batch, Graph, Node
 from glowplug._agent.system import bootstrap, loaders, namespace_of, to_text
+
+
+def stamp_of(path: str) -> object:
+    try:
+        status = stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
+class Installs:
+    """The keeper has checked every file before the run; this notices the run itself installing a package."""
+
+    def __init__(self, graph: Graph) -> None:
+        folders = {entry for step in graph.steps for entry in step.installed_path}
+        self._folders = {folder: stamp_of(folder) for folder in folders}
+        self._files = {node.file: stamp_of(node.file) for node in graph.nodes.values() if node.file}
+
+    def have_changed(self) -> bool:
+        return any(stamp_of(folder) != stamp for folder, stamp in self._folders.items())
+
+    def first_changed(self, files: list[str]) -> str:
+        return next((file for file in files if file in self._files and stamp_of(file) != self._files[file]), "")
 
 
 class SearchPath:
@@ -72,6 +95,7 @@ class Revealer:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self._search_path = SearchPath(graph)
+        self._installs = Installs(graph)
         self._forgotten: set[Node] = set()
 
     def objection_at_start(self) -> str:
@@ -143,7 +167,13 @@ class Revealer:
         for name in sys.modules.keys() & batch.lookups.keys():
             if batch.lookups[name] is None and sys.modules[name] is not None and name not in self.graph.modules:
                 return f"the program has put its own {name} into sys.modules"
-        moved = first_moved(self._search_path.suspects(batch), batch.lookups) or self._first_claimed(batch)
+        if watched := frameworks.first_watched(batch.files):
+            return f"{watched} was preloaded, and its coverage is being measured"
+        has_installed = self._installs.have_changed()
+        if has_installed and (changed := self._installs.first_changed(batch.files)):
+            return f"{changed} has changed since it was preloaded"
+        suspects = set(batch.lookups) if has_installed else self._search_path.suspects(batch)
+        moved = first_moved(suspects, batch.lookups) or self._first_claimed(batch)
         if moved:
             return f"the module {moved} is no longer found where it was"
         return next(filter(None, (effect.objection() for effect in batch.guarded_effects)), "")

@@ -5,7 +5,9 @@
 #include <fcntl.h>
 
 #include <cstdlib>
+#include <cstring>
 
+#include "probe/python/interpose.hpp"
 #include "probe/python/journal.hpp"
 #include "probe/python/module.hpp"
 #include "probe/python/wire.hpp"
@@ -15,6 +17,7 @@ namespace {
 
 pid_t client = 0;
 pid_t program = 0;
+char client_status_path[32];
 
 void set_signal_mask(unsigned long long blocked) {
   sigset_t mask;
@@ -80,6 +83,18 @@ PyObject* set_signal_mask_for_agent(PyObject*, PyObject* arguments) {
   return none();
 }
 
+// Jupyter kernels and workers watch their parent, so as to end when it does. Safe in a signal handler.
+pid_t parent_of_client() {
+  if (::getpid() != program) return 0;
+  char text[512] = {};
+  const int file = ::open(client_status_path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return 0;
+  const bool is_read = ::pread(file, text, sizeof text - 1, 0) > 0;
+  ::close(file);
+  const char* name_end = is_read ? std::strrchr(text, ')') : nullptr;
+  return name_end != nullptr ? static_cast<pid_t>(std::strtol(name_end + sizeof ") S", nullptr, 10)) : 0;
+}
+
 }  // namespace
 
 void run_program(PyObject* launch) {
@@ -93,6 +108,7 @@ void run_program(PyObject* launch) {
   // Until this word the client may still run the command another way, so nothing of the program may happen.
   if (!is_valid || !wire::receive_head(door, go)) ::_exit(0);
   ::close(door);
+  std::snprintf(client_status_path, sizeof client_status_path, "/proc/%d/stat", client);
   program = ::getpid();
   ::on_exit(journal_status, nullptr);
   set_signal_mask(blocked);
@@ -132,3 +148,8 @@ void add_program(PyObject* module) {
 }
 
 }  // namespace glowplug::probe
+
+INTERPOSED pid_t getppid() noexcept {
+  const pid_t parent = glowplug::probe::parent_of_client();
+  return parent > 0 ? parent : NEXT(getppid)();
+}

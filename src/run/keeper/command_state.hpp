@@ -32,6 +32,8 @@ struct CommandState {
   // The operators are recorded afresh after an edit or with new arguments. The next spare digests the record.
   std::optional<Strings> recorded_arguments;
   fs::path record;
+  // Guards that have failed once in a kernel.
+  std::set<std::string> forgiven;
 
   CommandState(std::string command_id, const Request& request);
   CommandState(const CommandState&) = delete;

@@ -22,7 +22,15 @@ bool differ(const Request& one, const Request& other, const std::string& variabl
   return one.environment.get(variable) != other.environment.get(variable);
 }
 
+std::int64_t ranks_on_this_machine(const Environment& environment) {
+  for (const char* name : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "WORLD_SIZE"}) {
+    if (const auto count = parse_integer(environment.text(name))) return *count;
+  }
+  return 1;
+}
+
 bool arguments_differ(const Request& one, const Request& other) {
+  if (one.is_kernel()) return false;  // each has a connection file of its own
   return !std::equal(one.python.argv.begin() + 1, one.python.argv.end(), other.python.argv.begin() + 1,
                      other.python.argv.end());
 }
@@ -144,10 +152,14 @@ Ceiling judge_changes(const Profile& profile, const Sources& sources, const Impo
   return ceiling;
 }
 
-Ceiling judge_gpu_use(const Profile& profile, const Settings& settings) {
+Ceiling judge_gpu_use(const Profile& profile, const Request& request) {
+  const Settings& settings = request.settings;
   Ceiling ceiling = settings.ceiling;
   ceiling.lower_to(profile.ceiling);
   if (profile.driver.empty()) ceiling.lower_to(Level::fork, "the program does not use a GPU");
+  if (request.is_kernel()) ceiling.lower_to(Level::fork, "any cell of a notebook may yet choose the GPU");
+  if (ranks_on_this_machine(request.environment) > 1)
+    ceiling.lower_to(Level::fork, "it is one of several ranks, each of which chooses its own GPU");
   if (settings.spares == Spares::never)
     ceiling.lower_to(Level::fork, "spares is set to never; set GLOWPLUG_SPARES=auto to allow one");
   Strings written(profile.written_variables.begin(), profile.written_variables.end());

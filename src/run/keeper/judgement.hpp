@@ -25,7 +25,7 @@ Ceiling judge_changes(const Profile& profile, const Sources& sources, const Impo
                       const Request& learned_from, const Request& request);
 
 // How far the GPU may be started ahead of this program.
-Ceiling judge_gpu_use(const Profile& profile, const Settings& settings);
+Ceiling judge_gpu_use(const Profile& profile, const Request& request);
 
 bool has_been_edited(const Profile& profile, const Sources& sources);
 

@@ -163,6 +163,7 @@ class Keeper {
       hear(*caller);
       const bool is_over = caller->client ? caller->client->has_ended() : !caller->channel;
       if (is_over && caller->run) finish(*caller);
+      if (!is_over && caller->run && caller->run->request.is_kernel()) learn(*caller->run, &Preparations::look_in_on);
       caller = is_over ? callers_.erase(caller) : std::next(caller);
     }
   }
@@ -211,6 +212,8 @@ class Keeper {
     answer.add("level", name_of(offer.ceiling.level)).add("reason", offer.ceiling.why).add("journal", run.journal.id());
     Message for_agent;
     for_agent.add("record", run.record.string()).add("bytecode", bytecode_folder(run.request.environment));
+    for_agent.add("glowplug", link_target("/proc/self/exe")).add("is_kernel", run.request.is_kernel() ? 1 : 0);
+    for_agent.add("worker_level", name_of(run.request.settings.ceiling.level));
     run.journal.write(for_agent);
     if (!offer.door) {
       caller.client.emplace(caller.client_pid);
@@ -228,12 +231,16 @@ class Keeper {
   void finish(Caller& caller) {
     // Either it has said that it is finished, or its client was killed and it must not go on.
     if (!caller.has_program_ended) workshop_.kill(caller.program);
-    try {
-      if (listener_) preparations_.learn_from(*caller.run);
-    } catch (const std::exception& error) {
-      caller.run->command->why_no_template = error.what();
-    }
+    learn(*caller.run, &Preparations::learn_from);
     if (!caller.run->record.empty()) ::unlink(caller.run->record.c_str());
+  }
+
+  void learn(Run& run, void (Preparations::*how)(Run&)) {
+    try {
+      if (listener_) (preparations_.*how)(run);
+    } catch (const std::exception& error) {
+      run.command->why_no_template = error.what();
+    }
   }
 
   [[nodiscard]] bool is_gpu_run_active() const {
@@ -252,7 +259,9 @@ class Keeper {
   [[nodiscard]] bool has_cleaned_up() const { return workshop_.dying.empty() || now() - retired_at_ > Seconds(8); }
 
   void answer_waiting() {
-    const bool is_busy = preparations_.is_preparing() || !helpers_.empty();
+    const bool is_settling =
+        std::ranges::any_of(callers_, [](const Caller& caller) { return caller.run && caller.run->settled_at; });
+    const bool is_busy = preparations_.is_preparing() || !helpers_.empty() || is_settling;
     const bool has_runs = std::ranges::any_of(callers_, [](const Caller& caller) { return caller.run.has_value(); });
     std::erase_if(callers_, [&](const Caller& caller) {
       if (caller.awaits == "wait") return !caller.channel.send(Message(is_busy ? "busy" : "done")) || !is_busy;

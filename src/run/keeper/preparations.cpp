@@ -13,6 +13,13 @@ using State = TemplateProcess::State;
 
 constexpr std::size_t most_commands_in_memory = 200;
 
+constexpr Seconds kernel_settling_time{2};
+
+// No edit tells when a notebook's lessons are out of date, so only a guard that fails a second time teaches one.
+bool is_forgiven(CommandState& command, const Request& request, const Message& journal) {
+  return request.is_kernel() && journal.has("guard") && command.forgiven.insert(journal.text("guard")).second;
+}
+
 }  // namespace
 
 Run Preparations::begin_run(Request request) {
@@ -58,13 +65,14 @@ Offer Preparations::offer(Run& run) {
   Offer offer{.ceiling = choose_template(run)};
   const bool is_stale =
       has_been_edited(command.profile, run.sources) || command.recorded_arguments != run.request.python.argv;
-  if (run.record.empty() && run.request.settings.ceiling.level == Level::rehearsed && (!run.parent || is_stale)) {
+  const bool may_rehearse = run.request.settings.ceiling.level == Level::rehearsed && !run.request.is_kernel();
+  if (run.record.empty() && may_rehearse && (!run.parent || is_stale)) {
     run.record = workshop_.runtime / fmt::format("operators-{}-{}", ::getpid(), ++records_);
   }
   if (run.parent) {
     run.parent->keep_for(run.request.settings);
     offer.patience = std::max(Seconds(2), run.parent->build_time());
-    Ceiling for_gpu = judge_gpu_use(command.profile, run.request.settings);
+    Ceiling for_gpu = judge_gpu_use(command.profile, run.request);
     for_gpu.lower_to(offer.ceiling);
     offer.ceiling = for_gpu;
   }
@@ -104,6 +112,18 @@ void Preparations::declined(Run& run, const std::string& why, bool is_spent) {
   }
 }
 
+void Preparations::look_in_on(Run& run) {
+  for (const auto& each : run.command->preparations) each.process->keep_for(run.request.settings);
+  if (run.parent) run.parent->keep_for(run.request.settings);
+  const Message journal = run.journal.read();
+  const std::size_t imports = journal.all("loaded").size();
+  if (std::exchange(run.imports_seen, imports) != imports) run.settled_at = now() + kernel_settling_time;
+  const bool is_busy = (run.draft && run.draft->is_preparing()) || journal.has("guard");
+  if (!run.settled_at || now() < *run.settled_at || is_busy) return;
+  run.settled_at.reset();
+  learn_from(run);
+}
+
 void Preparations::learn_from(Run& run) {
   CommandState& command = *run.command;
   Message journal = run.journal.read();
@@ -125,9 +145,13 @@ void Preparations::learn_from(Run& run) {
     run.sources[real_path(path)] = is_as_it_ran ? scan_source_file(path) : SourceFacts{.digest = "unknown"};
   }
   learn_sources(command.profile, run.sources);
+  if (is_forgiven(command, run.request, journal)) {
+    command.why_no_template = "in the last kernel " + journal.text("guard");
+    return command.preparations.clear();
+  }
   learn(command.profile, journal, was_observed);
   if (was_edited && journal.has("gpu_unused")) command.profile.driver.clear();
-  command.profile.is_long = (now() - run.began).count() > run.request.settings.long_run_s;
+  command.profile.is_long = !run.request.is_kernel() && (now() - run.began).count() > run.request.settings.long_run_s;
   command.last_request = run.request;
 
   if (was_observed) command.spare_ceiling = {};
@@ -159,7 +183,8 @@ void Preparations::prepare_template(Run& run, const Message& journal, bool was_o
     return;
   }
 
-  const auto used = std::ranges::find(command.preparations, run.parent, &CommandState::Preparation::process);
+  const std::shared_ptr<TemplateProcess> forerunner = run.draft ? run.draft : was_observed ? nullptr : run.parent;
+  const auto used = std::ranges::find(command.preparations, forerunner, &CommandState::Preparation::process);
   Plan earlier;
   if (!was_observed && used != command.preparations.end()) {
     used->learned_from = request;
@@ -181,7 +206,8 @@ void Preparations::prepare_template(Run& run, const Message& journal, bool was_o
   process->keep_for(request.settings);
   std::erase_if(command.preparations,
                 [&](const auto& each) { return each.process == process || each.process->state() == State::gone; });
-  command.preparations.push_front({process, request, std::move(plan), was_observed ? nullptr : run.parent});
+  command.preparations.push_front({process, request, std::move(plan), process->is_preparing() ? forerunner : nullptr});
+  run.draft = process;
 }
 
 void Preparations::make_spare() {
@@ -192,7 +218,7 @@ void Preparations::make_spare() {
            broken_guard(each.process->guards(), each.process->request(), request).empty();
   };
   const auto preparation = std::ranges::find_if(command.preparations, suits);
-  const bool is_allowed = judge_gpu_use(command.profile, request.settings).level > Level::fork &&
+  const bool is_allowed = judge_gpu_use(command.profile, request).level > Level::fork &&
                           command.spare_ceiling.level > Level::fork && !command.profile.is_long;
   if (is_allowed && preparation != command.preparations.end() && preparation->process->is_preparing()) return;
   command.wants_spare = false;

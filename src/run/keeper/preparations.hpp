@@ -18,6 +18,11 @@ struct Run {
   std::shared_ptr<TemplateProcess> parent;
   bool has_spare = false;
   pid_t spare_pid = 0;
+
+  // A kernel is learned from while it runs, whenever its imports have settled. `draft` is the latest result.
+  std::size_t imports_seen = 0;
+  std::optional<Instant> settled_at;
+  std::shared_ptr<TemplateProcess> draft;
 };
 
 struct Offer {
@@ -35,6 +40,8 @@ class Preparations {
   Offer offer(Run& run);
   void declined(Run& run, const std::string& why, bool is_spent);
   void learn_from(Run& run);
+  // For a kernel that is running: its successor will follow it with no pause in which to prepare.
+  void look_in_on(Run& run);
 
   // Returns the templates' reports on their children. No spare is made while a program that may use the GPU runs.
   std::vector<Message> advance(bool may_make_spare);

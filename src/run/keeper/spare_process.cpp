@@ -17,7 +17,7 @@ SpareProcess::SpareProcess(Workshop& workshop, std::shared_ptr<CommandState> com
       command_(std::move(command)),
       parent_(std::move(parent)),
       request_(command_->last_request),
-      goal_(judge_gpu_use(command_->profile, request_.settings)) {
+      goal_(judge_gpu_use(command_->profile, request_)) {
   const Profile& profile = command_->profile;
   goal_.lower_to(command_->spare_ceiling);
   if (profile.devices.empty()) goal_.lower_to(Level::fork, "the program asks about GPUs but puts nothing on one");

@@ -2,6 +2,8 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
+from glowplug._agent.messages import Message
+
 
 class Adapter:
     """Each method is given the adapter's module. The defaults do nothing."""
@@ -9,11 +11,19 @@ class Adapter:
     # True if refresh() puts right whatever the module makes of the current folder.
     refreshes_folder = False
 
-    def observe(self, module: Any, record_file: str) -> None:
-        """The program has imported the module. Its GPU operators go to `record_file`, if that is named."""
+    def observe(self, module: Any, settings: Message) -> None:
+        """The program has imported the module. Its GPU operators go to the file `record` of the settings, if any."""
+
+    def first_watched(self, module: Any, files: list[str]) -> str:
+        """The first of these files that must be imported for real, because the module is watching it now."""
+        return ""
 
     def loaded(self, module: Any) -> None:
         """A template has imported the module."""
+
+    def live_objects(self, module: Any, builtin: str) -> list[tuple[object, str]]:
+        """The attributes that would answer differently in a program that has added this name to the builtins."""
+        return []
 
     def generator_state(self, module: Any) -> object:
         """The state of its global random generator. A later module that changes this is left out."""

@@ -11,6 +11,7 @@ from glowplug._agent.frameworks import torch_operators
 from glowplug._agent.frameworks.adapter import Adapter
 from glowplug._agent.frameworks.torch_rehearsal import Rehearsal
 from glowplug._agent.hooks import Hook
+from glowplug._agent.messages import Message
 from glowplug._agent.system import to_bytes, write_file
 
 # Start-up is over at whichever comes first. An operator takes about 1 kB and 25 microseconds to record.
@@ -80,7 +81,8 @@ class Torch(Adapter):
     def __init__(self) -> None:
         self._has_counted_devices = False
 
-    def observe(self, module: Any, record_file: str) -> None:
+    def observe(self, module: Any, settings: Message) -> None:
+        record_file = settings.text("record")
         can_record = hasattr(getattr(getattr(module, "_C", None), "_profiler", None), "_add_execution_trace_observer")
         if record_file and can_record and module.version.cuda and write_file(record_file, b""):
             # torch runs these as it starts CUDA, just before the program's first GPU operator.

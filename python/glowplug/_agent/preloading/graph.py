@@ -118,6 +118,7 @@ class Batch:
             elif event not in seen:
                 seen.add(event)
                 stack.append((event, iter(event.events)))
+        self.files = [node.file for node in self.nodes if node.file]
         self.steps = {node.step for node in self.nodes}
         self.from_other_steps = [node for node in self.nodes if node.step is not root.step]
         self.steps_relied_on = {node.step for node in self.relies_on}

@@ -9,6 +9,7 @@ from glowplug._agent.namespaces import Namespaces, own_globals
 from glowplug._agent.preloading.graph import Effect, Obstacle, Step
 from glowplug._agent.preloading.loggers import FollowStream, stream_name
 from glowplug._agent.preloading.tracker import Tracker
+from glowplug._agent.preloading.traps import Trap
 from glowplug._agent.system import namespace_of
 
 ABSENT = object()
@@ -47,6 +48,11 @@ class Replacement(Patch):
         )
 
 
+def value_in(namespace: dict[str, Any], name: str) -> object:
+    value = namespace.get(name, ABSENT)
+    return ABSENT if type(value) is Trap else value
+
+
 def is_modules_own_business(name: str, before: object, after: object, own: set[str]) -> bool:
     """A module's private state is often paired with native state, which cannot be undone; so it stays as it is."""
     if name in own:
@@ -72,7 +78,7 @@ class Patches(Tracker):
         for namespace, old, new in self._namespaces.changes():
             own = own_globals(namespace)
             for name in {**old, **new}:
-                before, after = old.get(name, ABSENT), new.get(name, ABSENT)
+                before, after = value_in(old, name), value_in(new, name)
                 if before is after or not isinstance(name, str) or is_modules_own_business(name, before, after, own):
                     continue
                 child = f"{namespace.get('__name__')}.{name}"

@@ -23,6 +23,7 @@ from glowplug._agent.preloading.obstacles import Obstacles
 from glowplug._agent.preloading.patches import ABSENT, Patch, Patches
 from glowplug._agent.preloading.signal_handlers import SignalHandlers
 from glowplug._agent.preloading.tracker import Tracker
+from glowplug._agent.preloading.traps import Traps
 from glowplug._agent.system import absolute, bootstrap, describe, namespace_of, to_text
 
 # Loaded first, and hidden like any other, because the trackers must be in them before anything else is.
@@ -52,7 +53,9 @@ class Preloader:
         self.inputs = Inputs(self._record, self.graph, plan)
         self._obstacles = Obstacles(self._record, self.inputs)
         others = [Lists, ImportWarnings, ExitHandlers, Loggers, Patches, SignalHandlers, Generators, AuditHooks]
-        self._trackers: list[Tracker] = [self.inputs, self._obstacles, *(kind(self._record) for kind in others)]
+        self._traps = Traps(self._record)
+        self._trackers: list[Tracker] = [self.inputs, self._obstacles, self._traps]
+        self._trackers += [kind(self._record) for kind in others]
         self._hooks = [
             Hook(builtins, "__import__", after=self._after_import_statement),
             Hook(bootstrap, "_find_and_load", after=self._after_import_by_name),
@@ -83,6 +86,8 @@ class Preloader:
                 self.inputs.argv.append(to_text(value))
             elif key == b"chdir":
                 posix.chdir(value)
+            elif key == b"patched" and value.startswith(b"builtins +"):
+                self._traps.add_builtin(to_text(value).partition("+")[2])
             elif key == b"patched":
                 self._obstacles.patched.add(to_text(value).split()[-1])
         native.listen(None, 0)

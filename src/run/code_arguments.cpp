@@ -1,0 +1,47 @@
+#include "run/code_arguments.hpp"
+
+#include <algorithm>
+
+#include "base/files.hpp"
+
+namespace glowplug {
+namespace {
+
+bool is_test_runner(const std::string& word) {
+  const std::string name = fs::path(word).filename();
+  return name == "pytest" || name == "py.test" || name == "unittest" || name == "coverage";
+}
+
+bool chooses_tests(const std::string& argument, const fs::path& folder) {
+  if (argument.starts_with("--cov") || argument.starts_with("--source") || argument.starts_with("--include"))
+    return true;
+  std::error_code ignored;
+  std::string module = argument;
+  std::ranges::replace(module, '.', '/');
+  // A folder elsewhere is for output, and may be a new one each time.
+  const bool is_own_folder = (folder / argument).native().starts_with(folder.native());
+  return (is_own_folder && fs::is_directory(folder / argument, ignored)) ||
+         fs::exists(folder / (module + ".py"), ignored);
+}
+
+}  // namespace
+
+Strings code_arguments(const Request& request) {
+  const PythonCommand& python = request.python;
+  if (request.is_kernel()) return {request.environment.text("JPY_SESSION_NAME")};
+  const fs::path folder = request.folder;
+  const bool runs_tests = is_test_runner(python.target);
+  Strings chosen = runs_tests ? Strings{request.folder} : Strings();
+  for (auto word = python.argv.begin() + 1; word < python.argv.end(); ++word) {
+    const std::string argument = word->substr(0, word->find("::"));
+    std::error_code ignored;
+    if (argument.ends_with(".py") && fs::is_regular_file(folder / argument, ignored)) {
+      chosen.push_back(real_path(folder / argument));
+    } else if (runs_tests && chooses_tests(argument, folder)) {
+      chosen.push_back(argument);
+    }
+  }
+  return chosen;
+}
+
+}  // namespace glowplug
