@@ -6,7 +6,9 @@ import sys
 
 from glowplug._agent.frameworks.adapter import Adapter
 from glowplug._agent.frameworks.coverage import Coverage
+from glowplug._agent.frameworks.cupy import Cupy
 from glowplug._agent.frameworks.ipython import IPython
+from glowplug._agent.frameworks.jax import Jax
 from glowplug._agent.frameworks.launchers import Launcher
 from glowplug._agent.frameworks.numpy import Numpy
 from glowplug._agent.frameworks.standard_library import Logging, Multiprocessing, Random, Threading
@@ -17,6 +19,8 @@ ADAPTERS: dict[str, Adapter] = {
     "IPython.core.interactiveshell": IPython(),
     "accelerate.commands.config": Launcher("/accelerate/commands/"),
     "coverage.control": Coverage(),
+    "cupy": Cupy(),
+    "jax": Jax(),
     "logging": Logging(),
     "multiprocessing.process": Multiprocessing(),
     "numpy.random": Numpy(),

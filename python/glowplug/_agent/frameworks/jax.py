@@ -1,0 +1,39 @@
+"""JAX: a compile cache, and a spare's guards.
+
+A spare stops at the CUDA context. JAX's backend would take most of the GPU's memory, and fix settings that the
+program has yet to make.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Callable
+
+from glowplug._agent.frameworks.adapter import Adapter
+from glowplug._agent.frameworks.jax_cache import CompileCache
+from glowplug._agent.hooks import Hook
+from glowplug._agent.messages import Message
+from glowplug._agent.system import folder_of
+
+# The cache relies on private functions, which these releases are known to have.
+CACHED_VERSIONS = ((0, 10), (0, 11), (0, 12))
+
+
+class Jax(Adapter):
+    def loaded(self, module: Any) -> None:
+        self._bridge = sys.modules.get("jax._src.xla_bridge")
+
+    def observe(self, module: Any, settings: Message) -> None:
+        if settings.text("bytecode") and getattr(module, "__version_info__", ())[:2] in CACHED_VERSIONS:
+            CompileCache(folder_of(settings.text("bytecode")) + "/jax-1")
+
+    def has_used_gpu(self, module: Any) -> bool | None:
+        return "cuda" in self._bridge._backends if self._bridge else None
+
+    def guard_fork(self, module: Any, on_gpu_use: Callable[[], None]) -> None:
+        def before_start(platform: str) -> None:
+            if platform == "cuda":
+                on_gpu_use()
+
+        if hasattr(self._bridge, "_init_backend"):
+            Hook(self._bridge, "_init_backend", before_start)

@@ -1,0 +1,84 @@
+import subprocess
+
+import pytest
+
+from support.lab import PYTHON
+from support.machine import environment
+
+JAX = """
+import jax, jax.numpy as jnp
+seen = []
+jax.monitoring.register_event_listener(lambda event, **_: seen.append(event))
+print(jax.jit(lambda x: jnp.tanh(x * x).sum())(jax.random.normal(jax.random.key(0), (8, 8))), jax.default_backend())
+print(jax.config.jax_compilation_cache_dir, jax.config.jax_persistent_cache_min_compile_time_secs)
+open("hits", "w").write(str(seen.count("/jax/compilation_cache/cache_hits")))
+"""
+ON_THE_CPU_TOO = """
+import gc, jax
+for each in gc.get_objects():
+    if type(each).__name__ == "CompileCache" and type(each).__module__.startswith("glowplug"):
+        each.platforms = ("cpu",)
+"""
+
+
+def hits(lab):
+    return int((lab.work / "hits").read_text())
+
+
+def test_jax_keeps_what_it_compiles_unless_it_has_a_cache_of_its_own(lab):
+    python = environment("jax") / "bin/python"
+    lab.write("main.py", ON_THE_CPU_TOO + JAX)
+    expected = lab.same(python, "main.py", level="plain").stdout
+    assert hits(lab) == 0
+    assert lab.left_out() == ""
+    result = lab.run(python, "main.py")
+    assert (result.level, result.stdout) == ("fork", expected)
+    assert hits(lab) > 0
+
+    for entry in (lab.home / "cache/jax-1").iterdir():
+        entry.write_bytes(entry.read_bytes()[:-9])
+    result = lab.run(python, "main.py")
+    assert (result.stdout, result.stderr, hits(lab)) == (expected, "", 0)
+    lab.run(python, "main.py", env={"JAX_COMPILATION_CACHE_DIR": str(lab.folder / "own")})
+    assert hits(lab) == 0
+
+
+@pytest.mark.gpu
+def test_a_spare_for_jax_holds_no_preallocation(lab):
+    lab.env.update(GLOWPLUG_SPARES="always", XLA_PYTHON_CLIENT_MEM_FRACTION="0.05")
+    assert " gpu\n" in lab.check(JAX, level="context").stdout
+    assert hits(lab) > 0
+    [spare] = lab.wait()["spares"]
+    assert spare["gpu_memory_mib"] < 1500, subprocess.getoutput("nvidia-smi")
+
+
+@pytest.mark.gpu
+def test_cupy(lab):
+    lab.env.update(GLOWPLUG_SPARES="always", CUPY_CACHE_DIR=str(lab.folder / "kernels"))
+    source = """
+        import cupy
+        print(cupy.get_default_memory_pool().total_bytes())
+        cupy.random.seed(0)
+        x = cupy.random.rand(8, 8)
+        print((x @ x).sum())
+    """
+    assert lab.check(source, level="context").status == 0
+    assert lab.left_out() == ""
+
+
+@pytest.mark.gpu
+def test_triton_and_cupy_get_a_cache_where_the_home_is_unwritable(lab):
+    source = """
+        import os, cupy, triton, triton.language as tl, torch
+        @triton.jit
+        def fill(x):
+            tl.store(x + tl.arange(0, 4), 2.0)
+        x = torch.zeros(4, device="cuda")
+        fill[(1,)](x)
+        print(x.tolist(), cupy.arange(3) * 2)
+    """
+    lab.write("main.py", source)
+    result = lab.run(PYTHON, "main.py", flags=["--level", "plain"], env={"HOME": "/proc/nowhere"})
+    assert result.stdout == "[2.0, 2.0, 2.0, 2.0] [0 2 4]\n", result.stderr
+    assert list(lab.home.glob("cache/triton/*/fill.cubin"))
+    assert list(lab.home.glob("cache/cupy/*"))
