@@ -1,6 +1,6 @@
 """Measures `glowplug warm`, read-ahead and glowplug.start(), each beside the same work without them.
 
-Usage: python bench/warm.py ptx|start|disk [--glowplug PATH]. `ptx` and `start` need a GPU; `disk` needs FUSE.
+Usage: python bench/warm.py PART [--glowplug PATH]. `disk` needs FUSE; the other parts need a GPU.
 """
 
 from __future__ import annotations
@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -18,9 +19,12 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(REPOSITORY / "tests"))
 
+from support.machine import environment  # noqa: E402
+from support.old_gpu_code import cache_entries, old_extension, old_npp  # noqa: E402
 from support.ptx import write_images  # noqa: E402
 from support.slow_mount import slow_mount  # noqa: E402
 
+CORES = len(os.sched_getaffinity(0))
 FIRST_TRANSFER = """
 import time
 {before}
@@ -40,22 +44,61 @@ def timed(*command: object, **variables: object) -> tuple[float, str]:
     return time.perf_counter() - began, output
 
 
-def ptx(glowplug: str, scratch: Path) -> None:
-    cores = len(os.sched_getaffinity(0))
-    count, sample = 4 * cores, 1
-    images = write_images(scratch / "all", count, kernels=10, steps=100)
+def machine(folder: Path) -> dict[str, Path]:
+    return {"GLOWPLUG_HOME": folder / "state", "CUDA_CACHE_PATH": folder / "jit"}
 
-    def warm(name: str, *arguments: object) -> tuple[float, dict[str, float]]:
-        places = {"GLOWPLUG_HOME": scratch / name, "CUDA_CACHE_PATH": scratch / f"{name}-jit"}
-        seconds, output = timed(glowplug, "warm", "--json", *arguments, **places)
-        return seconds, json.loads(output)["ptx"]
 
-    one = warm("serial", "--jobs=1", *sorted(images.iterdir())[:sample])[1]["all_images_s"] / sample
-    seconds, result = warm("parallel", images)
-    limit = max(result["longest_image_s"], result["all_images_s"] / cores)
-    print(f"{count} even images, {one:.2f} s each when alone, in {result['processes']} processes on {cores} cores")
-    print(f"warm {seconds:.2f} s: {one * count / seconds:.1f} times as fast as one by one")
-    print(f"limit {limit:.2f} s: {seconds / limit - 1:.0%} over it")
+def warm(glowplug: str, folder: Path, *arguments: object) -> tuple[float, dict[str, float]]:
+    seconds, output = timed(glowplug, "warm", "--json", *arguments, **machine(folder))
+    return seconds, json.loads(output)["ptx"]
+
+
+def print_limit(seconds: float, result: dict[str, float]) -> None:
+    limit = max(result["longest_image_s"], result["all_images_s"] / CORES)
+    print(f"warm {seconds:.2f} s in {result['processes']} processes on {CORES} cores: {result}")
+    print(f"limit {limit:.2f} s: {seconds / limit - 1:.0%} over it (target: 20%)", flush=True)
+
+
+def even(glowplug: str, scratch: Path) -> None:
+    size, sample, seconds_a_core = {"kernels": 10, "steps": 100}, 3, 7
+    serial = warm(glowplug, scratch / "serial", "--jobs=1", write_images(scratch / "few", sample, **size))[1]
+    one = (serial["all_images_s"] - serial["longest_image_s"]) / (sample - 1)  # the first also loads the compiler
+    count = CORES * max(2, round(seconds_a_core / one))
+    seconds, result = warm(glowplug, scratch / "parallel", write_images(scratch / "all", count, **size))
+    print(f"{count} even images, {one:.3f} s each alone: {one * count / seconds:.1f} times as fast (target: 10 on 16)")
+    print_limit(seconds, result)
+
+
+def first_calls(glowplug: str, scratch: Path, library: object, command: list[str]) -> None:
+    print_limit(*warm(glowplug, scratch / "warm", library))
+    for copy in range(2):
+        cache = shutil.copytree(scratch / "warm/jit", scratch / f"copy{copy}")
+        before = cache_entries(cache)
+        first, again = (float(timed(*command, CUDA_CACHE_PATH=cache)[1].split()[1]) for _ in range(2))
+        compiled = len(cache_entries(cache).items() - before.items())
+        print(f"first call {first:.4f} s, repeated {again:.4f} s (target: within 20%); {compiled} compiled", flush=True)
+
+
+def first_start(glowplug: str, scratch: Path, _library: object, command: list[str]) -> None:
+    seconds = timed(glowplug, "run", "--level=plain", *command, **machine(scratch / "run"))[0]
+    print(f"first start under run {seconds:.2f} s, {len(cache_entries(scratch / 'run/jit'))} compiled", flush=True)
+
+
+def bare_start(_glowplug: str, scratch: Path, _library: object, command: list[str]) -> None:
+    seconds = timed(*command, **machine(scratch / "bare"))[0]
+    print(f"first start, bare {seconds:.2f} s, {len(cache_entries(scratch / 'bare/jit'))} compiled", flush=True)
+
+
+def npp(glowplug: str, scratch: Path) -> None:
+    subject = old_npp(Path(os.environ.get("CUDA_10_2_LIBRARIES") or environment("cuda10.2") / "lib"))
+    for step in (first_calls, first_start, bare_start):
+        step(glowplug, scratch, *subject)
+
+
+def extension(glowplug: str, scratch: Path) -> None:
+    subject = old_extension(scratch, CORES)
+    for step in (first_calls, first_start, bare_start):
+        step(glowplug, scratch, *subject)
 
 
 def start(_glowplug: str, _scratch: Path) -> None:
@@ -102,7 +145,7 @@ def disk(glowplug: str, scratch: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = {"ptx": ptx, "start": start, "disk": disk}
+    parts = {"even": even, "npp": npp, "extension": extension, "start": start, "disk": disk}
     parser.add_argument("part", choices=parts)
     parser.add_argument("--glowplug", default=str(REPOSITORY / "build/release/glowplug"))
     arguments = parser.parse_args()

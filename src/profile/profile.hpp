@@ -20,7 +20,9 @@ struct Profile {
   std::set<std::string> written_variables;
   bool forks = false;
   bool is_long = false;
-  std::string obstacle;  // why no template could be had for it, if that is so
+  std::string obstacle;      // why no template could be had for it, if that is so
+  Strings plan;              // for a template on another machine; see keeper/stored_plan.hpp
+  bool is_imported = false;  // and not yet run here
 
   std::string driver;  // the libcuda that it starts; empty if it does not use a GPU
   std::set<int> devices;

@@ -23,8 +23,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RiskyLine, kind, digest, variabl
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ImportLine, module, preamble)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SourceFacts, stamp, digest, risks, imports, variables_named)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Profile, imports, files, sources, written_variables, forks, is_long,
-                                                obstacle, driver, devices, visible_gpus, operators, ceiling,
-                                                not_preloaded_from, struck_operators)
+                                                obstacle, plan, is_imported, driver, devices, visible_gpus, operators,
+                                                ceiling, not_preloaded_from, struck_operators)
 
 namespace {
 

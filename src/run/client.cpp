@@ -14,6 +14,7 @@ namespace glowplug {
 namespace {
 
 constexpr Seconds keeper_patience{3};
+constexpr Seconds building_patience{300};
 
 }  // namespace
 
@@ -33,7 +34,9 @@ Client::Client(Request request, std::vector<int> inherited)
 bool Client::ask(const Message& question) {
   std::vector<Fd> fds;
   keeper_.send(question);
-  const auto answer = keeper_.receive(now() + keeper_patience, &fds);
+  auto answer = keeper_.receive(now() + keeper_patience, &fds);
+  // The template is doing the imports that this run would have to do.
+  if (answer && answer->kind() == "building") answer = keeper_.receive(now() + building_patience, &fds);
   offer_ = answer.value_or(Message());
   offered_fd_ = fds.empty() ? Fd() : std::move(fds.front());
   return answer.has_value();

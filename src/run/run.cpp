@@ -7,12 +7,12 @@
 #include "base/error.hpp"
 #include "base/process.hpp"
 #include "host/filesystems.hpp"
-#include "host/jit_cache.hpp"
+#include "host/kernel_cache.hpp"
 #include "host/state_folders.hpp"
 #include "run/caller.hpp"
 #include "run/client.hpp"
 #include "run/probe_library.hpp"
-#include "trace/preload.hpp"
+#include "run/start_watch.hpp"
 
 namespace glowplug {
 namespace {
@@ -64,18 +64,6 @@ void correct_underscore(Environment& environment, const std::string& path) {
   if (fs::equivalent(environment.text("_"), "/proc/self/exe", ignored)) environment.set("_", path);
 }
 
-// The driver compiles PTX again at every start if it cannot keep the result, and slowly if it keeps it far away.
-void provide_jit_cache(Environment& environment) {
-  if (environment.get("CUDA_CACHE_PATH") || ::access("/dev/nvidiactl", F_OK) != 0) return;
-  const CachePlace usual = find_jit_cache(environment).place;
-  if (usual.is_writable && !usual.remote) return;
-  try {
-    environment.set("CUDA_CACHE_PATH", private_subfolder(cache_folder(environment), "jit").string());
-  } catch (const Error&) {
-    return;  // no worse than without us
-  }
-}
-
 // The script runs as it is. The probe rides along, and comes back here if the script execs Python.
 RunOutcome run_wrapper(const RunOptions& options, const std::string& path, const Environment& environment,
                        const std::string& reason) {
@@ -115,7 +103,7 @@ RunOutcome run_python(const RunOptions& options, const std::string& path, const 
   return run_plainly(options, path, reason, [&] {
     try {
       Environment observed = client ? client->environment_for_observing() : environment;
-      trace::add_stall_notice(observed);
+      add_start_watch(observed);
       return observed;
     } catch (const Error&) {
       return environment;
@@ -139,12 +127,13 @@ RunOutcome run_command(const RunOptions& options) {
   correct_underscore(environment, path);
   if (environment.is_on("GLOWPLUG_DISABLE"))
     return run_plainly(options, path, "GLOWPLUG_DISABLE is set", [&] { return environment; });
-  provide_jit_cache(environment);
+  provide_kernel_cache(environment);
 
   const Recognition found = options.unwrapped_python ? parse_python_arguments(path, options.command, environment)
                                                      : recognise(path, options.command, environment);
   if (found.python) return run_python(options, path, *found.python, environment);
   if (found.is_wrapper) return run_wrapper(options, path, environment, found.why_not);
+  if (is_native_cuda_program(path, environment)) add_start_watch(environment);
   return run_plainly(options, path, found.why_not, [&] { return environment; });
 }
 

@@ -7,10 +7,10 @@
 
 #include "base/error.hpp"
 #include "host/gpus.hpp"
+#include "host/kernel_cache.hpp"
 #include "host/state_folders.hpp"
 #include "profile/store.hpp"
 #include "warm/bundle.hpp"
-#include "warm/kernel_cache.hpp"
 
 namespace glowplug::warm {
 namespace {
@@ -101,6 +101,12 @@ std::string why_kernels_do_not_fit(const GpuSetup& theirs, const GpuSetup& ours)
   return fmt::format("compiled for {}, and this is {}", join(theirs.gpus, " and "), join(ours.gpus, " and "));
 }
 
+std::string marked_as_imported(const std::string& content) {
+  auto profile = decode_profile(content);
+  if (profile) profile->is_imported = true;
+  return profile ? encode_profile(*profile) : content;
+}
+
 class Importer {
  public:
   Importer(const fs::path& file, const Environment& environment)
@@ -126,6 +132,7 @@ class Importer {
       if (why.empty()) take(entry);
       if (!why.empty() && entry.name != "index") ++result_.left[{entry.kind, why}];
     }
+    if (takes_kernels) note_size(kernels_, environment_);
     if (takes_kernels) result_.variables = variables_for(kernels_, environment_);
     return result_;
   }
@@ -155,7 +162,8 @@ class Importer {
     if (entry.kind == "kernel") {
       add_kernel_file(place.folder, entry.name, bundle_.content_of(entry));
     } else {
-      write_file_atomically(place.folder / entry.name, bundle_.content_of(entry));
+      const std::string content(bundle_.content_of(entry));
+      write_file_atomically(place.folder / entry.name, entry.kind == "profile" ? marked_as_imported(content) : content);
     }
     count(place, entry.name, entry.size);
   }

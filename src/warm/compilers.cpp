@@ -45,6 +45,7 @@ void become_drivers_client(int kept, const Environment& environment) {
 struct Answer {
   int error = 0;
   double seconds = 0;
+  std::uint64_t free_bytes = 0;  // of the GPU, once the context was made
 };
 
 int make_context(int ordinal) {
@@ -72,6 +73,8 @@ int load(const Job& job) {
 // Answers once when it has a context, and then once for each job whose number it is sent.
 int serve(int channel, const std::vector<Job>& jobs, int ordinal) {
   Answer answer{.error = make_context(ordinal)};
+  std::uint64_t total_bytes = 0;
+  call_driver("cuMemGetInfo_v2", &answer.free_bytes, &total_bytes);
   std::size_t index = 0;
   while (::send(channel, &answer, sizeof answer, MSG_NOSIGNAL) > 0 && ::recv(channel, &index, sizeof index, 0) > 0) {
     const Instant began = now();
@@ -162,7 +165,8 @@ class Pool {
                         "no context could be made: " + (is_alive ? failure_text(answer.error) : "the driver crashed"),
                         true);
     } else if (next_ < jobs_.size()) {
-      ++took_part_;
+      constexpr std::uint64_t twice_a_context = 1536ULL << 20;
+      if (took_part_++ == 0) most_ = std::min(most_, static_cast<int>(1 + answer.free_bytes / twice_a_context));
     }
     if (!is_alive || next_ == jobs_.size()) return dismiss(compiler, true);
     compiler.job = &jobs_[next_];
@@ -180,7 +184,7 @@ class Pool {
   // A process that is stuck in the driver may never end, and is not waited for.
   void dismiss(Compiler& compiler, bool will_end) {
     if (compiler.job == nullptr) ::kill(compiler.process, SIGKILL);
-    if (will_end && compiler.job != nullptr) leaving_.push_back(compiler.process);
+    if (will_end) leaving_.push_back(compiler.process);
     compilers_.remove_if([&](const Compiler& each) { return &each == &compiler; });
   }
 
@@ -214,12 +218,10 @@ Census take_census() {
     int device = 0;
     int major = 0;
     int minor = 0;
-    std::uint64_t memory = 0;
     call_driver("cuDeviceGet", &device, ordinal);
     call_driver("cuDeviceGetAttribute", &major, major_attribute, device);
     call_driver("cuDeviceGetAttribute", &minor, major_attribute + 1, device);
-    call_driver("cuDeviceTotalMem_v2", &memory, device);
-    census.devices[ordinal] = {ordinal, major * 10 + minor, memory};
+    census.devices[ordinal] = {ordinal, major * 10 + minor};
   }
   return census;
 }

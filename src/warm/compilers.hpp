@@ -11,7 +11,6 @@ namespace glowplug::warm {
 struct Device {
   int ordinal = 0;
   int capability = 0;
-  std::uint64_t memory_bytes = 0;
 };
 
 struct VisibleGpus {
@@ -32,7 +31,7 @@ struct Job {
 };
 
 // Works through the jobs in their order and fills in their results. Returns how many processes took part.
-// Whatever ends this process ends them too.
+// They leave half of the GPU's free memory to others, and have gone when it returns or this process ends.
 int run_compilers(std::vector<Job>& jobs, int ordinal, int most_processes, const Environment& environment,
                   const Progress& progress);
 

@@ -12,20 +12,9 @@
 #include "binary/verdict.hpp"
 #include "host/gpus.hpp"
 #include "host/state_folders.hpp"
-#include "warm/compilers.hpp"
-#include "warm/kernel_cache.hpp"
 
 namespace glowplug::warm {
 namespace {
-
-// Looking through a library's other sections for GPU code would mean reading all of it.
-GpuCode registered_code(const std::string& path) {
-  FileSource source(path);
-  const bool has_none =
-      is_elf(source.read_up_to(0, recognition_bytes).text()) &&
-      std::ranges::count(read_elf_sections(source, read_elf_header(source)), ".nv_fatbin", &ElfSection::name) == 0;
-  return has_none ? GpuCode() : read_gpu_code(source);
-}
 
 std::vector<GpuCode> read_all(const Strings& files, const Strings& named, std::vector<Problem>& problems) {
   constexpr int readers = 16;  // they mostly wait for the disk
@@ -46,9 +35,47 @@ std::vector<GpuCode> read_all(const Strings& files, const Strings& named, std::v
   return code;
 }
 
-// Longest first, so that no long job is left to run alone at the end.
-std::vector<Job> jobs_for(const Target& target, const Strings& files, const std::vector<GpuCode>& code,
+// The kernel module's version is quicker to read than NVML is to start.
+std::string driver_identity() {
+  const auto version = try_read_file("/proc/driver/nvidia/version");
+  return version && !version->empty() ? *version : survey_gpus().driver_version;
+}
+
+// A receipt lists what the driver's cache held after some work. While all that is there, the work needs no repeating,
+// which spares each later rank of a job a context on every core.
+fs::path receipt_for(const std::vector<Job>& jobs, const Device& device, const KernelCache& cache,
+                     const Environment& environment) {
+  Strings parts{cache.folder, std::to_string(device.capability), driver_identity(),
+                environment.text("LD_LIBRARY_PATH")};
+  std::set<std::string> paths;
+  for (const Job& job : jobs) paths.insert(job.path);
+  for (const auto& path : paths) {
+    parts.push_back(fmt::format("{} {} {}", real_path(path).native(), fs::file_size(path),
+                                fs::last_write_time(path).time_since_epoch().count()));
+  }
+  return private_subfolder(cache_folder(environment), "warmed-1") / digest_of_parts(parts);
+}
+
+bool still_holds(const fs::path& receipt, const KernelCache& cache) {
+  const Strings listed = words(try_read_file(receipt).value_or(""));
+  return !listed.empty() && std::ranges::includes(kernel_file_names(cache.folder), listed);
+}
+
+}  // namespace
+
+// Looking through a library's other sections for GPU code would mean reading all of it.
+GpuCode registered_code(const std::string& path) {
+  FileSource source(path);
+  const bool has_none =
+      is_elf(source.read_up_to(0, recognition_bytes).text()) &&
+      std::ranges::count(read_elf_sections(source, read_elf_header(source)), ".nv_fatbin", &ElfSection::name) == 0;
+  return has_none ? GpuCode() : read_gpu_code(source);
+}
+
+std::vector<Job> jobs_for(const Device& device, int cuda_version, const Strings& files, std::span<const GpuCode> code,
                           std::vector<Problem>& problems) {
+  const Target target{device.capability,
+                      parse_driver(fmt::format("CUDA {}.{}", cuda_version / 1000, cuda_version % 1000 / 10))};
   std::vector<Job> jobs;
   for (std::size_t index = 0; index < files.size(); ++index) {
     const Judgement judgement = judge(code[index], target);
@@ -71,26 +98,6 @@ std::vector<Job> jobs_for(const Target& target, const Strings& files, const std:
   return jobs;
 }
 
-// A receipt lists what the driver's cache held after some work. While all that is there, the work needs no repeating,
-// which spares each later rank of a job a context on every core.
-fs::path receipt_for(const std::vector<Job>& jobs, const Device& device, const KernelCache& cache,
-                     const Environment& environment) {
-  Strings parts{cache.folder, std::to_string(device.capability), survey_gpus().driver_version,
-                environment.text("LD_LIBRARY_PATH")};
-  std::set<std::string> paths;
-  for (const Job& job : jobs) paths.insert(job.path);
-  for (const auto& path : paths) {
-    parts.push_back(fmt::format("{} {} {}", real_path(path).native(), fs::file_size(path),
-                                fs::last_write_time(path).time_since_epoch().count()));
-  }
-  return private_subfolder(cache_folder(environment), "warmed-1") / digest_of_parts(parts);
-}
-
-bool still_holds(const fs::path& receipt, const KernelCache& cache) {
-  const Strings listed = words(try_read_file(receipt).value_or(""));
-  return !listed.empty() && std::ranges::includes(kernel_file_names(cache.folder), listed);
-}
-
 void compile_for(const Device& device, std::vector<Job>& jobs, const KernelCache& cache, const Options& options,
                  KernelResult& result) {
   const fs::path receipt = receipt_for(jobs, device, cache, options.environment);
@@ -102,9 +109,7 @@ void compile_for(const Device& device, std::vector<Job>& jobs, const KernelCache
   environment.set("CUDA_CACHE_PATH", cache.folder.native());
   environment.set("CUDA_CACHE_MAXSIZE", std::to_string(JitCache::largest_limit));
   environment.unset("CUDA_CACHE_DISABLE");
-  // A context takes up to 0.75 GiB, and half of the GPU is left to others.
-  const auto fitting = static_cast<int>(std::max<std::uint64_t>(device.memory_bytes / (1536ULL << 20), 1));
-  const int processes = run_compilers(jobs, device.ordinal, std::min(options.jobs, fitting), environment,
+  const int processes = run_compilers(jobs, device.ordinal, options.jobs, environment,
                                       options.begin_stage(fmt::format("Compiling PTX for sm_{}", device.capability)));
   result.processes = std::max(result.processes, processes);
 
@@ -122,8 +127,6 @@ void compile_for(const Device& device, std::vector<Job>& jobs, const KernelCache
   if (failures.empty()) write_file_atomically(receipt, join(kernel_file_names(cache.folder), "\n"));
 }
 
-}  // namespace
-
 KernelResult compile_kernels(const Strings& files, const Options& options) {
   const Instant began = now();
   KernelResult result;
@@ -137,9 +140,7 @@ KernelResult compile_kernels(const Strings& files, const Options& options) {
   const KernelCache cache = choose_kernel_cache(options.environment);
   std::set<std::string> paths;
   for (const Device& device : gpus.devices) {
-    const Driver driver =
-        parse_driver(fmt::format("CUDA {}.{}", gpus.cuda_version / 1000, gpus.cuda_version % 1000 / 10));
-    std::vector<Job> jobs = jobs_for({device.capability, driver}, files, code, result.problems);
+    std::vector<Job> jobs = jobs_for(device, gpus.cuda_version, files, code, result.problems);
     if (jobs.empty()) continue;
     for (const Job& job : jobs) paths.insert(job.path);
     result.images += jobs.size();
@@ -151,6 +152,7 @@ KernelResult compile_kernels(const Strings& files, const Options& options) {
   result.was_done_before = result.processes == 0;
   result.cache = cache.folder;
   result.why_moved = cache.why_moved;
+  note_size(cache, options.environment);
   result.variables = variables_for(cache, options.environment);
   result.seconds = (now() - began).count();
   return result;

@@ -1,6 +1,8 @@
 // Adds contexts and a JIT cache to the stand-in driver. As in the real one, a module needs a current context, an entry
 // is named after the code, the GPU and the driver, and a cache that is off or too small keeps nothing.
 // Each context and each compilation adds a line to MACHINE/log.
+#include <dlfcn.h>
+
 #include "../support/faulty_driver.c"
 
 static __thread void* current;
@@ -28,9 +30,15 @@ int cuDeviceGetAttribute(int* value, int attribute, int device) {
   return attribute == 75 || attribute == 76 ? 0 : 1;
 }
 
-int cuDeviceTotalMem_v2(size_t* bytes, int device) {
-  *bytes = 16UL << 30;
-  return 0;
+int cuCtxGetDevice(int* device) {
+  *device = 0;
+  return current ? 0 : 201;
+}
+
+int cuMemGetInfo_v2(size_t* free_bytes, size_t* total_bytes) {
+  *total_bytes = 16UL << 30;
+  *free_bytes = *total_bytes - ((size_t)setting("used_mib") << 20);
+  return current ? 0 : 201;
 }
 
 int cuDevicePrimaryCtxRetain(void** context, int device) {
@@ -66,7 +74,9 @@ int cuModuleLoadData(void** module, const unsigned char* image) {
            key >> 60, key >> 56 & 15, key << 8 >> 8);
   const int keeps = !getenv("CUDA_CACHE_DISABLE") && (!limit || strtoul(limit, NULL, 10) >= size);
   if (keeps && access(path, R_OK) == 0) return 0;
-  usleep(setting("compile_ms") * 1000);
+  void* compiler = dlopen("libnvidia-ptxjitcompiler.so.1", RTLD_LAZY);
+  if (!compiler) return 221;
+  ((int (*)(int))dlsym(compiler, "__cuda_CallJitEntryPoint"))(setting("compile_ms"));
   for (char* slash = path; keeps && (slash = strchr(slash + 1, '/')); *slash = '/') {
     *slash = 0;
     mkdir(path, 0700);

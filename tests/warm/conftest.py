@@ -13,8 +13,9 @@ from support.machine import REPOSITORY
 @pytest.fixture(scope="session")
 def driver_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
-    source = Path(__file__).with_name("compiling_driver.c")
-    subprocess.run(["gcc", "-shared", "-fPIC", source, "-o", folder / "libcuda.so.1"], check=True)
+    for source, name in [("compiling_driver.c", "libcuda"), ("ptx_compiler.c", "libnvidia-ptxjitcompiler")]:
+        build = ["gcc", "-shared", "-fPIC", f"-Wl,-soname,{name}.so.1", Path(__file__).with_name(source)]
+        subprocess.run([*build, "-o", folder / f"{name}.so.1"], check=True)
     shutil.copy(folder / "libcuda.so.1", folder / "libnvidia-ml.so.1")
     return folder
 

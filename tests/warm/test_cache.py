@@ -47,8 +47,7 @@ def test_a_like_machine_takes_everything_and_compiles_nothing(origin, make_node,
     node = make_node()
     taken = cache(node, "import", origin.bundle)
     assert (taken["profile"], taken["bytecode"], taken["kernel"], taken["left"]) == (1, 1, 3, [])
-    for folder in ("profiles", "bytecode-1"):
-        assert subprocess.run(["diff", "-r", origin.cache / folder, node.cache / folder]).returncode == 0
+    assert subprocess.run(["diff", "-r", origin.cache / "bytecode-1", node.cache / "bytecode-1"]).returncode == 0
     assert cache(node, "import", origin.bundle)["already_here"] == 5
     assert node.run(glowplug, "warm", origin.images).returncode == 0
     assert node.logged("compiled") == []
@@ -83,7 +82,8 @@ def test_imports_may_run_at_once(origin, make_node, glowplug, cache):
     node = make_node()
     ranks = [subprocess.Popen([glowplug, "cache", "import", origin.bundle], env=node.variables) for _ in range(6)]
     assert [rank.wait() for rank in ranks] == [0] * 6
-    assert len(files_of(node)) == cache(node, "import", origin.bundle)["already_here"] == 5
+    entries = [path for path in files_of(node) if path.parent.name != "warmed-1"]
+    assert len(entries) == cache(node, "import", origin.bundle)["already_here"] == 5
 
 
 def test_clear_leaves_the_drivers_own_cache(origin, cache):

@@ -1,4 +1,4 @@
-"""Against a real driver, with compilation switched off or the cache watched to show that nothing is compiled."""
+"""Against a real driver, with the cache watched to show that nothing is compiled."""
 
 import json
 import os
@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support.machine import REPOSITORY
+from support.machine import REPOSITORY, environment
+from support.old_gpu_code import cache_entries, old_extension, old_npp
 
 pytestmark = pytest.mark.gpu
 
@@ -20,25 +21,70 @@ def run(*command, **variables):
     return done.stdout
 
 
-def entries(cache):
-    return {path.relative_to(cache): path.stat().st_ino for path in cache.glob("*/*/*")}
+def machine(folder):
+    return {"GLOWPLUG_HOME": folder / "state", "CUDA_CACHE_PATH": folder / "jit"}
+
+
+def assert_compiles_nothing(command, result, variables):
+    before = cache_entries(variables["CUDA_CACHE_PATH"])
+    output = run(*command, **variables)
+    print(output)
+    assert before and float(output.split()[0]) == result
+    assert cache_entries(variables["CUDA_CACHE_PATH"]) == before
+
+
+def check_warm_and_import(glowplug, folder, library, command, result):
+    first, second = machine(folder / "first"), machine(folder / "second")
+    warmed = json.loads(run(glowplug, "warm", "--json", "--jobs=4", library, **first))["ptx"]
+    assert warmed["compiled"] == warmed["images"] > 1, warmed
+    assert_compiles_nothing(command, result, first)
+    run(glowplug, "cache", "export", folder / "bundle", **first)
+    print(run(glowplug, "cache", "import", folder / "bundle", **second))
+    assert_compiles_nothing(command, result, second)
+
+
+def check_first_run(glowplug, folder, library, command, result):
+    variables = machine(folder)
+    output = run(glowplug, "run", "--level=plain", *command, **variables)
+    left = {path.name: path.read_text()[:40] for path in folder.glob("state/cache/warmed-1/*")}
+    print(output, left, cache_entries(variables["CUDA_CACHE_PATH"]))
+    assert float(output.split()[0]) == result
+    # The helper's receipt is all that spares `warm` its processes.
+    warmed = json.loads(run(glowplug, "warm", "--json", library, **variables))["ptx"]
+    assert warmed["processes"] == 0 and warmed["images"] > 1, warmed
+    assert len(cache_entries(variables["CUDA_CACHE_PATH"])) <= warmed["images"], "an image was compiled under two keys"
 
 
 def test_an_old_extension_compiles_nothing_after_warm_or_import(glowplug, tmp_path):
-    library = tmp_path / "extension.so"
-    flags = ["-shared", "-Xcompiler=-fPIC", "-arch=compute_75", "-DROUNDS=8"]
-    run("nvcc", *flags, Path(__file__).with_name("extension.cu"), "-o", library)
-    launch = [sys.executable, "-c", f"import ctypes; exit(ctypes.CDLL({str(library)!r}).launch())"]
-    first, second = ({"GLOWPLUG_HOME": tmp_path / name, "CUDA_CACHE_PATH": tmp_path / f"{name}-jit"} for name in "ab")
+    check_warm_and_import(glowplug, tmp_path, *old_extension(tmp_path, 2), result=1)
 
-    assert json.loads(run(glowplug, "warm", "--json", library, **first))["ptx"]["compiled"] >= 1
-    run(glowplug, "cache", "export", tmp_path / "bundle", **first)
-    run(glowplug, "cache", "import", tmp_path / "bundle", **second)
-    for machine in (first, second):
-        before = entries(machine["CUDA_CACHE_PATH"])
-        run(*launch, **machine)
-        assert before
-        assert entries(machine["CUDA_CACHE_PATH"]) == before
+
+def test_a_first_run_gets_help_with_an_old_extension(glowplug, tmp_path):
+    check_first_run(glowplug, tmp_path, *old_extension(tmp_path, 10), result=9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("check", [check_warm_and_import, check_first_run])
+def test_a_real_old_library(glowplug, tmp_path, check):
+    folder = Path(os.environ.get("CUDA_10_2_LIBRARIES") or environment("cuda10.2") / "lib")
+    check(glowplug, tmp_path, *old_npp(folder), result=7)
+
+
+def test_an_imported_profile_makes_the_first_run_a_fork(glowplug, tmp_path):
+    program = [sys.executable, "-c", "import torch; print(torch.ones(3).cuda().sum().item())"]
+    first, second = machine(tmp_path / "first"), machine(tmp_path / "second")
+    try:
+        run(glowplug, "run", "--level=fork", *program, **first)
+        run(glowplug, "status", "--wait", **first)
+        run(glowplug, "cache", "export", tmp_path / "bundle", **first)
+        run(glowplug, "cache", "import", tmp_path / "bundle", **second)
+        assert run(glowplug, "run", "--level=fork", "--report", tmp_path / "report", *program, **second) == "3.0\n"
+        report = json.loads((tmp_path / "report").read_text())
+        stored = json.loads(next(tmp_path.glob("first/state/cache/profiles/*")).read_text())
+        assert report["level"] == "fork", (report, stored["plan"], stored["written_variables"], stored["obstacle"])
+    finally:
+        for variables in (first, second):
+            run(glowplug, "stop", **variables)
 
 
 def test_start_leaves_torch_initialised_and_its_seed_intact():

@@ -1,4 +1,4 @@
-# Two libraries from the same hooks: one records for `trace`, the other only tells `run`'s user of a stall.
+# Two libraries from the same hooks: one records for `trace`, the other sees to stalls under `run`.
 set(here "${CMAKE_CURRENT_LIST_DIR}")
 set(hooks ${here}/call_rules.cpp ${here}/code_owners.cpp ${here}/import_patching.cpp ${here}/loaded_objects.cpp
   ${here}/loader_hooks.cpp ${here}/wrappers.cpp)
@@ -7,7 +7,7 @@ glowplug_add_probe(trace_probe ${hooks} ${here}/log_writer.cpp ${here}/process_h
   ${here}/python_hooks.cpp ${here}/recorder.cpp ${here}/user_line.cpp)
 glowplug_embed(glowplug_core glowplug_trace_probe trace_probe)
 
-glowplug_add_probe(stall_probe ${hooks} ${here}/stall_notice.cpp)
+glowplug_add_probe(stall_probe ${hooks} ${here}/jit_help.cpp ${here}/stall_notice.cpp)
 glowplug_embed(glowplug_core glowplug_stall_probe stall_probe)
 
 glowplug_embed(glowplug_core glowplug_trace_page "${PROJECT_SOURCE_DIR}/src/report/trace_page.html")

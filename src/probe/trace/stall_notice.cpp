@@ -1,5 +1,5 @@
 // The observer for the first run under `glowplug run`. It leaves no sign of itself in the process, prints at most one
-// line, and steps aside when start-up is over.
+// line, gets help with PTX, and steps aside when start-up is over.
 #include <sys/resource.h>
 #include <termios.h>
 #include <unistd.h>
@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "probe/trace/hooking.hpp"
+#include "probe/trace/jit_help.hpp"
 #include "probe/trace/loaded_objects.hpp"
 #include "probe/trace/loader_hooks.hpp"
 #include "probe/trace/observer.hpp"
@@ -26,6 +27,7 @@ struct Usage {
 };
 
 std::atomic<bool> is_over;
+std::atomic<bool> has_spoken;
 std::atomic<int> calls;
 std::atomic<std::uint64_t> jit_ns;
 std::atomic<std::uint64_t> init_ns;
@@ -35,6 +37,7 @@ pid_t own_pid = 0;
 GLOWPLUG_PER_THREAD const Step* outermost = nullptr;
 GLOWPLUG_PER_THREAD Usage usage_before;
 GLOWPLUG_PER_THREAD std::uint64_t init_inside_ns = 0;
+GLOWPLUG_PER_THREAD std::uint64_t helped_inside_ns = 0;
 
 Usage usage_of_thread() {
   rusage usage{};
@@ -54,7 +57,7 @@ std::uint64_t disk_wait(std::uint64_t elapsed_ns, const Usage& before, const Usa
 
 void say(std::uint64_t nanoseconds, const char* what, std::string_view object) {
   termios terminal{};  // not isatty(), which `run` would take for a question of the program's
-  if (is_over.exchange(true) || ::getpid() != own_pid || ::tcgetattr(STDERR_FILENO, &terminal) != 0) return;
+  if (has_spoken.exchange(true) || ::getpid() != own_pid || ::tcgetattr(STDERR_FILENO, &terminal) != 0) return;
   std::array<char, 100> name{};
   object.copy(name.data(), name.size() - 1);
   std::array<char, 300> line;
@@ -86,10 +89,21 @@ void leave_the_environment() {
   }
 }
 
+void take_helper_variable() {
+  const std::string_view name = protocol::jit_helper_variable;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (!std::string_view(*entry).starts_with(name) || (*entry)[name.size()] != '=') continue;
+    enable_jit_help(*entry + name.size() + 1);
+    for (; *entry != nullptr; ++entry) entry[0] = entry[1];
+    return;
+  }
+}
+
 __attribute__((constructor)) void start() {
   const KeepErrno kept;
   own_pid = ::getpid();
   leave_the_environment();
+  take_helper_variable();
   start_watching_the_loader();
 }
 
@@ -106,7 +120,7 @@ void began(Step& step) {
   if (outermost != nullptr) return;
   outermost = &step;
   usage_before = usage_of_thread();
-  init_inside_ns = 0;
+  init_inside_ns = helped_inside_ns = 0;
 }
 
 void ended(Step& step) {
@@ -117,9 +131,12 @@ void ended(Step& step) {
     jit_ns += elapsed_ns;
     jit_owner = step.owner;
   }
+  const std::uint64_t helped_ns = help_with_jit(step, elapsed_ns);
+  jit_ns += helped_ns;
+  if (outermost != &step) helped_inside_ns += helped_ns;
   if (outermost != &step) return;
   outermost = nullptr;
-  const std::uint64_t waited_ns = disk_wait(elapsed_ns, usage_before, usage_of_thread());
+  const std::uint64_t waited_ns = disk_wait(elapsed_ns - helped_inside_ns, usage_before, usage_of_thread());
   disk_ns += waited_ns;
   init_ns += init_inside_ns - std::min(init_inside_ns, waited_ns);
 

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "host/state_folders.hpp"
 #include "profile/store.hpp"
+#include "run/keeper/stored_plan.hpp"
 
 namespace glowplug {
 
@@ -34,12 +35,38 @@ Sources CommandState::scan_sources(const Request& request) const {
   return sources;
 }
 
+std::shared_ptr<TemplateProcess> CommandState::template_from_import(Workshop& workshop, const Request& request,
+                                                                    const Sources& sources) {
+  const Settings& settings = request.settings;
+  if (!std::exchange(profile.is_imported, false) || profile.plan.empty() || profile.is_long ||
+      settings.ceiling.level == Level::plain || settings.max_templates < 1 || has_been_edited(profile, sources)) {
+    return nullptr;
+  }
+  const Plan plan = stored_plan(profile);
+  // A first start on a new machine may find a very cold disk.
+  constexpr Seconds presumed_run_time{60};
+  auto process = std::make_shared<TemplateProcess>(workshop, request, plan, Strings(), presumed_run_time);
+  preparations.push_front({process, with_unknown_arguments(request), plan});
+  awaited = process;
+  if (!profile.operators.empty()) recorded_arguments = request.python.argv;
+  return process;
+}
+
+bool CommandState::is_template_awaited() const {
+  const auto process = awaited.lock();
+  return process && process->is_preparing();
+}
+
 void CommandState::replace_record(const fs::path& newer) {
   if (!record.empty()) ::unlink(record.c_str());
   record = newer;
 }
 
 void CommandState::save() {
+  if (stored && has_been_edited(*stored, profile.sources)) profile.plan.clear();
+  const TemplateProcess* newest = preparations.empty() ? nullptr : preparations.front().process.get();
+  if (newest != nullptr && newest->state() == TemplateProcess::State::ready)
+    profile.plan = storable_steps(newest->plan(), profile, newest->guards(), last_request);
   if (stored == profile) return;
   stored = profile;
   try {

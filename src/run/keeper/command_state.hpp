@@ -26,6 +26,7 @@ struct CommandState {
 
   std::string why_no_template = "this is the first run, which is observed";
   std::string why_no_spare = "the spare was not ready yet";
+  std::weak_ptr<TemplateProcess> awaited;  // made from an imported profile; runs wait for it
   bool wants_spare = false;
   // Learned from spares that failed; it lasts until a run is observed again.
   Ceiling spare_ceiling;
@@ -42,6 +43,10 @@ struct CommandState {
 
   // The user's files of the profile, and the script, as they are now.
   [[nodiscard]] Sources scan_sources(const Request& request) const;
+  // The template to start now, if the profile is an imported one that allows it.
+  std::shared_ptr<TemplateProcess> template_from_import(Workshop& workshop, const Request& request,
+                                                        const Sources& sources);
+  [[nodiscard]] bool is_template_awaited() const;
   void replace_record(const fs::path& newer);
   // Failure is ignored: the profile in memory serves as well.
   void save();

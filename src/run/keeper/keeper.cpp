@@ -64,7 +64,7 @@ class EmptyGroup {
 
 struct Caller {
   Channel channel;
-  std::string awaits;  // "wait" or "stop"
+  std::string awaits;  // "wait", "stop" or "template"
   std::optional<Run> run;
   std::optional<ProcessWatch> client;  // only while the run is observed: the client execs, and its socket closes
   std::optional<EmptyGroup> group;
@@ -162,8 +162,9 @@ class Keeper {
     for (auto caller = callers_.begin(); caller != callers_.end();) {
       hear(*caller);
       const bool is_over = caller->client ? caller->client->has_ended() : !caller->channel;
-      if (is_over && caller->run) finish(*caller);
-      if (!is_over && caller->run && caller->run->request.is_kernel()) learn(*caller->run, &Preparations::look_in_on);
+      const bool has_begun = caller->run && caller->awaits != "template";
+      if (is_over && has_begun) finish(*caller);
+      if (!is_over && has_begun && caller->run->request.is_kernel()) learn(*caller->run, &Preparations::look_in_on);
       caller = is_over ? callers_.erase(caller) : std::next(caller);
     }
   }
@@ -185,7 +186,7 @@ class Keeper {
       caller.run.emplace(preparations_.begin_run(Request::from_message(message)));
       caller.client_pid = static_cast<pid_t>(message.number("client"));
       caller.leads_group = message.number("leads_group") != 0;
-      make_offer(caller);
+      caller.run->command->is_template_awaited() ? put_off(caller) : make_offer(caller);
     } else if (kind == "declined" && caller.run) {
       preparations_.declined(*caller.run, message.text("why"), message.number("is_spent") != 0);
       make_offer(caller);
@@ -203,6 +204,12 @@ class Keeper {
       caller.awaits = kind;
       if (kind == "stop") retire();
     }
+  }
+
+  void put_off(Caller& caller) {
+    caller.awaits = "template";
+    caller.channel.send(Message("building"));
+    start_helper([&] { read_ahead(caller.run->command->profile.files); });
   }
 
   void make_offer(Caller& caller) {
@@ -259,6 +266,11 @@ class Keeper {
   [[nodiscard]] bool has_cleaned_up() const { return workshop_.dying.empty() || now() - retired_at_ > Seconds(8); }
 
   void answer_waiting() {
+    for (Caller& caller : callers_) {
+      if (caller.awaits != "template" || caller.run->command->is_template_awaited()) continue;
+      caller.awaits.clear();
+      listener_ ? make_offer(caller) : caller.channel.close();
+    }
     const bool is_settling =
         std::ranges::any_of(callers_, [](const Caller& caller) { return caller.run && caller.run->settled_at; });
     const bool is_busy = preparations_.is_preparing() || !helpers_.empty() || is_settling;

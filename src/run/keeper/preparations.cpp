@@ -31,6 +31,7 @@ Run Preparations::begin_run(Request request) {
   if (!command) command = std::make_shared<CommandState>(id, request);
   command->last_used = now();
   Sources sources = command->scan_sources(request);
+  if (auto process = command->template_from_import(workshop_, request, sources)) templates_.push_back(process);
   return {
       .request = std::move(request), .command = command, .journal = Journal::create(), .sources = std::move(sources)};
 }

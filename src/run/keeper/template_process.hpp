@@ -40,6 +40,7 @@ class TemplateProcess {
   [[nodiscard]] bool is_preparing() const { return state_ < State::ready; }
   [[nodiscard]] const std::string& why_gone() const { return why_gone_; }
   [[nodiscard]] const std::string& identity() const { return identity_; }
+  [[nodiscard]] Plan plan() const { return plan_.value_or(Plan()); }
   [[nodiscard]] const Request& request() const { return request_; }
   [[nodiscard]] const ImportGuards& guards() const { return guards_; }
   [[nodiscard]] const Strings& libraries() const { return libraries_; }

@@ -1,17 +1,13 @@
 #include "trace/analysis.hpp"
 
-#include <fcntl.h>
 #include <gtest/gtest.h>
-#include <unistd.h>
 
 #include <random>
 
 #include "base/json.hpp"
-#include "base/process.hpp"
 #include "report/trace_files.hpp"
 #include "report/trace_text.hpp"
 #include "trace/diagnosis.hpp"
-#include "trace/preload.hpp"
 #include "trace/processes.hpp"
 #include "trace/sleep_reason.hpp"
 #include "trace/stall_watch.hpp"
@@ -148,25 +144,6 @@ TEST(TraceStalls, AreToldEverMoreRarelyAndWorkIsNoStall) {
   };
   EXPECT_EQ(lines_in_an_hour(Kind::jit), 9);
   for (const Kind kind : {Kind::program, Kind::driver, Kind::gpu_wait}) EXPECT_EQ(lines_in_an_hour(kind), 0);
-}
-
-TEST(StallNotice, IsAddedOnlyAtATerminalAndTheProgramSeesNoneOfIt) {
-  const fs::path home = fs::path(testing::TempDir()) / ("glowplug-notice-" + std::to_string(::getpid()));
-  const auto seen_with = [&](const char* error_file) {
-    return in_child(Seconds(10),
-                    [&](int output) -> int {
-                      ::dup2(::open(error_file, O_RDWR | O_NOCTTY), STDERR_FILENO);
-                      ::dup2(output, STDOUT_FILENO);
-                      Environment environment({"GLOWPLUG_HOME=" + home.native()});
-                      add_stall_notice(environment);
-                      const char* script = "grep -q stall- /proc/$$/maps && echo loaded; echo ${LD_PRELOAD-unset}";
-                      exec_program("/bin/sh", {"sh", "-c", script}, environment);
-                    })
-        .output;
-  };
-  EXPECT_EQ(seen_with("/dev/ptmx"), "loaded\nunset\n");
-  EXPECT_EQ(seen_with("/dev/null"), "unset\n");
-  fs::remove_all(home);
 }
 
 }  // namespace glowplug::trace

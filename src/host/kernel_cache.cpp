@@ -1,11 +1,27 @@
-#include "warm/kernel_cache.hpp"
+#include "host/kernel_cache.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
 
 #include "base/error.hpp"
+#include "base/hash.hpp"
 #include "host/state_folders.hpp"
 
-namespace glowplug::warm {
+namespace glowplug {
+namespace {
+
+std::string size_note_name(const KernelCache& cache) {
+  return "size-" + digest(cache.folder.native());
+}
+
+std::uint64_t noted_size(const KernelCache& cache, const Environment& environment) {
+  const auto note = try_read_file(cache_folder(environment) / "warmed-1" / size_note_name(cache));
+  return parse_integer(note.value_or("")).value_or(0);
+}
+
+}  // namespace
 
 KernelCache choose_kernel_cache(const Environment& environment) {
   const CachePlace usual = find_jit_cache(environment).place;
@@ -67,18 +83,43 @@ bool add_kernel_file(const fs::path& folder, const std::string& name, std::strin
   return true;
 }
 
+void note_size(const KernelCache& cache, const Environment& environment) {
+  write_file_atomically(private_subfolder(cache_folder(environment), "warmed-1") / size_note_name(cache),
+                        std::to_string(bytes_in({.place = {.folder = cache.folder}})));
+}
+
 std::map<std::string, std::optional<std::string>> variables_for(const KernelCache& cache,
                                                                 const Environment& environment) {
   std::map<std::string, std::optional<std::string>> variables;
-  JitCache bare = find_jit_cache(environment);
-  bare.place.folder = cache.folder;
+  const JitCache bare = find_jit_cache(environment);
   if (!cache.why_moved.empty()) variables["CUDA_CACHE_PATH"] = cache.folder;
   if (bare.is_disabled) variables["CUDA_CACHE_DISABLE"] = std::nullopt;
   // With room to spare, since the next thing that is compiled would evict these.
-  if (bare.limit_bytes < JitCache::largest_limit && bytes_in(bare) > bare.limit_bytes / 4 * 3) {
+  if (bare.limit_bytes < JitCache::largest_limit && noted_size(cache, environment) > bare.limit_bytes / 4 * 3) {
     variables["CUDA_CACHE_MAXSIZE"] = std::to_string(JitCache::largest_limit);
   }
   return variables;
 }
 
-}  // namespace glowplug::warm
+bool may_have_gpu(const Environment& environment) {
+  Strings signs{"/dev/nvidiactl", "/dev/dxg"};
+  for (const auto& folder : split(environment.text("LD_LIBRARY_PATH"), ':')) {
+    if (!folder.empty()) signs.push_back(folder + "/libcuda.so.1");
+  }
+  return std::ranges::any_of(signs, [](const auto& path) { return ::access(path.c_str(), F_OK) == 0; });
+}
+
+void provide_kernel_cache(Environment& environment) {
+  if (!may_have_gpu(environment) || is_driver_switch_on(environment, "CUDA_CACHE_DISABLE")) return;
+  try {
+    const KernelCache cache = choose_kernel_cache(environment);
+    if (!cache.why_moved.empty()) prepare_kernel_cache(cache, environment);
+    for (const auto& [name, value] : variables_for(cache, environment)) {
+      if (value) environment.set(name, *value);
+    }
+  } catch (const std::exception&) {
+    return;  // no worse than without us
+  }
+}
+
+}  // namespace glowplug
