@@ -81,29 +81,43 @@ Strings runs_of(std::string_view name) {
   return runs;
 }
 
-// The capabilities of the longest model that some neighbouring runs spell.
-std::set<int> capabilities_of_model(const Strings& runs) {
-  std::set<std::string> spelled;
+// A model that the runs from `first` to `last` spell.
+struct Match {
+  std::size_t first;
+  std::size_t last;
+  std::size_t length;
+  int capability;
+};
+
+std::vector<Match> matches_in(const Strings& runs) {
+  std::vector<Match> matches;
   for (std::size_t first = 0; first < runs.size(); ++first) {
-    const bool is_bare_number =
-        is_digit(runs[first][0]) && (first == 0 || runs[first - 1] == "geforce" || runs[first - 1] == "nvidia");
+    const bool is_memory = first + 1 < runs.size() && runs[first + 1] == "gb";
+    const bool is_bare_number = is_digit(runs[first][0]) && !is_memory &&
+                                (first == 0 || runs[first - 1] == "geforce" || runs[first - 1] == "nvidia");
     std::string name;
     for (std::size_t last = first; last < std::min(runs.size(), first + 5); ++last) {
       name += runs[last];
-      spelled.insert(name);
-      if (is_bare_number) spelled.insert({"gtx" + name, "rtx" + name});
+      for (const Chip& chip : chips) {
+        for (const std::string& model : words(chip.models)) {
+          const bool is_spelled = model == name || (is_bare_number && (model == "gtx" + name || model == "rtx" + name));
+          if (is_spelled) matches.push_back({first, last, model.size(), chip.capability});
+        }
+      }
     }
   }
-  std::set<int> found;
-  std::size_t longest = 0;
-  for (const Chip& chip : chips) {
-    for (const std::string& model : words(chip.models)) {
-      if (model.size() < longest || !spelled.contains(model)) continue;
+  return matches;
+}
 
-      if (model.size() > longest) found.clear();
-      longest = model.size();
-      found.insert(chip.capability);
-    }
+// Of models that share a run, the longest counts. Others all count, so that two GPUs in one name are not taken for one.
+std::set<int> capabilities_of_model(const Strings& runs) {
+  const std::vector<Match> matches = matches_in(runs);
+  std::set<int> found;
+  for (const Match& match : matches) {
+    const auto covers_it = [&](const Match& other) {
+      return other.length > match.length && other.first <= match.last && match.first <= other.last;
+    };
+    if (std::ranges::none_of(matches, covers_it)) found.insert(match.capability);
   }
   return found;
 }
@@ -143,6 +157,10 @@ int parse_gpu(std::string_view text) {
   if (const auto capability = parse_capability(name)) return *capability;
   std::set<int> found = capabilities_of_model(runs_of(name));
   if (found.empty()) found = capabilities_of_generation(name);
+  for (const std::string& word : words(name)) {
+    const auto stated = word.starts_with("sm") || contains(word, ".") ? parse_capability(word) : std::nullopt;
+    if (stated && !found.empty()) found.insert(*stated);
+  }
   if (found.size() == 1) return *found.begin();
   const std::string_view how = "`nvidia-smi --query-gpu=name,compute_cap --format=csv` on that machine shows it";
   if (found.empty()) {
@@ -151,8 +169,42 @@ int parse_gpu(std::string_view text) {
   }
   Strings choices;
   for (const int capability : found) choices.push_back(Arch{capability}.name());
-  throw Error(
-      fmt::format("'{}' may mean {}. Give the compute capability; {}", printable(text), join(choices, " or "), how));
+  throw Error(fmt::format("'{}' may mean {}. Put commas between GPUs, or give the compute capability; {}",
+                          printable(text), join(choices, " or "), how));
+}
+
+Strings gpus_in(std::string_view list) {
+  // Colour codes and no-break spaces come with text that is pasted or piped.
+  std::string text;
+  for (; !list.empty(); list.remove_prefix(1)) {
+    if (list.starts_with("\x1b[") && contains(list, "m")) {
+      list.remove_prefix(list.find('m'));
+    } else if (list.starts_with("\u00a0")) {
+      list.remove_prefix(1);
+      text += ' ';
+    } else {
+      text += contains(";\r\n", list.substr(0, 1)) ? ',' : list.front();
+    }
+  }
+  Strings names;
+  for (const std::string& item : split(text, ',')) {
+    const Strings parts = words(item);
+    if (std::ranges::all_of(parts, names_a_gpu)) {
+      names.insert(names.end(), parts.begin(), parts.end());
+    } else {
+      names.emplace_back(trim(item));
+    }
+  }
+  return names;
+}
+
+bool names_a_gpu(std::string_view text) {
+  try {
+    parse_gpu(text);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 std::string generation_of(int capability) {

@@ -44,7 +44,7 @@ Sources parse_file(const std::string& text, const std::string& path) {
                                        fmt::format("{} in {}, line {},", key.str(), path, key.source().begin.line)};
     }
   } catch (const toml::parse_error& error) {
-    throw Error(fmt::format("{}, line {}, is not TOML: {}. Text needs quotes, as in spares = \"auto\".", path,
+    throw Error(fmt::format("{}, line {}, is not TOML: {}. A line reads like spares = \"auto\", with the quotes.", path,
                             error.source().begin.line, printable(error.description())));
   }
   return sources;

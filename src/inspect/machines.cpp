@@ -13,36 +13,12 @@ void add(std::vector<Machine>& machines, int capability, const std::string& name
   machines.push_back({{capability, driver.value_or(newest_driver_for(capability))}, name});
 }
 
-bool names_a_gpu(const std::string& text) {
-  try {
-    parse_gpu(text);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
-Strings names_in(std::string list) {
-  std::ranges::replace(list, ';', ',');
-  std::ranges::replace(list, '\n', ',');
-  Strings names;
-  for (const std::string& item : split(list, ',')) {
-    const Strings parts = words(item);
-    if (std::ranges::all_of(parts, names_a_gpu)) {
-      names.insert(names.end(), parts.begin(), parts.end());
-    } else {
-      names.emplace_back(trim(item));
-    }
-  }
-  return names;
-}
-
 }  // namespace
 
 std::vector<Machine> named_machines(const Strings& lists, const std::optional<Driver>& driver) {
   std::vector<Machine> machines;
   for (const std::string& list : lists) {
-    for (const std::string& name : names_in(list)) {
+    for (const std::string& name : gpus_in(list)) {
       add(machines, parse_gpu(name), parse_capability(name) ? "" : name, driver);
     }
   }

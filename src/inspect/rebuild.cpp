@@ -49,9 +49,9 @@ Bound newest_toolkit(const std::vector<Machine>& machines) {
 std::string toolkit_advice(const std::vector<Machine>& machines, const std::set<Version>& used) {
   const Bound oldest = oldest_toolkit(machines);
   const Bound newest = newest_toolkit(machines);
-  const std::string range = newest.version
-                                ? fmt::format("CUDA {} to {}", oldest.version.text(), text_of(newest.version))
-                                : fmt::format("CUDA {} or later", oldest.version.text());
+  std::string range = "CUDA " + oldest.version.text();
+  if (!newest.version) range += " or later";
+  if (newest.version > oldest.version) range += " to " + text_of(newest.version);
   if (newest.version && newest.version < oldest.version) {
     return fmt::format("No one toolkit will do: {}, but {}.", oldest.reason, newest.reason);
   }

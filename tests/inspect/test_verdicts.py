@@ -188,3 +188,25 @@ def test_bad_usage(glowplug, option, message):
     done = run_inspect(glowplug, glowplug, option)
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    "gpus", ["T4\rRTX 4090", "7.5,\xa08.9", "\x1b[31m7.5\x1b[0m;89", "Tesla T4, 7.5\r\nNVIDIA L4, 8.9"]
+)
+def test_a_pasted_list_of_gpus(glowplug, tmp_path, gpus):
+    assert list(inspect_json(glowplug, tmp_path, "--gpu", gpus)["verdicts"]) == ["sm_75", "sm_89"]
+
+
+@pytest.mark.parametrize("gpus", ["Tesla T4 or RTX 4090", "T4/L4", "sm_75 GeForce RTX 4090"])
+def test_two_gpus_in_one_name_are_not_taken_for_one(glowplug, tmp_path, gpus):
+    done = run_inspect(glowplug, tmp_path, "--gpu", gpus)
+    assert (done.returncode, "may mean sm_75 or sm_89" in done.stderr) == (2, True)
+
+
+def test_a_size_of_memory_is_no_gpu(glowplug, tmp_path):
+    assert list(inspect_json(glowplug, tmp_path, "--gpu", "GH200 480GB")["verdicts"]) == ["sm_90"]
+
+
+def test_the_advice_where_just_one_toolkit_will_do(glowplug, tmp_path):
+    path = fatbin(tmp_path / "code", "sm_75")
+    assert inspect_json(glowplug, path, "--gpu", "K80,H100")["fix"]["advice"][0].endswith("Use CUDA 11.8.")
