@@ -5,6 +5,19 @@ foreach(header CLI/CLI.hpp fmt/format.h nlohmann/json.hpp toml++/toml.h xxhash.h
   find_path(GLOWPLUG_INCLUDE_${name} ${header} REQUIRED)
   target_include_directories(glowplug_libraries SYSTEM INTERFACE "${GLOWPLUG_INCLUDE_${name}}")
 endforeach()
+
+if(GLOWPLUG_SYSTEM_TOOLCHAIN)
+  # Shared, since each system builds it against other libraries.
+  find_package(LibArchive 3.6 REQUIRED)
+  target_link_libraries(glowplug_libraries INTERFACE LibArchive::LibArchive)
+else()
+  add_library(libarchive_unused STATIC cmake/libarchive_unused.c)
+  target_link_libraries(glowplug_libraries INTERFACE "${GLOWPLUG_LIBARCHIVE}/lib/libarchive.a" libarchive_unused)
+  # For this file alone: the folder also holds headers of other versions of the libraries above.
+  set_source_files_properties(src/binary/zip_reader.cpp PROPERTIES
+    COMPILE_OPTIONS "-idirafter${GLOWPLUG_LIBARCHIVE}/include")
+endif()
+
 foreach(name xxhash zstd lz4 z bz2)
   find_library(GLOWPLUG_LIBRARY_${name} lib${name}.a REQUIRED)
   target_link_libraries(glowplug_libraries INTERFACE "${GLOWPLUG_LIBRARY_${name}}")

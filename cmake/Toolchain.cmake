@@ -7,10 +7,14 @@ endif()
 if(NOT Python_EXECUTABLE)
   find_program(Python_EXECUTABLE python3 REQUIRED)
 endif()
-execute_process(
-  COMMAND "${Python_EXECUTABLE}" "${CMAKE_CURRENT_LIST_DIR}/../tools/provision.py" toolchain
-  OUTPUT_VARIABLE GLOWPLUG_TOOLCHAIN OUTPUT_STRIP_TRAILING_WHITESPACE
-  COMMAND_ERROR_IS_FATAL ANY)
+function(glowplug_provision name folder)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../tools/provision.py" ${name}
+    OUTPUT_VARIABLE output OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${folder} "${output}" PARENT_SCOPE)
+endfunction()
+glowplug_provision(toolchain GLOWPLUG_TOOLCHAIN)
+glowplug_provision(libarchive GLOWPLUG_LIBARCHIVE)
 set(CMAKE_C_COMPILER "${GLOWPLUG_TOOLCHAIN}/bin/x86_64-conda-linux-gnu-gcc")
 set(CMAKE_CXX_COMPILER "${GLOWPLUG_TOOLCHAIN}/bin/x86_64-conda-linux-gnu-g++")
 list(PREPEND CMAKE_PREFIX_PATH "${GLOWPLUG_TOOLCHAIN}")

@@ -7,20 +7,59 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include <algorithm>
 #include <new>
 
 namespace glowplug {
 namespace {
 
-class Inflater final : public Decompressor {
+class CodecReader : public Decompressor {
  public:
-  Inflater(Source& input, Codec codec) : Decompressor(input) {
-    constexpr int with_gzip_header = 16;
-    const int window = codec == Codec::gzip ? MAX_WBITS + with_gzip_header : -MAX_WBITS;
-    if (inflateInit2(&state_, window) != Z_OK) throw std::bad_alloc();
+  std::size_t read(std::span<char> output) final;
+
+ protected:
+  explicit CodecReader(Source& input) : input_(input) {}
+
+  struct Step {
+    std::size_t consumed = 0;
+    std::size_t produced = 0;
+    bool ends_stream = false;
+  };
+  virtual Step step(std::string_view input, std::span<char> output) = 0;
+  virtual void start_next_stream() = 0;
+
+ private:
+  Source& input_;
+  std::uint64_t position_ = 0;
+  bool is_between_streams_ = false;
+};
+
+std::size_t CodecReader::read(std::span<char> output) {
+  std::size_t filled = 0;
+  while (filled < output.size()) {
+    if (is_between_streams_) {
+      if (!codec_of(input_.read_up_to(position_, 4).text())) break;  // the end, or padding
+      start_next_stream();
+    }
+    constexpr std::uint64_t block = 64 << 10;
+    const std::string_view input = input_.read_up_to(position_, block - position_ % block).text();
+    const Step done = step(input, output.subspan(filled));
+    if (done.consumed == 0 && done.produced == 0 && !done.ends_stream) {
+      throw Error("truncated: the compressed data stops short");
+    }
+    position_ += done.consumed;
+    filled += done.produced;
+    is_between_streams_ = done.ends_stream;
   }
-  ~Inflater() override { inflateEnd(&state_); }
+  return filled;
+}
+
+class GzipReader final : public CodecReader {
+ public:
+  explicit GzipReader(Source& input) : CodecReader(input) {
+    constexpr int with_gzip_header = 16;
+    if (inflateInit2(&state_, MAX_WBITS + with_gzip_header) != Z_OK) throw std::bad_alloc();
+  }
+  ~GzipReader() override { inflateEnd(&state_); }
 
  private:
   Step step(std::string_view input, std::span<char> output) override {
@@ -30,7 +69,7 @@ class Inflater final : public Decompressor {
     state_.avail_out = output.size();
     const int status = inflate(&state_, Z_NO_FLUSH);
     if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR) {
-      throw Error(fmt::format("corrupt deflate data: {}", state_.msg != nullptr ? state_.msg : zError(status)));
+      throw Error(fmt::format("corrupt gzip data: {}", state_.msg != nullptr ? state_.msg : zError(status)));
     }
     return {input.size() - state_.avail_in, output.size() - state_.avail_out, status == Z_STREAM_END};
   }
@@ -39,9 +78,9 @@ class Inflater final : public Decompressor {
   z_stream state_{};
 };
 
-class Bzip2Reader final : public Decompressor {
+class Bzip2Reader final : public CodecReader {
  public:
-  explicit Bzip2Reader(Source& input) : Decompressor(input) { start(); }
+  explicit Bzip2Reader(Source& input) : CodecReader(input) { start(); }
   ~Bzip2Reader() override { BZ2_bzDecompressEnd(&state_); }
 
  private:
@@ -65,9 +104,9 @@ class Bzip2Reader final : public Decompressor {
   bz_stream state_{};
 };
 
-class ZstdReader final : public Decompressor {
+class ZstdReader final : public CodecReader {
  public:
-  explicit ZstdReader(Source& input) : Decompressor(input) {
+  explicit ZstdReader(Source& input) : CodecReader(input) {
     if (!context_) throw std::bad_alloc();
   }
 
@@ -96,28 +135,7 @@ std::optional<Codec> codec_of(std::string_view start) {
 std::unique_ptr<Decompressor> Decompressor::open(Codec codec, Source& input) {
   if (codec == Codec::bzip2) return std::make_unique<Bzip2Reader>(input);
   if (codec == Codec::zstd) return std::make_unique<ZstdReader>(input);
-  return std::make_unique<Inflater>(input, codec);
-}
-
-std::size_t Decompressor::read(std::span<char> output) {
-  std::size_t filled = 0;
-  while (filled < output.size()) {
-    if (is_between_streams_) {
-      if (!codec_of(input_.read_up_to(position_, 4).text())) break;  // the end, or padding
-      start_next_stream();
-    }
-    // Most members of a wheel are left after their first bytes, so reads start small.
-    const std::uint64_t block = std::clamp<std::uint64_t>(position_, 4 << 10, 64 << 10);
-    const std::string_view input = input_.read_up_to(position_, block - position_ % block).text();
-    const Step done = step(input, output.subspan(filled));
-    if (done.consumed == 0 && done.produced == 0 && !done.ends_stream) {
-      throw Error("truncated: the compressed data stops short");
-    }
-    position_ += done.consumed;
-    filled += done.produced;
-    is_between_streams_ = done.ends_stream;
-  }
-  return filled;
+  return std::make_unique<GzipReader>(input);
 }
 
 }  // namespace glowplug

@@ -1,7 +1,6 @@
 #include "binary/stream_source.hpp"
 
 #include <fmt/format.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <cstring>
@@ -18,8 +17,8 @@ constexpr int most_restarts = 32;
 
 }  // namespace
 
-StreamSource::StreamSource(Source& compressed, const Options& options)
-    : compressed_(compressed), options_(options), decompressor_(Decompressor::open(options.codec, compressed)) {}
+StreamSource::StreamSource(Open open, const Options& options)
+    : open_(std::move(open)), options_(options), decompressor_(open_()) {}
 
 std::uint64_t StreamSource::size() const {
   return options_.size.value_or(limits::archive_bytes);
@@ -70,9 +69,8 @@ void StreamSource::restart() {
   if (++restarts_ > most_restarts) {
     throw Error(fmt::format("reading it packed takes over the limit of {} passes; unpack it first", most_restarts));
   }
-  decompressor_ = Decompressor::open(options_.codec, compressed_);
+  decompressor_ = open_();
   window_ = {};
-  crc_ = 0;
 }
 
 bool StreamSource::advance_to(std::uint64_t end, std::uint64_t hold_from) {
@@ -96,10 +94,6 @@ bool StreamSource::decompress_more(std::uint64_t count) {
   char* const output = buffer_.data() + window_.size;
   try {
     count = decompressor_->read({output, count});
-    if (options_.crc) crc_ = crc32_z(crc_, reinterpret_cast<const Bytef*>(output), count);
-    if (options_.crc && window_.end() + count == size() && crc_ != *options_.crc) {
-      throw Error("corrupt: its checksum does not match");
-    }
   } catch (const Error& error) {
     failure_ = error.what();
     throw;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,13 +16,13 @@ namespace glowplug {
 class StreamSource final : public Source {
  public:
   struct Options {
-    Codec codec = Codec::deflate;
     std::optional<std::uint64_t> size;  // if unknown, a read past the end throws
-    std::optional<std::uint32_t> crc;   // checked when the last byte is reached
     std::uint64_t look_back = 256 << 10;
   };
 
-  StreamSource(Source& compressed, const Options& options);
+  using Open = std::function<std::unique_ptr<Decompressor>()>;
+
+  StreamSource(Open open, const Options& options);
 
   [[nodiscard]] std::uint64_t size() const override;
   [[nodiscard]] bool is_sequential() const override { return true; }
@@ -44,13 +45,12 @@ class StreamSource final : public Source {
   bool decompress_more(std::uint64_t count);
   void copy_into(Kept& kept) const;
 
-  Source& compressed_;
+  Open open_;
   Options options_;
   std::unique_ptr<Decompressor> decompressor_;
   std::string buffer_;
   Extent window_;  // the part of the stream that is in the buffer
   std::deque<Kept> kept_;
-  std::uint32_t crc_ = 0;
   int restarts_ = 0;
   std::optional<std::string> failure_;
 };

@@ -97,9 +97,13 @@ void Examiner::attempt(const Item& item, const std::function<void()>& body) {
   try {
     body();
   } catch (const Error& error) {
-    const std::scoped_lock lock(mutex_);
-    scan_.unreadable.push_back({item.path, error.what()});
+    note_unreadable(item, error.what());
   }
+}
+
+void Examiner::note_unreadable(const Item& item, const std::string& cause) {
+  const std::scoped_lock lock(mutex_);
+  scan_.unreadable.push_back({item.path, cause});
 }
 
 void Examiner::examine(Source& source, const Item& item) {
@@ -138,24 +142,18 @@ void Examiner::examine_binary(Source& source, const Item& item) {
 
 std::vector<ZipMember> Examiner::open_zip(Source& source, const Item& zip) {
   enter_archive(zip);
-  std::vector<ZipMember> members;
-  try {
-    members = list_zip(source);
-  } catch (const Error&) {
-    if (should_be_archive(zip)) throw;
-  }
-  for (const ZipMember& member : members) count_member(zip, member.size);
-  std::erase_if(members, [](const ZipMember& member) { return is_source_file(member.name); });
-  return members;
+  auto [members, damage] = list_zip(source);
+  if (!damage.empty() && should_be_archive(zip)) note_unreadable(zip, damage);
+  for (const ZipMember& member : members) count_member(zip, member.header.size);
+  std::erase_if(members, [](const ZipMember& member) { return is_source_file(member.header.name); });
+  return std::move(members);
 }
 
 void Examiner::examine_zip_member(Source& source, const Item& zip, const ZipMember& member) {
-  const Item item = member_of(zip, member.name, true);
+  const Item item = member_of(zip, member.header.name, true);
+  if (!member.header.link.empty()) return add_link(item, member.header.link);
   attempt(item, [&] {
-    read_zip_member(source, member, [&](Source& content) {
-      if (!member.is_link) return examine_member(content, item, member.name);
-      add_link(item, std::string(content.read_up_to(0, limits::name_bytes).text()));
-    });
+    read_zip_member(source, member, [&](Source& content) { examine_member(content, item, member.header.name); });
   });
 }
 
@@ -171,7 +169,8 @@ void Examiner::examine_tar(Source& source, const Item& tar) {
 
 bool Examiner::examine_compressed_tar(Source& source, const Item& tar) {
   // Going back in one member means unpacking all before it again, so more is remembered than in a zip file.
-  StreamSource stream(source, {.codec = *codec_of(source.read_up_to(0, 4).text()), .look_back = 4 << 20});
+  const Codec codec = *codec_of(source.read_up_to(0, 4).text());
+  StreamSource stream([&] { return Decompressor::open(codec, source); }, {.look_back = 4 << 20});
   constexpr std::uint64_t header_size = 512;
   try {
     if (!stream.reaches(header_size)) return false;

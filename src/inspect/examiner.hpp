@@ -45,6 +45,7 @@ class Examiner {
   Scan take_scan() { return std::move(scan_); }
 
  private:
+  void note_unreadable(const Item& item, const std::string& cause);
   void examine_binary(Source& source, const Item& item);
   void examine_tar(Source& source, const Item& tar);
   bool examine_compressed_tar(Source& source, const Item& tar);

@@ -58,7 +58,7 @@ std::vector<Job> examine_or_plan(Examiner& examiner, const DiskFile& file, Item 
   if (!is_zip(start)) return {{archive, std::nullopt, source.size()}};
   std::vector<Job> jobs;
   for (ZipMember& member : examiner.open_zip(source, *archive)) {
-    const std::uint64_t size = std::min(member.packed_size, source.size());
+    const std::uint64_t size = member.packed.size;
     jobs.push_back({archive, std::move(member), size});
   }
   return jobs;
@@ -73,7 +73,7 @@ void run_jobs(Examiner& examiner, std::vector<Job>& jobs, const Progress& progre
     const Job& job = jobs[index];
     examiner.attempt(*job.archive, [&] {
       FileSource file(job.archive->path);
-      MeteredSource source(file, {job.member ? job.member->header_offset : 0, job.packed_size},
+      MeteredSource source(file, {job.member ? job.member->packed.offset : 0, job.packed_size},
                            [&](std::uint64_t bytes) { progress(done += bytes, total); });
       if (job.member) examiner.examine_zip_member(source, *job.archive, *job.member);
       if (!job.member) examiner.examine(source, *job.archive);

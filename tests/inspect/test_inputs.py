@@ -1,4 +1,5 @@
 import bz2
+import io
 import os
 import pty
 import random
@@ -7,6 +8,7 @@ import struct
 import subprocess
 import tarfile
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
@@ -29,10 +31,40 @@ def zip64(members, monkeypatch):
     return zipped(members)
 
 
+def piped_zip(members, method):
+    """A writer that cannot seek puts sizes and checksums after the data."""
+    written = io.BytesIO()
+    with zipfile.ZipFile(SimpleNamespace(write=written.write, flush=written.flush), "w", method) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return written.getvalue()
+
+
+def zipped_link(name, target, method):
+    link = zipfile.ZipInfo(name)
+    link.external_attr, link.compress_type = 0o120777 << 16, method
+    return zipped({link: target})
+
+
+def overlapping(code):
+    """The directory places a second member inside the first one's data."""
+    first = zipfile.ZipInfo("a.so")
+    inner = zipped({"b": b""})
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(first, code[:4096] + inner + code[4096 + len(inner) :], zipfile.ZIP_DEFLATED, 0)
+        archive.writestr("b", b"", zipfile.ZIP_DEFLATED)
+        archive.getinfo("b").header_offset = buffer.getvalue().index(inner)
+    return buffer.getvalue()
+
+
 PACKERS = {
     "wheel": lambda members, _: zipped(members),
     "stored": lambda members, _: zipped(members, zipfile.ZIP_STORED),
     "zip64": zip64,
+    "bzip2 zip": lambda members, _: zipped(members, zipfile.ZIP_BZIP2),
+    "piped zip": lambda members, _: piped_zip(members, zipfile.ZIP_DEFLATED),
+    "piped stored": lambda members, _: piped_zip(members, zipfile.ZIP_STORED),
     "conda": lambda members, _: conda_package(members),
     "tar.bz2": lambda members, _: tarred(members, "w:bz2"),
     "pbzip2": lambda members, _: bz2.compress(tarred(members)[:300]) + bz2.compress(tarred(members)[300:]),
@@ -98,7 +130,11 @@ DAMAGE = {
     "cut.whl": (lambda code: zipped({"a.so": code})[:-30], "no directory at its end"),
     "member.whl": (lambda code: zipped({"a.so": code[:-1]}), "member.whl!/a.so: truncated"),
     "crc.whl": (lambda code: overwritten(zipped({"a.so": code}), b"PK\1\2", 16, b"junk"), "checksum does not match"),
-    "locked.whl": (lambda code: overwritten(zipped({"a.so": code}), b"PK\1\2", 8, b"\1"), "encrypted"),
+    "locked.whl": (lambda code: overwritten(zipped({"a.so": code}), b"PK\3\4", 6, b"\1"), "encrypted"),
+    "lzma.whl": (lambda code: zipped({"a.so": code[:9000]}, zipfile.ZIP_LZMA), "'lzma' is not supported"),
+    "link.whl": (lambda _: zipped_link("a.so", "b.so", zipfile.ZIP_LZMA), "link.whl!/a.so: corrupt: Unsupported"),
+    "data.whl": (lambda code: overwritten(zipped({"a.so": code}), b"PK\3\4", 14, b"junk"), "checksum does not match"),
+    "overlap.whl": (overlapping, "a.so: truncated: the compressed data stops short"),
     "cut.tar.bz2": (lambda code: tarred({"a.so": code}, "w:bz2")[:-20], "stops short"),
     "bad.conda": (lambda code: overwritten(conda_package({"a.so": code}), b"\x28\xb5\x2f\xfd", 40, b"junk"), "corrupt"),
 }
@@ -121,6 +157,22 @@ def test_a_damaged_member_does_not_hide_the_others(glowplug, tmp_path, code):
         (tmp_path / "p").write_bytes(pack({"a.so": code[:5000], "b.so": code}))
         report = inspect_json(glowplug, "p", "--gpu", "80", cwd=tmp_path, status=2)
         assert [[each["path"] for each in report[key]] for key in ("errors", "files")] == [["p!/a.so"], ["p!/b.so"]]
+
+
+def test_a_damaged_zip_header_ends_the_list_and_says_where(glowplug, tmp_path, code):
+    packed = zipped({"a.so": code, "b.so": code})
+    second = packed.rindex(b"PK\3\4")
+    (tmp_path / "p").write_bytes(packed[:second] + b"junk" + packed[second + 4 :])
+    report = inspect_json(glowplug, "p", "--gpu", "80", cwd=tmp_path, status=2)
+    assert [file["path"] for file in report["files"]] == ["p!/a.so"]
+    assert report["errors"] == [{"path": "p", "cause": "corrupt: Damaged Zip archive, after the member 'a.so'"}]
+
+
+def test_a_zip_member_keeps_its_name_in_any_locale(glowplug, tmp_path, code):
+    (tmp_path / "p").write_bytes(zipped({"größe/核.so": code}))
+    (tmp_path / "empty.whl").write_bytes(zipped({}))
+    report = inspect_json(glowplug, "p", "empty.whl", "--gpu", "80", cwd=tmp_path, env={"LC_ALL": "C"})
+    assert [file["path"] for file in report["files"]] == ["p!/größe/核.so"]
 
 
 def test_named_files_that_cannot_be_read(glowplug, tmp_path):
@@ -149,6 +201,7 @@ def test_limits_are_refused_before_any_unpacking(glowplug, tmp_path, monkeypatch
         "nested over the limit of 3": nested["inner.zip"],
         "over the limit of 16 GiB": huge.tobuf(tarfile.GNU_FORMAT),
         "a member is over the limit": claims.replace(struct.pack("<Q", 5), struct.pack("<Q", 17 << 30)),
+        "directory is over the limit of 32 MiB": zipped({f"{n}".ljust(60_000): b"" for n in range(570)}),
     }
     for cause, content in cases.items():
         (tmp_path / "p").write_bytes(content)

@@ -135,7 +135,8 @@ TEST(StreamSource, ReadsLikeTheBytesThemselvesInAnyOrder) {
   packed.resize(ZSTD_compress(packed.data(), packed.size(), plain.data(), plain.size(), 1));
   EXPECT_TRUE(rc::check([&] {
     MemorySource input(packed);
-    StreamSource stream(input, {.codec = Codec::zstd, .size = plain.size(), .look_back = 1000});
+    StreamSource stream([&] { return Decompressor::open(Codec::zstd, input); },
+                        {.size = plain.size(), .look_back = 1000});
     const auto any_extent = [&] {
       const std::uint64_t offset = *rc::gen::resize(100, rc::gen::inRange<std::uint64_t>(0, plain.size()));
       return Extent{offset, *rc::gen::inRange<std::uint64_t>(0, plain.size() - offset)};
