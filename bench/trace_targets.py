@@ -7,12 +7,15 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
+import itertools
+import math
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[1]
@@ -36,19 +39,41 @@ def wall_time(command: list[str]) -> float:
     return time.perf_counter() - start
 
 
-def overhead(glowplug: str, workloads: list[Path], pairs: int) -> list[bool]:
-    print(f"Added wall time, report included: the median of {pairs} pairs in alternating order (target: under 3%)")
+def timed_in_turn(commands: list[list[str]], every_s: float | None) -> list[float]:
+    """One after the other, or overlapping, with a start every `every_s`."""
+    if every_s is None:
+        return [wall_time(command) for command in commands]
+    with ThreadPoolExecutor(len(commands)) as pool:
+        runs = []
+        for command in commands:
+            runs.append(pool.submit(wall_time, command))
+            time.sleep(every_s if len(runs) < len(commands) else 0)
+    return [run.result() for run in runs]
+
+
+def estimate(added: list[float]) -> tuple[float, float, float]:
+    """Hodges and Lehmann's centre, which an odd slow run does not move, with Wilcoxon's 95% interval."""
+    count = len(added)
+    means = sorted((one + other) / 2 for one, other in itertools.combinations_with_replacement(added, 2))
+    outside = max(0, int(len(means) / 2 - 1.96 * math.sqrt(count * (count + 1) * (2 * count + 1) / 24)) - 1)
+    return statistics.median(means), means[outside], means[-1 - outside]
+
+
+def overhead(glowplug: str, workloads: list[Path], pairs: int, every_s: float | None) -> list[bool]:
+    print(f"Added wall time, report included, over {pairs} pairs, with its 95% interval (target: under 3%)")
+    order = [is_traced for pair in range(pairs) for is_traced in ((False, True) if pair % 2 else (True, False))]
     met = []
     for workload in workloads:
         bare = [sys.executable, str(workload)]
-        times: dict[bool, list[float]] = {False: [], True: []}
-        for pair in range(pairs):
-            for is_traced in (False, True) if pair % 2 else (True, False):
-                times[is_traced].append(wall_time([glowplug, "trace", *bare] if is_traced else bare))
-        added = [traced / plain - 1 for traced, plain in zip(times[True], times[False])]
-        median = statistics.median(added)
-        figure = f"{median:+.1%} ({min(added):+.1%} to {max(added):+.1%}) of {statistics.median(times[False]):.2f} s"
-        met.append(verdict(workload.stem, figure, median < 0.03))
+        times = timed_in_turn([[glowplug, "trace", *bare] if is_traced else bare for is_traced in order], every_s)
+        traced, plain = ([each for each, kind in zip(times, order) if kind == wanted] for wanted in (True, False))
+        added, low, high = estimate([one / other - 1 for one, other in zip(traced, plain)])
+        figure = f"{added:+.1%} ({low:+.1%} to {high:+.1%}) of {statistics.median(plain):.2f} s"
+        met.append(
+            verdict(workload.stem, figure + ("; more pairs are needed" if low < 0.03 <= high else ""), added < 0.03)
+        )
+        for label, series in (("bare", plain), ("traced", traced)):
+            print(f"    {label:<12}", *(f"{seconds:.2f}" for seconds in series))
     return met
 
 
@@ -135,7 +160,14 @@ def main() -> int:
     parser.add_argument("--glowplug", default=REPOSITORY / "build/release/glowplug", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--workloads", nargs="+", choices=list(WORKLOAD_NEEDS), default=list(WORKLOAD_NEEDS))
-    parser.add_argument("--pairs", type=int, default=9)
+    parser.add_argument("--pairs", type=int, default=20, help="of a bare and a traced run; at least 6")
+    parser.add_argument(
+        "--every",
+        type=float,
+        metavar="SECONDS",
+        help="overlap those runs, on a machine with cores to spare. Starts must be further apart than the time that "
+        "one needs for the driver and its context, or they queue there",
+    )
     options = parser.parse_args()
     glowplug = str(options.glowplug.resolve())
     workloads = []
@@ -149,7 +181,7 @@ def main() -> int:
         if "unexplained" in options.parts:
             met += unexplained(glowplug, workloads, Path(scratch))
         if "overhead" in options.parts:
-            met += overhead(glowplug, workloads, options.pairs)
+            met += overhead(glowplug, workloads, max(options.pairs, 6), options.every)
         if "attribution" in options.parts:
             met += attribution(glowplug, Path(scratch))
     return 0 if all(met) else 1

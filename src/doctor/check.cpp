@@ -44,4 +44,16 @@ Strings gpus_where(const Facts& facts, const CodeFile& code, CodeFile::Fit fit) 
   return names;
 }
 
+std::uint64_t ptx_bytes_to_compile(const Facts& facts) {
+  std::uint64_t bytes = 0;
+  for (const CodeFile& code : facts.libraries.code) {
+    if (std::ranges::count(code.fits, CodeFile::Fit::jit) > 0) bytes += code.ptx_bytes;
+  }
+  return bytes;
+}
+
+std::vector<JitCacheFault> jit_cache_faults(const Facts& facts) {
+  return faults_of(facts.jit_cache, facts.jit_cache_bytes, ptx_bytes_to_compile(facts), facts.spare_place);
+}
+
 }  // namespace glowplug::doctor

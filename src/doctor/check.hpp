@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "doctor/facts.hpp"
+#include "host/remedies.hpp"
 
 namespace glowplug::doctor {
 
@@ -41,5 +42,8 @@ std::optional<Skip> without_survey(const Facts& facts);
 bool start_failed_with(const Facts& facts, std::initializer_list<int> codes);
 // The target's GPUs for which the code fits in this way, such as "NVIDIA A40 (sm_86)".
 Strings gpus_where(const Facts& facts, const CodeFile& code, CodeFile::Fit fit);
+// How much PTX the driver would compile, and what would keep it from remembering the result.
+std::uint64_t ptx_bytes_to_compile(const Facts& facts);
+std::vector<JitCacheFault> jit_cache_faults(const Facts& facts);
 
 }  // namespace glowplug::doctor

@@ -57,16 +57,21 @@ std::vector<int> release_of(std::string_view version) {
   return numbers;
 }
 
-std::string advice(std::string_view text) {
-  return "# " + printable(text) + "\n";
-}
-
 std::string quoted_path(const fs::path& path) {
   return shell_quote(path.native());
 }
 
 std::string python_line(const Facts& facts, std::string_view arguments) {
   return fmt::format("{} {}\n", facts.python ? quoted_path(facts.python->executable) : "python", arguments);
+}
+
+std::string warm_arguments(const Facts& facts) {
+  std::string arguments = " --python " + quoted_path(facts.python->executable);
+  for (const Package& package : facts.packages) {
+    // warm leaves the script's folder alone unless it is named.
+    if (package.imported.origin == Copy::Origin::script_folder) arguments += " " + quoted_path(package.imported.path);
+  }
+  return arguments;
 }
 
 std::string remove_override(const Override& through) {
@@ -76,14 +81,6 @@ std::string remove_override(const Override& through) {
   const char* separators = through.variable == "LD_PRELOAD" ? "': '" : ":";
   return fmt::format("export {0}=\"$(printenv {0} | tr {1} '\\n' | grep -vxF{2} | paste -sd: -)\"\n", through.variable,
                      separators, patterns);
-}
-
-std::string move_cache(const Facts& facts, std::string_view variable, std::string_view name) {
-  const CachePlace& spare = facts.spare_place;
-  if (!spare.is_writable || spare.remote) return advice(fmt::format("Set {} to a folder on a local disk.", variable));
-  // `install` fails on a folder that someone else has made, whose files must not be run.
-  return fmt::format("install -d -m 700 {0} {1} && export {2}={1}\n", quoted_path(spare.folder),
-                     quoted_path(spare.folder / name), variable);
 }
 
 std::string install_suitable_torch(const Facts& facts) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "doctor/facts.hpp"
+#include "host/remedies.hpp"
 
 // Pieces of evidence and of fixes that several checks use. Each piece of a fix is whole lines.
 namespace glowplug::doctor {
@@ -14,15 +15,13 @@ std::string first_few(const Strings& sentences);
 // The leading numbers, so that "2.11.0+cu130" and "2.11.0a0" both give {2, 11, 0}.
 std::vector<int> release_of(std::string_view version);
 
-// A comment, whatever the text holds.
-std::string advice(std::string_view text);
 std::string quoted_path(const fs::path& path);
 // The examined interpreter, followed by these arguments.
 std::string python_line(const Facts& facts, std::string_view arguments);
+// Those with which `glowplug warm` covers the examined interpreter and its GPU packages. They start with a space.
+std::string warm_arguments(const Facts& facts);
 // Takes the entries out of the variable without spelling out the rest of its value.
 std::string remove_override(const Override& through);
-// Points the variable at a folder of this name in Facts::spare_place.
-std::string move_cache(const Facts& facts, std::string_view variable, std::string_view name);
 // Installs a build of torch that suits the target, or says that there is none.
 std::string install_suitable_torch(const Facts& facts);
 

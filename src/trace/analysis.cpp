@@ -76,10 +76,10 @@ Result analyse(const Recording& recording) {
   return result;
 }
 
-const Phase* phase_at(const Result& result, double time_s) {
-  const auto after = std::ranges::upper_bound(result.stretches, time_s, {}, &Stretch::start_s);
-  if (after == result.stretches.begin() || time_s > result.wall_s) return nullptr;
-  return &result.phases[std::prev(after)->phase];
+const Phase* unfinished_phase(const Result& result) {
+  if (!result.interrupted || result.interrupted_at_s > result.wall_s) return nullptr;
+  const auto after = std::ranges::upper_bound(result.stretches, result.interrupted_at_s, {}, &Stretch::start_s);
+  return after == result.stretches.begin() ? nullptr : &result.phases[std::prev(after)->phase];
 }
 
 }  // namespace glowplug::trace

@@ -8,7 +8,7 @@ namespace glowplug::trace {
 // Fills in all that follows from the recording alone: everything but the command, its end and the findings.
 Result analyse(const Recording& recording);
 
-// Null outside the run.
-const Phase* phase_at(const Result& result, double time_s);
+// What the program was doing when the trace was cut short; null if it ran to its end.
+const Phase* unfinished_phase(const Result& result);
 
 }  // namespace glowplug::trace

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
 #include "host/filesystems.hpp"
 #include "host/gpus.hpp"
+#include "host/python_install.hpp"
 #include "trace/analysis.hpp"
 
 namespace glowplug::trace {
@@ -23,19 +25,26 @@ bool has_fresh_bytecode(const fs::path& source, double run_s, const Environment&
   });
 }
 
+bool is_python(const Strings& command, const Environment& environment) {
+  try {
+    return python_of_command(command, environment).has_value();
+  } catch (const Error&) {
+    return false;  // the program has removed itself
+  }
+}
+
 }  // namespace
 
 Surroundings surroundings_of(const Result& result, const Environment& environment) {
   Surroundings around{.environment = environment};
   // A filesystem that hung the program would hang us too.
-  const Phase* last = result.interrupted ? phase_at(result, result.interrupted_at_s) : nullptr;
-  if (last != nullptr && last->kind == Kind::disk) {
-    around.jit_cache.place.is_writable = true;
-    return around;
-  }
+  if (const Phase* last = unfinished_phase(result); last != nullptr && last->kind == Kind::disk) return around;
+  around.command_is_python = is_python(result.command, environment);
+  if (result.seconds_of(Kind::jit) + result.seconds_of(Kind::bytecode) > 0)
+    around.spare_place = find_spare_place(environment);
   if (result.seconds_of(Kind::jit) > 0) {
-    around.jit_cache = find_jit_cache(environment);
-    around.jit_cache_bytes = bytes_in(around.jit_cache);
+    const JitCache cache = find_jit_cache(environment);
+    around.jit_cache_faults = faults_of(cache, bytes_in(cache), 0, around.spare_place);
   }
   if (result.seconds_of(Kind::driver_init) >= slow_driver_start_s && !result.interrupted) {
     const GpuSurvey survey = survey_gpus(Seconds(3));

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "base/environment.hpp"
-#include "host/jit_cache.hpp"
+#include "host/remedies.hpp"
 #include "trace/result.hpp"
 
 namespace glowplug::trace {
@@ -14,8 +14,9 @@ constexpr double slow_driver_start_s = 2;
 // Facts about the machine that decide which fix suits a measured wait.
 struct Surroundings {
   Environment environment;
-  JitCache jit_cache;
-  std::uint64_t jit_cache_bytes = 0;
+  bool command_is_python = false;  // and not a script or a launcher that starts it
+  CachePlace spare_place;
+  std::vector<JitCacheFault> jit_cache_faults;
   std::optional<bool> is_persistent;  // unknown if the driver did not say
   std::optional<std::string> slow_filesystem;
   bool bytecode_was_saved = false;

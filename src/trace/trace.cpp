@@ -109,7 +109,7 @@ class Session {
     result.wait_status = child_.wait_status().value_or(0);
     result.interrupted = interrupted_s_.has_value();
     result.interrupted_at_s = interrupted_s_.value_or(0);
-    if (const Phase* last = result.interrupted ? phase_at(result, *interrupted_s_) : nullptr) {
+    if (const Phase* last = unfinished_phase(result)) {
       result.unfinished = describe(last->kind, last->name, last->where);
     }
     if (log_.is_full()) result.limits.emplace_back("The log filled up; what came after counts as the program.");

@@ -5,8 +5,10 @@ import shutil
 
 import pytest
 
+from support.cuda_builds import fatbin
 from support.machine import environment
 from support.staging import build_kernel, install_torch
+from support.tracing import build_extension
 
 H100 = ("--gpu", "H100", "--driver", "580")
 
@@ -49,6 +51,17 @@ def test_an_extension_built_for_another_chip(account, old_kernels, gpu, cause):
         build_kernel(account.folder / "new.so", "-gencode=arch=compute_80,code=sm_80", variables=variables), extension
     )
     assert cause in account.doctor("--gpu", gpu)["passed"]
+
+
+def test_warm_spares_the_first_run_its_compilation(account):
+    account.add_compiling_driver()
+    account.variables.update(STAND_IN_JIT_S="0.3", CUDA_CACHE_PATH="/dev/null/cache")
+    extension = build_extension(account.site / "ops.so", fatbin(account.folder / "ops.fatbin", "compute_75"))
+    report = account.doctor()
+    assert report.causes == ["ptx-jit", "jit-cache-unwritable"]
+    account.paste(report["findings"][0]["fix"])
+    after = account.doctor("--", "python", "-c", f"import ctypes; exit(ctypes.CDLL({str(extension)!r}).launch())")
+    assert (after.causes, after.finding("ptx-jit")["seconds"], after["facts"]["run_status"]) == ([], 0, "0")
 
 
 def test_a_damaged_library_is_not_a_pass(account, old_kernels):

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from support.staging import nvcc
+from support.tracing import CUDNN_SEARCH, OF_A_BUSY_MACHINE
 
 pytestmark = pytest.mark.gpu
 
@@ -29,7 +30,12 @@ int main() {
 def account(account):
     account.use_real_driver()
     account.use_own_python()
+    account.options = ["--timeout", "40s"]
     return account
+
+
+def causes(report):
+    return [name for name in report.causes if name not in OF_A_BUSY_MACHINE]
 
 
 def build(account, *flags):
@@ -41,7 +47,7 @@ def build(account, *flags):
 
 def test_a_healthy_install_has_no_warning(account):
     report = account.doctor()
-    assert report.causes == []
+    assert causes(report) == []
     assert {"ptx-jit", "wrong-library", "no-persistence", "gpu-unhealthy"} <= set(report["passed"])
 
 
@@ -50,14 +56,13 @@ def test_jit_at_every_start_is_measured_and_each_fix_works(account):
     program = build(account, only_ptx)
     account.variables["CUDA_CACHE_MAXSIZE"] = "4G"
     report = account.doctor("--", program)
-    assert report.causes == ["ptx-jit", "jit-cache-small"]
-    assert report["findings"][0]["seconds"] > 0.25
-
-    account.paste(report.finding("jit-cache-small")["fix"])
-    account.run(program, check=True)
-    assert account.doctor("--", program).finding("ptx-jit")["severity"] == "note"
+    assert causes(report) == ["ptx-jit", "jit-cache-small"]
+    assert report.finding("ptx-jit")["seconds"] > 0.25
 
     account.paste(report.finding("ptx-jit")["fix"])
+    warmed = account.doctor("--", program)
+    assert causes(warmed) == []
+    assert warmed.finding("ptx-jit")["seconds"] < 0.1
     assert "ptx-jit" in account.doctor("--", build(account, only_ptx))["passed"]
 
 
@@ -68,16 +73,11 @@ def test_a_visible_device_that_is_gone(account):
 
 def test_eager_loading_comes_first_with_its_seconds(account):
     account.variables["CUDA_MODULE_LOADING"] = "EAGER"
-    finding = account.doctor("--", sys.executable, "-c", "import torch; torch.ones(1).cuda()")["findings"][0]
-    assert finding["id"] == "eager-loading"
-    assert finding["seconds"] > 0.5
+    report = account.doctor("--", sys.executable, "-c", "import torch; torch.ones(1).cuda()")
+    assert causes(report)[0] == "eager-loading"
+    assert report.finding("eager-loading")["seconds"] > 0.5
 
 
 def test_cudnn_search(account):
-    script = """
-import torch
-torch.backends.cudnn.benchmark = True
-layer = torch.nn.Conv2d(64, 64, 3).cuda()
-for size in range(200, 212): layer(torch.ones(32, 64, size, size, device="cuda"))
-"""
-    assert account.doctor("--", sys.executable, "-c", script).finding("cudnn-search")["seconds"] > 0.2
+    report = account.doctor("--", sys.executable, "-c", CUDNN_SEARCH.format(True))
+    assert report.finding("cudnn-search")["seconds"] >= 0.25

@@ -35,7 +35,7 @@ def test_a_healthy_install_with_a_gpu_has_no_warning_and_is_left_as_it_was(accou
     before = snapshot(account.folder)
     report = account.doctor()
     assert report.causes == []
-    assert set(report.skipped) <= {"cudnn-search", "heavy-import", "iommu"}
+    assert set(report.skipped) <= {"cudnn-search", "first-call", "heavy-import", "iommu"}
     assert snapshot(account.folder) == before
 
 

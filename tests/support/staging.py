@@ -11,6 +11,7 @@ from pathlib import Path
 
 from support.faulty_driver import faulty_driver
 from support.machine import environment
+from support.tracing import build_stand_in
 
 KERNEL = '__global__ void fill(float* x) { *x = 1; }\nextern "C" void launch(float* x) { fill<<<1, 1>>>(x); }\n'
 
@@ -85,6 +86,7 @@ class Account:
         self.site = next(self.prefix.glob("lib/python*/site-packages"))
         self.user_site = self.home / ".local" / self.site.relative_to(self.prefix)
         self.launcher = []
+        self.options = []  # for every call of doctor
         self.variables = {
             "HOME": str(self.home),
             "GLOWPLUG_HOME": str(folder / "state"),
@@ -95,6 +97,13 @@ class Account:
 
     def add_driver(self, **settings):
         self.variables.update(faulty_driver(self.folder / "machine", **settings))
+
+    def add_compiling_driver(self):
+        """An H100 that compiles PTX for STAND_IN_JIT_S seconds, and keeps it only in CUDA_CACHE_PATH."""
+        self.add_driver(capability=90)
+        folder = build_stand_in(self.folder / "stand_in").parent / "driver"
+        self.variables["LD_LIBRARY_PATH"] = f"{folder}:{self.variables['LD_LIBRARY_PATH']}"
+        self.variables["STAND_IN_CONTEXT_S"] = "0.01"
 
     def use_real_driver(self):
         inherited = {name: value for name, value in os.environ.items() if name.startswith(("LD_", "NVIDIA_"))}
@@ -125,7 +134,8 @@ class Account:
         return subprocess.run([*self.launcher, *command], timeout=300, **options)
 
     def doctor(self, *arguments):
-        done = self.run(self.glowplug, "doctor", "--json", *arguments)
+        done = self.run(self.glowplug, "doctor", "--json", *self.options, *arguments)
+        print(done.stdout, done.stderr)
         assert done.returncode in (0, 1), done.stderr
         report = Report(json.loads(done.stdout))
         assert done.returncode == bool(report.causes)

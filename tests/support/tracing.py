@@ -6,6 +6,15 @@ from pathlib import Path
 
 STAND_IN = Path(__file__).resolve().parents[1] / "trace/stand_in"
 
+# True findings wherever many programs start at once, as these tests do.
+OF_A_BUSY_MACHINE = {"slow-driver", "slow-filesystem", "no-bytecode"}
+
+CUDNN_SEARCH = """import torch
+torch.backends.cudnn.benchmark = {}
+layer = torch.nn.Conv2d(64, 64, 3).cuda()
+for size in range(200, 220):
+    layer(torch.ones(32, 64, size, size, device="cuda")).sum().item()"""
+
 
 def build_stand_in(folder):
     """Returns libkernels.so. Only RUNPATHs lead from it to the rest."""
@@ -19,6 +28,13 @@ def build_stand_in(folder):
         command = ["gcc", "-std=gnu11", "-shared", "-fPIC", STAND_IN / source, "-o", library, *flags, "-ldl"]
         subprocess.run(command, cwd=folder, check=True)
     return folder / "libkernels.so"
+
+
+def build_extension(output, fatbin):
+    """A library whose launch() loads this fat binary."""
+    command = ["gcc", "-std=gnu11", "-shared", "-fPIC", f'-DFATBIN="{fatbin}"', STAND_IN / "extension.c", "-ldl"]
+    subprocess.run([*command, "-o", output], check=True)
+    return output
 
 
 class Trace:
@@ -40,6 +56,10 @@ class Trace:
 
     def largest(self, kind, name=None):
         return max(self.matching(kind, name), key=lambda phase: phase["seconds"])
+
+    def finding(self, name):
+        assert name in self.ids, self.findings
+        return self.findings[self.ids.index(name)]
 
     @property
     def ids(self):

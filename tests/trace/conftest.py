@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 import textwrap
 
@@ -26,6 +27,21 @@ def trace(glowplug, tmp_path, variables):
     def run(*command, options=(), **extra):
         environment = {**variables, **{name: str(value) for name, value in extra.items()}}
         return run_trace(glowplug, tmp_path, command, environment, options)
+
+    return run
+
+
+@pytest.fixture
+def paste(glowplug, tmp_path, variables):
+    """Runs a fix in a shell, and returns the variables that it leaves. Keywords become variables."""
+
+    def run(fix, **extra):
+        path = f"{os.path.dirname(glowplug)}:{variables['PATH']}"
+        given = {**variables, "PATH": path, **{name: str(value) for name, value in extra.items()}}
+        script = f"{{\n{fix}\n}} >&2\nenv -0"
+        done = subprocess.run(["sh", "-c", script], cwd=tmp_path, env=given, capture_output=True, text=True)
+        print(fix, done.stderr, sep="\n")
+        return dict(entry.split("=", 1) for entry in done.stdout.split("\0") if entry)
 
     return run
 

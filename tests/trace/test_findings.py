@@ -1,9 +1,14 @@
 """Each cause comes first, and its printed fix removes it."""
 
-import subprocess
 import sys
+import venv
 
 import pytest
+
+from support.cold_volume import cold_volume, needs_volumes
+from support.cuda_builds import fatbin
+from support.machine import REPOSITORY
+from support.tracing import build_extension
 
 
 def test_a_healthy_start_has_no_findings(trace, gpu_program):
@@ -11,24 +16,64 @@ def test_a_healthy_start_has_no_findings(trace, gpu_program):
     assert report.warnings == []
 
 
-def test_jit_without_a_cache(trace, gpu_program, tmp_path):
-    broken = {"STAND_IN_JIT_S": 0.3, "CUDA_CACHE_PATH": tmp_path, "CUDA_CACHE_DISABLE": 1}
-    finding = trace(*gpu_program, **broken).findings[0]
+@pytest.mark.parametrize("fault", [{}, {"CUDA_CACHE_DISABLE": 1, "CUDA_CACHE_PATH": "/dev/null/cache"}])
+def test_jit_in_a_library_that_the_program_opens_itself(trace, paste, kernels, tmp_path, fault):
+    build_extension(tmp_path / "my ops.so", fatbin(tmp_path / "ops.fatbin", "sm_75 compute_75"))
+    command = [sys.executable, "-c", "import ctypes; exit(ctypes.CDLL('./my ops.so').launch())"]
+    machine = {"LD_LIBRARY_PATH": kernels.parent / "driver", "STAND_IN_JIT_S": 0.3, "CUDA_CACHE_PATH": "first", **fault}
+    finding = trace(*command, **machine).findings[0]
     assert finding["id"] == "ptx-jit"
-    assert "libkernels.so" in finding["evidence"]
-    cure = finding["fix"].splitlines()[0]
-    cured = ["sh", "-c", f'{cure}; exec "$@"', "sh", *gpu_program]
-    trace(*cured, **broken)
-    assert trace(*cured, **broken).warnings == []
+    assert "my ops.so" in finding["evidence"]
+
+    new_machine = paste(finding["fix"], **{**machine, "CUDA_CACHE_PATH": tmp_path / "second", **fault})
+    after = trace(*command, **new_machine)
+    assert (after.done.returncode, after.matching("ptx-jit")) == (0, [])
 
 
-def test_missing_bytecode(trace, write, tmp_path):
+def test_jit_that_is_forced_on_code_without_ptx(trace, gpu_program):
+    assert trace(*gpu_program, STAND_IN_LOAD_ERROR=209, STAND_IN_JIT_S=0.3, CUDA_FORCE_PTX_JIT=1).warnings == [
+        "forced-jit"
+    ]
+
+
+def test_a_slow_first_call_is_cured_by_starting_in_the_background(trace, gpu_program, kernels, write, tmp_path):
+    machine = {"LD_LIBRARY_PATH": kernels.parent / "driver", "PYTHONPATH": REPOSITORY / "python"}
+    machine.update(STAND_IN_INIT_S=0.1, STAND_IN_CONTEXT_S=0.3)
+    program = "import time; time.sleep(0.5); " + (tmp_path / "main.py").read_text()
+    write("main.py", program)
+    finding = trace(*gpu_program, **machine).finding("first-call")
+    assert finding["severity"] == "note"
+    assert "(main.py:3)" in finding["evidence"]
+
+    write("main.py", finding["fix"].rpartition(": ")[2] + program)
+    after = trace(*gpu_program, **machine)
+    assert after.done.returncode == 0
+    assert "first-call" not in after.ids
+
+
+@needs_volumes
+@pytest.mark.parametrize("launcher", [[], pytest.param(["env"], marks=pytest.mark.slow)])
+def test_files_that_are_slow_at_their_first_read(trace, paste, write, tmp_path, launcher):
+    for number in range(6):
+        write(f"far/package/m{number}.py", "#" * 200_000)
+    write("far/package/__init__.py", "".join(f"from . import m{number}\n" for number in range(6)))
+    write("far/main.py", "import package")
+    venv.create(tmp_path / "venv", symlinks=True)
+    command = [*launcher, tmp_path / "venv/bin/python", tmp_path / "mount/main.py"]
+    with cold_volume(tmp_path / "far", tmp_path / "mount", delay_ms=60):
+        finding = trace(*command).finding("slow-filesystem")
+    with cold_volume(tmp_path / "far", tmp_path / "mount", delay_ms=60):
+        paste(finding["fix"])
+        assert trace(*command).seconds("disk") < finding["seconds"] / 3
+
+
+def test_missing_bytecode(trace, paste, write):
     write("my code/big/__init__.py", "".join(f"def f{n}(x):\n    return [x + {n}, x]\n" for n in range(30000)))
     command, settings = [sys.executable, "-c", "import big"], {"PYTHONDONTWRITEBYTECODE": 1, "PYTHONPATH": "my code"}
     report = trace(*command, **settings)
     assert report.warnings == ["no-bytecode"]
     assert report.largest("bytecode")["name"] == "big"
-    subprocess.run(report.findings[0]["fix"], shell=True, check=True, cwd=tmp_path)
+    paste(report.findings[0]["fix"])
     assert trace(*command, **settings).matching("bytecode", "big") == []
 
 
@@ -48,7 +93,7 @@ def test_a_driver_error_is_explained(trace, gpu_program, fault, expected):
     assert (report.ids[0], report.findings[0]["severity"]) == (expected, "error")
 
 
-def test_a_killed_build_s_lock(trace, write, tmp_path):
+def test_a_killed_build_s_lock(trace, paste, write):
     lock = write("it's built/lock", "")
     write(
         "main.py",
@@ -63,5 +108,5 @@ def test_a_killed_build_s_lock(trace, write, tmp_path):
     report = trace("sh", "-c", f"(until [ -e waiting ]; do sleep .1; done; kill $PPID) & exec {sys.executable} main.py")
     assert report.ids[0] == "stale-build-lock"
     assert report.largest("lock")["where"] == "main.py:5"
-    subprocess.run(report.findings[0]["fix"], shell=True, check=True)
+    paste(report.findings[0]["fix"])
     assert not lock.exists()

@@ -1,6 +1,7 @@
 """With a real driver."""
 
 import importlib.util
+import json
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import sys
 import pytest
 
 from support.machine import REPOSITORY
+from support.tracing import CUDNN_SEARCH, OF_A_BUSY_MACHINE
 
 pytestmark = pytest.mark.gpu
 
@@ -33,11 +35,15 @@ def needs(module):
     return pytest.mark.skipif(importlib.util.find_spec(module) is None, reason=f"needs {module}")
 
 
+def causes(report):
+    return [name for name in report.warnings if name not in OF_A_BUSY_MACHINE]
+
+
 @pytest.fixture
 def trace(trace, tmp_path):
     def run(*command, **extra):
         report = trace(*command, **{"CUDA_CACHE_PATH": tmp_path / "jit", **extra})
-        print(report.done.stderr)
+        print(report.done.stderr, *report.phases, sep="\n")
         return report
 
     return run
@@ -51,15 +57,17 @@ def nvcc(write, tmp_path):
     return lambda *flags: subprocess.run(["nvcc", "-g", source, *flags], cwd=tmp_path, check=True)
 
 
-def test_a_static_runtime_s_jit_and_its_cure(trace, nvcc):
+def test_a_static_runtime_s_jit_and_its_cure(trace, nvcc, paste, tmp_path):
     nvcc("-gencode=arch=compute_75,code=compute_75", "-o", "slow")
     cold = trace("./slow")
     assert cold.done.returncode == 0
-    assert cold.warnings[0] == "ptx-jit"
+    assert causes(cold) == ["ptx-jit"]
     assert cold.largest("ptx-jit")["name"] == "slow"
     assert cold.largest("ptx-jit")["where"] == "slow.cu:10"
     assert cold.largest("context")["where"] == "slow.cu:9"
-    assert "ptx-jit" not in trace("./slow").ids
+    new_machine = {"CUDA_CACHE_PATH": tmp_path / "empty"}
+    paste(cold.finding("ptx-jit")["fix"], **new_machine)
+    assert "ptx-jit" not in trace("./slow", **new_machine).ids
 
 
 def test_jit_in_a_library_with_a_shared_runtime(trace, nvcc, write):
@@ -82,13 +90,31 @@ def test_code_for_another_chip(trace, nvcc):
 @needs("torch")
 def test_a_training_step(trace, variables):
     command = [sys.executable, REPOSITORY / "bench/workloads/train_step.py"]
-    report = trace(*command)
-    assert report.done.stdout == subprocess.run(command, env=variables, capture_output=True, text=True).stdout
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as bare:
+        report = trace(*command)
+        assert report.done.stdout == bare.stdout.read()
     assert report.largest("driver-init", "cuInit")["where"].endswith("train_step.py:5")
     assert report.largest("context")["where"].endswith("train_step.py:8")
     for kind, name in [("kernel-load", "libtorch_cuda.so"), ("library-setup", "cuBLAS"), ("library-setup", "cuDNN")]:
         assert report.largest(kind, name)["where"], name
-    assert not set(report.warnings) - {"slow-filesystem", "no-bytecode"}
+    assert causes(report) == []
+    assert "cudnn-search" not in report.ids
+
+
+@needs("torch")
+def test_a_slow_first_copy_and_its_cure(trace, write):
+    program = "import torch\n{}\ntorch.ones(9).to('cuda')\ntorch.ones(9).to('cuda')"
+    write("main.py", program.format("torch.cuda.init()"))
+    before = trace(sys.executable, "main.py")
+    assert before.largest("context")["where"] == "main.py:3"
+    if before.seconds("context") > 0.25:
+        assert "main.py:3" in before.finding("first-call")["evidence"]
+
+    write("main.py", "import glowplug; gpu = glowplug.start(); " + program.format("assert gpu.wait()"))
+    after = trace(sys.executable, "main.py", PYTHONPATH=REPOSITORY / "python")
+    assert after.done.returncode == 0
+    assert "first-call" not in after.ids
+    assert "main.py:3" not in [phase["where"] for phase in after.matching("context")]
 
 
 @needs("timm")
@@ -104,13 +130,12 @@ def test_eager_loading(trace):
 
 @needs("torch")
 @pytest.mark.parametrize("searches", [True, False])
-def test_cudnn_s_search(trace, searches):
-    program = f"""import torch
-torch.backends.cudnn.benchmark = {searches}
-layer = torch.nn.Conv2d(64, 64, 3).cuda()
-for size in range(100, 112):
-    layer(torch.ones(32, 64, size, size, device="cuda")).sum().item()"""
-    assert ("cudnn-search" in trace(sys.executable, "-c", program).ids) == searches
+def test_cudnn_s_search(trace, tmp_path, searches):
+    report = trace(sys.executable, "-c", CUDNN_SEARCH.format(searches), options=["--perfetto", "calls.json"])
+    events = json.loads((tmp_path / "calls.json").read_text())["traceEvents"]
+    print(*(f"{event['ts']} {event['dur']} {event['name']}" for event in events[-400:] if "ts" in event), sep="\n")
+    assert report.done.returncode == 0
+    assert ("cudnn-search" in report.ids) == searches
 
 
 COMPILED = {

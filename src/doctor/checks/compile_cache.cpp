@@ -9,7 +9,7 @@ namespace {
 std::optional<Finding> fault_of(const Facts& facts, const CompilerCache& cache) {
   const CachePlace& place = cache.place;
   const std::string where = fmt::format("The {} cache, {},", cache.owner, place.folder.native());
-  const std::string move = move_cache(facts, cache.variable, lowercase(words(cache.owner).front()));
+  const std::string move = move_cache(facts.spare_place, cache.variable, lowercase(words(cache.owner).front()));
   if (!cache.switched_off_by.empty()) {
     return Finding{.evidence = fmt::format("{} switches the {} cache off.", cache.switched_off_by, cache.owner),
                    .fix = fmt::format("unset {}\n", cache.switched_off_by)};

@@ -41,7 +41,9 @@ std::string describe(const Facts& facts, const Files& files, Fit fit) {
 }
 
 std::string rebuild(const Facts& facts, const CodeFile& code) {
-  if (code.distribution == "torch") return install_suitable_torch(facts);
+  if (code.distribution == "torch") {
+    return advice("For good, use a build of torch that is made for this GPU.") + install_suitable_torch(facts);
+  }
   Strings capabilities;
   Strings flags;
   for (const auto& gpu : facts.target.gpus) {
@@ -49,9 +51,17 @@ std::string rebuild(const Facts& facts, const CodeFile& code) {
     flags.push_back(fmt::format("-gencode arch=compute_{0},code=sm_{0}", gpu.capability));
   }
   const std::string name = code.distribution.empty() ? code.path.filename().native() : code.distribution;
-  return advice(fmt::format("Install a build of {} that is made for this GPU, or build it again after:", name)) +
+  return advice(
+             fmt::format("For good, install a build of {} that is made for this GPU, or build it again after:", name)) +
          fmt::format("export TORCH_CUDA_ARCH_LIST={} NVCC_APPEND_FLAGS={}\n", shell_quote(join(capabilities, ";")),
                      shell_quote(join(flags, " ")));
+}
+
+std::string warm(const Facts& facts, const Files& files) {
+  Strings paths;
+  for (const CodeFile* code : files) paths.push_back(code->path);
+  if (facts.driver) return compile_ptx_once(jit_cache_faults(facts), shell_join(paths));
+  return advice("On each machine with that GPU, compile it once: glowplug warm " + shell_join(paths));
 }
 
 Answer ptx_jit(const Facts& facts) {
@@ -60,7 +70,7 @@ Answer ptx_jit(const Facts& facts) {
   if (files.empty()) return passed(facts);
   Finding finding{
       .evidence = describe(facts, files, Fit::jit) + "\nThe driver must compile PTX, which can take minutes.",
-      .fix = rebuild(facts, *files.front())};
+      .fix = warm(facts, files) + rebuild(facts, *files.front())};
   if (facts.run && facts.run->started_cuda) {
     finding.seconds = facts.run->jit_seconds;
     if (facts.run->jit_seconds < 0.1 && !facts.run->was_cut_short) {

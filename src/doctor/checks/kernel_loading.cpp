@@ -8,8 +8,7 @@ constexpr int first_lazy_cuda = 11070;
 constexpr int lazy_by_default_cuda = 12020;
 
 Answer eager_loading(const Facts& facts) {
-  for (const char* variable : {"CUDA_MODULE_LOADING", "CUDA_MODULE_DATA_LOADING"}) {
-    if (facts.environment.text(variable) != "EAGER") continue;
+  if (const std::string variable = forces_eager_loading(facts.environment); !variable.empty()) {
     return Finding{.evidence = fmt::format("{}=EAGER makes the driver load all GPU code, used or not.", variable),
                    .fix = fmt::format("export {}=LAZY\n", variable)};
   }
@@ -38,8 +37,7 @@ Answer eager_loading(const Facts& facts) {
 }
 
 Answer forced_jit(const Facts& facts) {
-  for (const char* variable : {"CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"}) {
-    if (!is_driver_switch_on(facts.environment, variable)) continue;
+  if (const std::string variable = forces_jit(facts.environment); !variable.empty()) {
     return Finding{.severity = Severity::error,
                    .evidence = fmt::format("{} is set, so the driver ignores all machine code. It compiles what has "
                                            "PTX, and fails on the rest.",

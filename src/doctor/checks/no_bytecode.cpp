@@ -6,21 +6,29 @@
 namespace glowplug::doctor {
 namespace {
 
-std::string compile(const Facts& facts, const std::vector<Bytecode>& lacking, bool can_write) {
+std::string compile_all(const Facts& facts, const std::vector<Bytecode>& lacking, std::string_view launcher) {
   const PythonInstall& python = *facts.python;
   std::string lines;
   for (const Bytecode& each : lacking) {
     // A package's neighbours are what it imports, and were installed in the same way.
     const bool has_neighbours = each.folder.parent_path().filename().native().ends_with("-packages");
-    lines += can_write || python.is_at_least(3, 8) ? "" : "sudo ";
+    lines += launcher;
     lines +=
         python_line(facts, fmt::format("-m compileall {} {}{}", python.is_at_least(3, 5) ? "-qq -j 0" : "-q",
                                        each.folder == python.standard_library ? "-x '/(site-packages|tests?)/' " : "",
                                        quoted_path(has_neighbours ? each.folder.parent_path() : each.folder)));
   }
-  if (can_write || !python.is_at_least(3, 8)) return lines;
-  // With a prefix, Python ignores the bytecode that is installed, so it must be free to write more.
-  return move_cache(facts, "PYTHONPYCACHEPREFIX", "pycache") + "unset PYTHONDONTWRITEBYTECODE\n" + lines;
+  return lines;
+}
+
+std::string compile(const Facts& facts, const std::vector<Bytecode>& lacking, bool can_write) {
+  const PythonInstall& python = *facts.python;
+  const std::string warm = "glowplug warm" + warm_arguments(facts);
+  // Under that variable, warm would write where only `glowplug run` looks.
+  if (can_write) return (python.writes_bytecode ? "" : "env -u PYTHONDONTWRITEBYTECODE ") + warm + "\n";
+  if (!python.is_at_least(3, 8)) return compile_all(facts, lacking, "sudo ");
+  return move_bytecode(facts.spare_place) + compile_all(facts, lacking, "") +
+         advice("Or start your programs with `glowplug run`, after: " + warm);
 }
 
 Answer no_bytecode(const Facts& facts) {

@@ -6,7 +6,7 @@ namespace {
 // Only a run can show these. Its trace finds them, and diagnose() adds what the trace found.
 constexpr const char* needs_command = "needs a run: glowplug doctor -- COMMAND";
 
-Answer cudnn_search(const Facts& facts) {
+Answer of_a_run_with_cuda(const Facts& facts) {
   if (!facts.run) return Skip{needs_command};
   return facts.run->started_cuda ? Answer() : Skip{"the command did not start CUDA"};
 }
@@ -19,7 +19,9 @@ Answer heavy_import(const Facts& facts) {
 }  // namespace
 
 Checks program_habits_checks() {
-  return {{"cudnn-search", 3, cudnn_search}, {"heavy-import", 2, heavy_import}};
+  return {{"cudnn-search", 3, of_a_run_with_cuda},
+          {"heavy-import", 2, heavy_import},
+          {"first-call", 0, of_a_run_with_cuda}};
 }
 
 }  // namespace glowplug::doctor

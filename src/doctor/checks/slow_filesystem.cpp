@@ -10,6 +10,7 @@ namespace {
 constexpr double slow_request_ms = 1;
 // Slower than a seek of a spinning disk.
 constexpr double slow_first_read_ms = 15;
+constexpr double slow_block_ms = 2 * slow_first_read_ms;
 
 std::string copy_to_local_disk(const Facts& facts) {
   std::string in_words = advice("Install the program on a local disk, or copy it there when a job starts.");
@@ -31,13 +32,17 @@ std::string copy_to_local_disk(const Facts& facts) {
 }
 
 std::string read_ahead(const Facts& facts) {
+  const std::string warm =
+      advice("Read it ahead, many files at a time:") + "glowplug warm" + warm_arguments(facts) + "\n";
+  if (facts.read_times->block_ms < slow_block_ms) return warm;
   Strings folders{facts.read_times->folder};
   for (const ChosenLibrary& library : facts.libraries.cuda) {
     const std::string folder = library.real.parent_path();
     if (std::ranges::count(folders, folder) == 0 && !folder.starts_with("/usr/lib")) folders.push_back(folder);
   }
-  return advice("Read it once, many files at a time:") +
-         fmt::format("find {} -type f -print0 | xargs -0 -n 16 -P 32 cat > /dev/null\n", shell_join(folders));
+  // warm fetches only what the loader reads of a large library.
+  return warm + fmt::format("find {} -name '*.so*' -size +4M -print0 | xargs -0r -n 1 -P 32 cat > /dev/null\n",
+                            shell_join(folders));
 }
 
 Answer slow_filesystem(const Facts& facts) {
@@ -52,7 +57,7 @@ Answer slow_filesystem(const Facts& facts) {
                    .fix = copy_to_local_disk(facts)};
   }
   const double slow_ms = times.remote ? 2 * slow_request_ms : slow_first_read_ms;
-  if (times.first_ms < slow_ms && times.block_ms < 2 * slow_first_read_ms) return {};
+  if (times.first_ms < slow_ms && times.block_ms < slow_block_ms) return {};
   const std::string blocks =
       times.block_ms > 0 ? fmt::format(" A block of a library takes {:.1f} ms.", times.block_ms) : "";
   return Finding{.evidence = fmt::format("{} The first read of a file takes {:.1f} ms, and the second {:.2f} ms {}.{} "

@@ -1,13 +1,11 @@
-#include <fmt/format.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <ctime>
 
 #include "doctor/gather/parts.hpp"
 #include "host/filesystems.hpp"
-#include "host/state_folders.hpp"
+#include "host/remedies.hpp"
 
 namespace glowplug::doctor {
 namespace {
@@ -81,21 +79,6 @@ CompilerCache examine(const KnownCache& known, const Environment& environment) {
       cache.switched_off_by = variable;
   }
   return cache;
-}
-
-// Beside glowplug's own cache, so that clearing that one leaves it be. In a container, only a volume lasts.
-CachePlace find_spare_place(const Environment& environment) {
-  CachePlace usual = examine_cache_place(cache_folder(environment).native() + "-local");
-  if (usual.is_good()) return usual;
-  if (!usual.is_ephemeral) return examine_cache_place(fmt::format("/var/tmp/glowplug-{}-local", ::geteuid()));
-  for (const auto& line : split(try_read_file("/proc/self/mounts").value_or(""), '\n')) {
-    const Strings fields = words(line);
-    if (fields.size() < 2 || !fields[0].starts_with("/dev/") || contains(fields[1], "\\")) continue;
-    if (fields[1].starts_with("/etc") || fields[1].starts_with("/dev") || fields[1].starts_with("/usr")) continue;
-    CachePlace volume = examine_cache_place(fs::path(fields[1]) / fmt::format(".glowplug-{}", ::geteuid()));
-    if (volume.is_good()) return volume;
-  }
-  return usual;
 }
 
 // The builder keeps the lock open.

@@ -30,7 +30,7 @@ fs::path main_folder(const PythonInstall& python) {
 
 std::vector<GpuCode> examine_files(Facts& facts, const Request& request) {
   // First, while nothing else of ours is reading from the disk or has warmed it.
-  if (facts.python) facts.read_times = time_reads(main_folder(*facts.python));
+  if (facts.python) facts.read_times = time_reads(main_folder(*facts.python), *facts.python);
   if (facts.read_times && facts.read_times->files == 0) facts.read_times.reset();
   facts.kernel = read_kernel("/", facts.environment);
   facts.limits = read_limits("/");

@@ -16,7 +16,7 @@ void find_packages(Facts& facts);
 std::optional<Override> override_to(const Environment& environment, const std::string& variable, const fs::path& place);
 
 // read_times.cpp
-ReadTimes time_reads(const fs::path& folder);
+ReadTimes time_reads(const fs::path& folder, const PythonInstall& python);
 
 // caches.cpp
 void find_caches(Facts& facts);

@@ -73,7 +73,7 @@ double block_milliseconds(const std::vector<fs::path>& libraries, std::mt19937_6
 
 }  // namespace
 
-ReadTimes time_reads(const fs::path& folder) {
+ReadTimes time_reads(const fs::path& folder, const PythonInstall& python) {
   Listing listing = list_some(folder);
   std::mt19937_64 random(std::chrono::steady_clock::now().time_since_epoch().count());
   std::ranges::shuffle(listing.sources, random);
@@ -82,8 +82,13 @@ ReadTimes time_reads(const fs::path& folder) {
   const Instant deadline = now() + budget;
   for (const fs::path& source : listing.sources) {
     if (first.size() == most_files || (first.size() >= least_samples && now() > deadline)) break;
-    first.push_back(milliseconds_to_read(source, 0));
-    again.push_back(milliseconds_to_read(source, 0));
+    // A start reads the bytecode in place of the source, if there is any. Looking for it is part of the wait.
+    const fs::path bytecode = bytecode_path(python, source);
+    const Instant began = now();
+    const fs::path& path = ::access(bytecode.c_str(), R_OK) == 0 ? bytecode : source;
+    first.push_back((now() - began).count() * 1000);
+    first.back() += milliseconds_to_read(path, 0);
+    again.push_back(milliseconds_to_read(path, 0));
   }
   return {.folder = folder,
           .remote = remote_filesystem(folder),

@@ -4,36 +4,97 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "stand_in.h"
 
-enum { invalid_value = 1, not_initialised = 3, not_found = 500 };
-static int is_initialised;
+enum {
+  invalid_value = 1,
+  not_initialised = 3,
+  invalid_context = 201,
+  no_image = 209,
+  no_compiler = 221,
+  not_found = 500
+};
+static int is_initialised, has_context;
 
 struct library {
   const struct image* image;
   int is_loaded;
 };
 
-static int is_cached(void) {
+static int is_cached(unsigned long key) {
   char path[4096];
   if (!getenv("CUDA_CACHE_PATH") || setting("CUDA_CACHE_DISABLE") == 1) return 0;
-  snprintf(path, sizeof path, "%s/compiled", getenv("CUDA_CACHE_PATH"));
+  mkdir(getenv("CUDA_CACHE_PATH"), 0700);
+  snprintf(path, sizeof path, "%s/%lx", getenv("CUDA_CACHE_PATH"), key);
   if (access(path, F_OK) == 0) return 1;
   close(creat(path, 0600));
   return 0;
 }
 
+static int compile(unsigned long key, double seconds) {
+  if (is_cached(key)) return 0;
+  void* compiler = dlopen("libnvidia-ptxjitcompiler.so.1", RTLD_LAZY);
+  return compiler ? ((int (*)(double))dlsym(compiler, "__cuda_CallJitEntryPoint"))(seconds) : no_compiler;
+}
+
 static int load(const struct image* image) {
   if (!is_initialised) return not_initialised;
   stall(image->load_s);
-  if (image->jit_s > 0 && !is_cached()) {
-    void* compiler = dlopen("libnvidia-ptxjitcompiler.so.1", RTLD_LAZY);
-    if (!compiler) return 221;
-    ((int (*)(double))dlsym(compiler, "__cuda_CallJitEntryPoint"))(image->jit_s);
+  const int error = image->jit_s > 0 ? compile(0, image->jit_s) : 0;
+  return error ? error : image->error;
+}
+
+// Takes a real fat binary, as an H100 would.
+int cuModuleLoadData(const void** module, const unsigned char* fatbin) {
+  if (!has_context) return invalid_context;
+  *module = fatbin;
+  const unsigned char* end = fatbin + 16 + *(const size_t*)(fatbin + 8);
+  int has_ptx = 0;
+  for (const unsigned char* at = fatbin + 16; at < end; at += *(const unsigned*)(at + 4) + *(const size_t*)(at + 8)) {
+    const unsigned architecture = *(const unsigned*)(at + 28);
+    if (*at == 2 && architecture == 90) return 0;
+    has_ptx |= *at == 1 && architecture <= 90;
   }
-  return image->error;
+  unsigned long key = 0;
+  for (const unsigned char* at = fatbin; at < end; ++at) key = key * 31 + *at;
+  return has_ptx ? compile(key, setting("STAND_IN_JIT_S")) : no_image;
+}
+
+int cuModuleUnload(const void* module) {
+  return module ? 0 : invalid_value;
+}
+
+int cuDriverGetVersion(int* version) {
+  *version = 13000;
+  return 0;
+}
+
+int cuDeviceGetCount(int* count) {
+  *count = is_initialised;
+  return is_initialised ? 0 : not_initialised;
+}
+
+int cuDeviceGet(int* device, int ordinal) {
+  *device = ordinal;
+  return ordinal == 0 ? 0 : invalid_value;
+}
+
+int cuDeviceGetAttribute(int* value, int attribute) {
+  enum { major = 75, minor = 76 };
+  *value = attribute == major ? 9 : 0;
+  return attribute == major || attribute == minor ? 0 : invalid_value;
+}
+
+int cuDeviceTotalMem_v2(size_t* bytes) {
+  *bytes = 80UL << 30;
+  return 0;
+}
+
+int cuCtxSetCurrent(void* context) {
+  return context ? 0 : invalid_context;
 }
 
 int cuInit(unsigned flags) {
@@ -44,7 +105,8 @@ int cuInit(unsigned flags) {
 
 int cuDevicePrimaryCtxRetain(void** context, int device) {
   if (!is_initialised) return not_initialised;
-  stall(setting("STAND_IN_CONTEXT_S"));
+  if (!has_context) stall(setting("STAND_IN_CONTEXT_S"));
+  has_context = 1;
   *context = &is_initialised + device;
   return 0;
 }

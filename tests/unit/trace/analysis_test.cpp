@@ -107,17 +107,24 @@ TEST(TraceDiagnosis, FindingsAreRankedBySeconds) {
 
 TEST(TraceDiagnosis, ASearchIsTimedPlansAfterAskingForMemory) {
   std::vector<Entry> calls;
+  const auto run_plan = [&](double start_s) {
+    calls.push_back(step(Event::library_setup, start_s, start_s + 0.05, "cudnnBackendExecute"));
+    calls.push_back(step(Event::library_setup, start_s + 0.01, start_s + 0.04, "cudnnBackendExecute"));  // in a part
+  };
   for (int plan = 0; plan < 12; ++plan) {
     const double start_s = 2 + plan * 0.5;
-    calls.push_back(step(Event::library_setup, start_s, start_s + 0.1, "cudnnBackendExecute"));
-    calls.push_back(step(Event::library_setup, start_s + 0.1, start_s + 0.15, "cudnnBackendExecute"));
+    run_plan(start_s);
+    run_plan(start_s + 0.1);
     calls.push_back(step(Event::gpu_wait, start_s + 0.25, start_s + 0.5, "cuEventSynchronize"));
   }
+  calls.push_back(step(Event::driver, 8, 8.5, "cuMemFree"));
+  run_plan(8.5);
+  calls.push_back(step(Event::driver, 9, 10, "cuMemFree"));
   EXPECT_TRUE(diagnose(analyse(ten_seconds(calls)), {}).empty());
   calls.push_back(step(Event::driver, 1, 1.1, "cuMemGetInfo"));
   const Findings findings = diagnose(analyse(ten_seconds(calls)), {});
   EXPECT_EQ(findings.at(0).id, "cudnn-search");
-  EXPECT_NEAR(*findings.at(0).seconds, 7, 1e-9);
+  EXPECT_NEAR(*findings.at(0).seconds, 7.5, 1e-9);
 }
 
 TEST(TraceSleeps, AreToldApartByTheCallAndItsFile) {
