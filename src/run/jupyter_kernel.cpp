@@ -62,7 +62,8 @@ fs::path install_kernel(const KernelChoice& choice, const Environment& environme
   if (error) throw Error(fmt::format("cannot make {}: {}", printable(folder.native()), error.message()));
   write_file(folder / "kernel.json", json_text(spec));
   // The logos. A kernel works without them.
-  fs::copy(python.modules.at("ipykernel").parent_path() / "resources", folder, fs::copy_options::skip_existing, error);
+  fs::copy(python.modules.at("ipykernel").parent_path() / "resources", folder,
+           fs::copy_options::recursive | fs::copy_options::skip_existing, error);
   return folder;
 }
 

@@ -77,7 +77,10 @@ def notebook(lab):
 
 
 def test_the_first_restart_is_prepared_and_cells_show_the_same(lab, notebook):
-    lab.install("by_builtin.py", "def where():\n try: return type(get_ipython()).__name__\n except NameError: return ''\nplace = where()")
+    lab.install(
+        "by_builtin.py",
+        "def where():\n try: return type(get_ipython()).__name__\n except NameError: return ''\nplace = where()",
+    )
     lab.install("by_package.py", "import IPython\nplace = type(IPython.get_ipython()).__name__")
     cell = """
 import sys
@@ -117,11 +120,14 @@ def test_a_failed_guard_ends_the_cell_and_not_the_kernel(lab, notebook):
         assert "numpy" in lab.wait()["templates"][-1]["imports"]
 
 
-def test_a_kernel_ends_when_jupyter_is_killed(lab, notebook):
-    lab.wait()
-    source = """
-import jupyter_client, time
+def test_a_kernel_ends_when_jupyter_is_killed(lab):
+    assert kernel(lab, "install", "--python", PYTHON).status == 0
+    source = f"""
+import jupyter_client, subprocess, time
 manager, client = jupyter_client.manager.start_new_kernel(kernel_name="glowplug")
+subprocess.run([{lab.glowplug!r}, "status", "--wait"], capture_output=True)
+manager.restart_kernel()
+client.wait_for_ready(60)
 client.execute_interactive("import gc, os; print(os.getpid(), gc.get_freeze_count())")
 time.sleep(100)
 """
@@ -149,7 +155,9 @@ def test_installing_and_removing(lab):
     assert "letters, digits" in kernel(lab, "install", "--name", "../up").stderr
 
     subprocess.run([PYTHON, "-m", "venv", "--without-pip", lab.folder / "empty"], check=True)
-    result = lab.bare(lab.glowplug, "kernel", "install", "--python", lab.folder / "empty/bin/python", env={"PYTHONPATH": None})
+    result = lab.bare(
+        lab.glowplug, "kernel", "install", "--python", lab.folder / "empty/bin/python", env={"PYTHONPATH": None}
+    )
     assert result.status == 2
     assert "pip install ipykernel" in result.stderr
 
@@ -163,4 +171,6 @@ def test_a_cell_may_choose_the_gpu_after_a_restart(lab, notebook):
     assert notebook.is_prepared()
     assert notebook.run(cell) == "tensor(2., device='cuda:0')"
     notebook.restart()
-    assert notebook.run("import os, torch\nos.environ['CUDA_VISIBLE_DEVICES'] = ''\ntorch.cuda.is_available()") == "False"
+    assert (
+        notebook.run("import os, torch\nos.environ['CUDA_VISIBLE_DEVICES'] = ''\ntorch.cuda.is_available()") == "False"
+    )

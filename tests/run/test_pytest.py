@@ -25,7 +25,9 @@ def lab(lab):
     lab.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     lab.install("library.py", "import checks\nbase = 5\ncheck = checks.check\ndef unused():\n    return 1\n")
     lab.install("checks.py", "def check(one, other):\n    assert one == other\n")
-    lab.install("plugin.py", "import pytest\npytest.register_assert_rewrite('checks')\n@pytest.fixture\ndef answer(): return 42")
+    lab.install(
+        "plugin.py", "import pytest\npytest.register_assert_rewrite('checks')\n@pytest.fixture\ndef answer(): return 42"
+    )
     lab.install("measured.py", "base = 5\ndef unused():\n    return 1\n")
     lab.write("model.py", "def double(x):\n    return 2 * x\ndef unused():\n    return 1\n")
     lab.write("test_model.py", TESTS)
@@ -33,10 +35,10 @@ def lab(lab):
 
 
 def same(lab, *arguments, level):
-    """Returns the output, which must be bare pytest's but for the seconds."""
+    """Returns the output, which must be bare pytest's but for addresses and seconds."""
     command = [PYTHON, "-m", "pytest", "-p", "plugin", "-p", "pytest_cov", *arguments]
     results = [lab.bare(*command), (lab.wait(), lab.run(*command))[1]]
-    bare, ours = ((each.status, re.sub(r"=* ?(\d+ \w+,? )+in [\d.]+s ?=*", r"\1", each.stdout), each.stderr) for each in results)
+    bare, ours = ((each.status, re.sub(r"0x\w+|in [\d.]+s|={3,}", "", each.stdout), each.stderr) for each in results)
     assert ours == bare
     assert results[1].level == level, results[1].reason
     return ours[1]
@@ -71,7 +73,9 @@ def test_coverage_that_a_settings_file_turns_on(lab):
 def test_each_test_file_is_observed_before_it_is_trusted(lab):
     lab.install("reader.py", "import os\nvalue = os.environ.get('CHOICE')")
     lab.write("test_one.py", "import reader\ndef test_it(): assert reader.value is None")
-    lab.write("test_other.py", "import os\nos.environ['CHOICE'] = 'x'\nimport reader\ndef test_it(): assert reader.value")
+    lab.write(
+        "test_other.py", "import os\nos.environ['CHOICE'] = 'x'\nimport reader\ndef test_it(): assert reader.value"
+    )
     for level in ("plain", "fork"):
         for name in ("test_one.py", "test_other.py::test_it"):
             assert "1 passed" in lab.bare(PYTHON, "-m", "pytest", name).stdout

@@ -35,8 +35,15 @@ WatchList::Stamp WatchList::stamp_of(int folder, const Entry& entry) {
   struct stat status{};
   if (folder < 0 || ::fstatat(folder, entry.name.c_str(), &status, 0) != 0) return {};
   if (S_ISDIR(status.st_mode) && !entry.watches_listing) return {.size = 0};
-  // The change time, since `cp -p` and archives put the modification time back.
-  return {status.st_ino, status.st_size, nanoseconds(status.st_ctim)};
+  return {status.st_ino, status.st_size, nanoseconds(status.st_ctim), nanoseconds(status.st_mtim),
+          S_ISREG(status.st_mode) ? status.st_nlink : 1};
+}
+
+// The change time counts, since `cp -p` and archives put the modification time back. But it also moves when conda or
+// uv links the file into another environment.
+bool WatchList::Stamp::is_same_file_as(const Stamp& other) const {
+  return inode == other.inode && size == other.size && modified_ns == other.modified_ns &&
+         (changed_ns == other.changed_ns || links != other.links);
 }
 
 WatchList::WatchList(const Strings& files, const Strings& folders, const std::string& current_folder)
@@ -75,7 +82,7 @@ std::optional<std::string> WatchList::first_change(const std::string& current_fo
     const Folder& folder = folders_[index];
     const Fd opened = open_folder(folder.path, current_folder);
     for (const Entry& entry : folder.entries) {
-      if (stamp_of(opened.get(), entry) != entry.stamp)
+      if (!stamp_of(opened.get(), entry).is_same_file_as(entry.stamp))
         std::call_once(first, [&] { change = fs::path(folder.path) / entry.name; });
     }
   });
@@ -87,7 +94,7 @@ std::optional<std::string> WatchList::first_newer_than(const timespec& time) con
   ::clock_gettime(CLOCK_REALTIME, &present);
   for (const Folder& folder : folders_) {
     for (const Entry& entry : folder.entries) {
-      const std::int64_t changed = entry.stamp.changed_ns;
+      const std::int64_t changed = entry.stamp.links > 1 ? entry.stamp.modified_ns : entry.stamp.changed_ns;
       if (changed > nanoseconds(time) && changed <= nanoseconds(present)) return fs::path(folder.path) / entry.name;
     }
   }

@@ -27,7 +27,9 @@ class WatchList {
     std::uint64_t inode = 0;
     std::int64_t size = -1;
     std::int64_t changed_ns = 0;
-    bool operator==(const Stamp&) const = default;
+    std::int64_t modified_ns = 0;
+    std::uint64_t links = 1;
+    [[nodiscard]] bool is_same_file_as(const Stamp& other) const;
   };
   struct Entry {
     std::string name;

@@ -59,3 +59,16 @@ class Adapter:
 
     def guard_fork(self, module: Any, on_gpu_use: Callable[[], None]) -> None:
         """This is a spare's child, forked before the program's first CUDA call."""
+
+
+class TwisterAdapter(Adapter):
+    """For a module whose global generator gives out 32-bit words, so that a few draws can be counted and repeated.
+
+    generator_state() and draw() take the module or one of its generators alike.
+    """
+
+    def generator_at(self, module: Any, state: Any) -> object:
+        raise NotImplementedError
+
+    def draw(self, generator: Any, words: int) -> None:
+        raise NotImplementedError

@@ -9,6 +9,6 @@ from glowplug._agent.frameworks.adapter import Adapter
 
 class Coverage(Adapter):
     def first_watched(self, module: Any, files: list[str]) -> str:
-        running = getattr(module.Coverage, "_instances", ())
+        running = getattr(vars(module).get("Coverage"), "_instances", ())  # it may be half imported
         rules = [each._inorout for each in running if getattr(each, "_inorout", None)]
         return next((file for each in rules for file in files if each.should_trace(file, None).trace), "")

@@ -6,7 +6,7 @@ import time
 from posix import getpid, urandom
 from typing import Any
 
-from glowplug._agent.frameworks.adapter import Adapter
+from glowplug._agent.frameworks.adapter import Adapter, TwisterAdapter
 from glowplug._agent.hooks import Hook
 from glowplug._agent.system import absolute
 
@@ -29,7 +29,7 @@ class Threading(Adapter):
         module.main_thread()._native_id = getpid()
 
 
-class Random(Adapter):
+class Random(TwisterAdapter):
     """`random` reseeds its global generator in a fork, but not those that other modules made."""
 
     def __init__(self) -> None:
@@ -43,6 +43,17 @@ class Random(Adapter):
             self._unseeded[id(generator)] = generator
         else:
             self._unseeded.pop(id(generator), None)
+
+    def generator_state(self, module: Any) -> object:
+        return module.getstate()
+
+    def generator_at(self, module: Any, state: Any) -> object:
+        generator = module.Random(0)
+        generator.setstate(state)
+        return generator
+
+    def draw(self, generator: Any, words: int) -> None:
+        generator.getrandbits(32 * words)
 
     def settle(self, module: Any) -> None:
         self._hook.remove()

@@ -6,45 +6,53 @@ import sys
 from typing import Any, Callable
 
 from glowplug._agent import frameworks
+from glowplug._agent.frameworks.adapter import TwisterAdapter
 from glowplug._agent.preloading.graph import Call, Effect, Node, Obstacle, Step
 from glowplug._agent.preloading.tracker import Tracker
 from glowplug._agent.system import namespace_of
 
 MOST_WORDS_DRAWN = 64
-DATA = (int, float, str, bytes, list)
+DATA = ("int", "float", "str", "bytes", "list", "ndarray", "float64", "int64")
 
 
 class Generators(Tracker):
     def __init__(self, record: Callable[[Effect], None]) -> None:
         super().__init__(record)
-        self._random: Any = None
         self._states: dict[str, object] = {}
+        self._twisters: dict[str, tuple[TwisterAdapter, Any]] = {}
         self._drawing: set[Node] = set()
 
     def loaded(self, name: str, module: Any) -> None:
-        if name == "random":
-            self._random, self._random_state = module, module.getstate()
-        elif name in frameworks.ADAPTERS:
-            self._states[name] = frameworks.ADAPTERS[name].generator_state(module)
+        adapter = frameworks.ADAPTERS.get(name)
+        if adapter:
+            self._states[name] = adapter.generator_state(module)
+        if isinstance(adapter, TwisterAdapter):
+            self._twisters[name] = adapter, module
 
     def changes(self, node: Node) -> list[Effect]:
         """A few draws, as for a private id, are repeated in the run, so that a seeded sequence stays in step."""
-        if self._random is None or self._random.getstate() == self._random_state:
-            return []
-        follower = self._random.Random(0)
-        follower.setstate(self._random_state)
-        self._random_state = self._random.getstate()
-        self._drawing.add(node)
+        draws: list[Effect] = []
+        for name, (adapter, module) in self._twisters.items():
+            before, self._states[name] = self._states[name], adapter.generator_state(module)
+            if before != self._states[name]:
+                self._drawing.add(node)
+                draws.append(Call(adapter.draw, module, self._words_drawn(name, before)))
+        return draws
+
+    def _words_drawn(self, name: str, before: object) -> int:
+        adapter, module = self._twisters[name]
+        follower = adapter.generator_at(module, before)
         for words in range(1, MOST_WORDS_DRAWN):
-            follower.getrandbits(32)
-            if follower.getstate() == self._random_state:
-                return [Call(self._random.getrandbits, 32 * words)]
-        raise Obstacle("it seeds or draws from the generator of random")
+            adapter.draw(follower, 1)
+            if adapter.generator_state(follower) == self._states[name]:
+                return words
+        raise Obstacle(f"it seeds or draws from the generator of {name}")
 
     def leftovers(self, step: Step) -> list[Effect]:
         namespaces = {node: namespace_of(node.modules.get(node.name)) for node in step.nodes}
         for node in self._drawing.intersection(namespaces):
-            if any(type(value) in DATA and not name.startswith("_") for name, value in namespaces[node].items()):
+            public = (value for name, value in namespaces[node].items() if not name.startswith("_"))
+            if any(type(value).__name__ in DATA for value in public):
                 raise Obstacle(f"{node.name} may keep a random number")
         for name, state in self._states.items():
             adapter, module = frameworks.ADAPTERS[name], sys.modules[name]
