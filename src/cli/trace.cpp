@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <set>
 
 #include "base/fd.hpp"
 #include "base/files.hpp"
@@ -27,9 +28,25 @@ constexpr std::array formats{Format{"--json", trace_json}, Format{"--html", trac
 void check_writable(const std::string& option, const fs::path& path) {
   std::error_code ignored;
   const std::string what = fmt::format("{}: cannot write '{}'", option, printable(path.native()));
+  if (path.native().starts_with('-')) throw Error(what + ": the name of a file must follow " + option);
   if (!path.has_filename() || fs::is_directory(path, ignored)) throw Error(what + ": it is not the name of a file");
   const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
   if (::access((fs::exists(path, ignored) ? path : folder / ".").c_str(), W_OK) != 0) throw errno_error(what);
+}
+
+void check_outputs(const Arguments& arguments) {
+  std::set<fs::path> taken;
+  const auto is_new = [&](const fs::path& path) {
+    std::error_code error;
+    const fs::path real = fs::weakly_canonical(fs::absolute(path, error), error);
+    return error || fs::is_other(real, error) || taken.insert(real).second;
+  };
+  for (const Format& format : formats) {
+    const auto path = arguments.value(format.option);
+    if (!path) continue;
+    check_writable(format.option, *path);
+    if (!is_new(*path)) throw Error(fmt::format("{}: another option writes '{}' too", format.option, printable(*path)));
+  }
 }
 
 int run(const Arguments& arguments) {
@@ -39,9 +56,7 @@ int run(const Arguments& arguments) {
     if (seconds.value_or(0) <= 0) throw Error("--limit: '" + printable(*limit) + "' is not a time such as 90s or 5m");
     options.limit = Seconds(*seconds);
   }
-  for (const Format& format : formats) {
-    if (const auto path = arguments.value(format.option)) check_writable(format.option, *path);
-  }
+  check_outputs(arguments);
   const Terminal terminal = Terminal::of(STDERR_FILENO);
   if (::isatty(STDERR_FILENO) != 0) {
     options.on_stall = [&](const std::string& news) {

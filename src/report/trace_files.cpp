@@ -8,6 +8,7 @@
 #include "report/findings.hpp"
 #include "report/trace_text.hpp"
 #include "trace/kinds.hpp"
+#include "trace/processes.hpp"
 
 extern "C" const char glowplug_trace_page[], glowplug_trace_page_end[];
 
@@ -99,6 +100,7 @@ std::string trace_perfetto(const trace::Result& result) {
          {"args", {{"phase", describe(slice.kind, slice.name, "")}, {"where", slice.where}, {"file", slice.file}}}});
   };
   add_process(0, "where the time went");
+  add({{"ph", "M"}, {"name", "thread_name"}, {"pid", 0}, {"tid", 0}, {"args", {{"name", "phases"}}}});
   for (const trace::Stretch& stretch : result.stretches) {
     const trace::Phase& phase = result.phases[stretch.phase];
     add_slice({.kind = phase.kind, .name = phase.name, .start_s = stretch.start_s, .seconds = stretch.seconds},
@@ -106,7 +108,7 @@ std::string trace_perfetto(const trace::Result& result) {
   }
   for (const trace::Process& process : result.processes) add_process(process.pid, process.name);
   for (const trace::Activity& each : result.activities) {
-    add_slice(each, each.detail.empty() ? describe(each.kind, each.name, "") : each.detail);
+    add_slice(each, each.detail.empty() ? describe(each.kind, each.name, "") : trace::file_name_of(each.detail));
   }
   return text + "\n]}\n";
 }

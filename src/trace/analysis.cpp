@@ -66,6 +66,7 @@ Result analyse(const Recording& recording) {
   Result result{.wall_s = recording.end_s, .activities = activities_in(recording, lifetimes)};
   Timeline timeline = timeline_of(recording, lifetimes, result.activities);
   result.imports = imports_in(result.activities, timeline);
+  result.driver_start = std::move(timeline.driver_start);
   result.phases = std::move(timeline.phases);
   result.stretches = std::move(timeline.stretches);
   for (const auto& [file, seconds] : timeline.disk_seconds_by_file) result.slow_files.push_back({file, seconds});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -80,6 +81,13 @@ struct SlowFile {
   double seconds = 0;
 };
 
+// How the time in which the driver started was spent.
+struct DriverStart {
+  double running_s = 0;
+  double other_sleep_s = 0;
+  std::map<std::string, double> sleep_by_device;  // "/dev/nvidia0"
+};
+
 // A driver call that failed.
 struct DriverError {
   std::string call;
@@ -101,6 +109,7 @@ struct Result {
   std::vector<PackageImport> imports;  // slowest first
   std::string python;                  // the first Python interpreter that ran, if any
   std::vector<SlowFile> slow_files;    // what the waits for the disk were for, slowest first
+  DriverStart driver_start;
   std::vector<DriverError> driver_errors;
   Strings limits;  // what could not be observed in this run, as sentences
   std::vector<Stretch> stretches;

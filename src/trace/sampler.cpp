@@ -11,15 +11,21 @@
 namespace glowplug::trace {
 namespace {
 
-std::string read_start(const std::string& path, std::uint64_t offset = 0) {
+Fd open_to_read(const std::string& path) {
+  return Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+std::string read_start(const Fd& file, std::uint64_t offset = 0) {
   std::array<char, 1024> bytes;
-  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   const ssize_t count = ::pread(file.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
   return {bytes.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0))};
 }
 
-char state_in(const std::string& folder) {
-  const std::string stat = read_start(folder + "stat");
+std::string read_start(const std::string& path, std::uint64_t offset = 0) {
+  return read_start(open_to_read(path), offset);
+}
+
+char state_in(const std::string& stat) {
   const std::size_t name_end = stat.rfind(") ");
   return name_end == std::string::npos ? 'X' : stat[name_end + 2];
 }
@@ -48,10 +54,25 @@ std::vector<Sleep> Sampler::current_sleeps() const {
   return current;
 }
 
+// Finding the file is half the cost of a look at a running thread, so it stays open for the first few processes.
+char Sampler::state_of(ThreadId thread, const std::string& folder) {
+  constexpr std::size_t most_kept_open = 16;
+  const auto [pid, id] = thread;
+  if (pid == id && stat_files_.size() < most_kept_open && !stat_files_.contains(pid)) {
+    stat_files_[pid] = open_to_read(folder + "stat");
+  }
+  const auto kept = stat_files_.find(id);
+  if (kept != stat_files_.end()) {
+    if (const char state = state_in(read_start(kept->second)); state != 'X' && state != 'Z') return state;
+    stat_files_.erase(kept);
+  }
+  return state_in(read_start(folder + "stat"));
+}
+
 void Sampler::look_at(ThreadId thread, double gap_s) {
   const auto [pid, id] = thread;
   const std::string folder = fmt::format("/proc/{}/task/{}/", pid, id);
-  const char state = state_in(folder);
+  const char state = state_of(thread, folder);
   if (state == 'Z' || state == 'X') {
     // A main thread may end before the others do, and the process lasts until they have.
     if (pid == id && list_folder(fmt::format("/proc/{}/task", pid)).size() <= 1) {
@@ -75,7 +96,7 @@ void Sampler::look_at(ThreadId thread, double gap_s) {
     sleeps_[*history.last_sleep].end_s = now_s;
   } else {
     Cause cause = cause_for(thread, folder, state);
-    if (state_in(folder) == 'R' && cause.reason == Reason::other) return;  // it woke as we were asking
+    if (state_of(thread, folder) == 'R' && cause.reason == Reason::other) return;  // it woke as we were asking
     // The sleep since the last one seen is shared between that one and this. The cap leaves out time that a
     // hypervisor took, which the account shows as sleep.
     double share_s = std::clamp(slept_s / 2, 0.0, 4 * gap_s);

@@ -33,6 +33,7 @@ class Sampler {
   };
 
   void look_at(ThreadId thread, double gap_s);
+  char state_of(ThreadId thread, const std::string& folder);
   Cause cause_for(ThreadId thread, const std::string& folder, char state);
 
   const SharedLog& log_;
@@ -40,6 +41,7 @@ class Sampler {
   double last_round_s_ = 0;
   bool has_seen_reason_ = false;
   std::map<ThreadId, History> histories_;
+  std::map<int, Fd> stat_files_;
   std::vector<Sleep> sleeps_;
   std::map<int, double> process_ends_;
 };

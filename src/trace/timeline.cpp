@@ -142,6 +142,7 @@ class Ledger {
     }
     if (!file.empty()) files_[index][file] += seconds;
     book_package(thread, seconds);
+    if (thread.kind() == Kind::driver_init) book_driver_start(thread.sleep, seconds);
   }
 
   Timeline close() {
@@ -161,6 +162,15 @@ class Ledger {
       const Activity& activity = *thread.open[depth];
       if (activity.kind == Kind::import) timeline_.seconds_by_package[activity.name] += seconds;
       if (activity.kind != Kind::bytecode && activity.kind != Kind::library) return;
+    }
+  }
+
+  void book_driver_start(const Sleep* sleep, double seconds) {
+    DriverStart& start = timeline_.driver_start;
+    if (sleep == nullptr) {
+      start.running_s += seconds;
+    } else {
+      (sleep->reason == Reason::driver ? start.sleep_by_device[sleep->file] : start.other_sleep_s) += seconds;
     }
   }
 

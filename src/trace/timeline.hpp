@@ -9,6 +9,7 @@ struct Timeline {
   std::vector<Stretch> stretches;
   std::map<std::string, double> disk_seconds_by_file;  // "" for pages of files that are not known
   std::map<std::string, double> seconds_by_package;    // imports, with their bytecode, libraries and disk waits
+  DriverStart driver_start;
 };
 
 // Books each instant of the run to exactly one phase: that of the thread for which the command was waiting.

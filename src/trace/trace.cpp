@@ -15,6 +15,12 @@
 namespace glowplug::trace {
 namespace {
 
+// Looks become rarer as the run gets longer and among many processes, which bounds their cost and their memory.
+Seconds pause_after_look(double now_s, double look_s) {
+  const double in_a_start_s = std::clamp(now_s / 250, 0.002, 0.008);
+  return Seconds(std::min(0.25, std::max({in_a_start_s, now_s / 20'000, std::min(0.02, 8 * look_s)})));
+}
+
 class Session {
  public:
   Session(const Options& options, std::string program, SharedLog& log, TracedChild& child)
@@ -62,9 +68,7 @@ class Session {
         interrupted_s_ = interrupted_s_.value_or(now_s);
         return Ending::limit;
       }
-      // Looks become rarer in a long run, which bounds memory, and among many processes, which bounds their cost.
-      const double pause_s = std::min(0.25, std::max({0.002, now_s / 20'000, std::min(0.02, 8 * (now_s - before_s))}));
-      if (child_.wait(Seconds(pause_s))) {
+      if (child_.wait(pause_after_look(now_s, now_s - before_s))) {
         if (interrupted_s_ && log_.clock() > *interrupted_s_ + same_request_s) return Ending::asked_twice;
         // The program has had the signal too, so the last look is the one that saw what it was doing.
         interrupted_s_ = interrupted_s_.value_or(before_s);

@@ -64,6 +64,14 @@ def test_warm_spares_the_first_run_its_compilation(account):
     assert (after.causes, after.finding("ptx-jit")["seconds"], after["facts"]["run_status"]) == ([], 0, "0")
 
 
+def test_relocatable_code_for_another_chip_is_not_blamed_on_the_driver(account):
+    install_torch(
+        account.site,
+        needs=[build_kernel(account.folder / "libnccl.so.2", "-rdc=true", "-gencode=arch=compute_80,code=sm_80")],
+    )
+    assert account.doctor(*H100).causes == ["no-kernel-image"]
+
+
 def test_a_damaged_library_is_not_a_pass(account, old_kernels):
     library = install_torch(account.site, needs=[old_kernels]) / "lib" / old_kernels.name
     content = library.read_bytes()

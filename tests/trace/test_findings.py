@@ -80,6 +80,7 @@ def test_missing_bytecode(trace, paste, write):
 def test_a_hung_driver_costs_only_the_limit(trace, gpu_program):
     report = trace(*gpu_program, options=["--limit", "2s"], STAND_IN_INIT_S=1000)
     assert report.ids[0] == "driver-hung"
+    assert "s asleep on a lock, a timer" in report.findings[0]["evidence"]
     assert report.document["interrupted_in"] == "starting the driver: cuInit (main.py:3)"
 
 

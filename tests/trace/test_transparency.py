@@ -120,6 +120,8 @@ def test_a_state_folder_that_cannot_be_preloaded_from(trace, tmp_path):
         (["--limit", "soon", "touch", "ran"], 125, "not a time"),
         (["--html", "no/such/folder.html", "touch", "ran"], 125, "cannot write 'no/such/folder.html'"),
         (["--json", ".", "touch", "ran"], 125, "not the name of a file"),
+        (["--json", "-", "touch", "ran"], 125, "must follow --json"),
+        (["--json", "x", "--html", "./x", "touch", "ran"], 125, "another option writes './x'"),
     ],
 )
 def test_bad_input_is_refused_before_anything_runs(glowplug, variables, write, tmp_path, arguments, status, message):

@@ -37,7 +37,9 @@ std::string built_for(const GpuCode& code) {
 CodeFile::Fit fit_of(const Judgement& judgement) {
   if (judgement.verdict == Verdict::jit) return CodeFile::Fit::jit;
   if (judgement.verdict != Verdict::fails) return CodeFile::Fit::native;
-  return judgement.error == 209 ? CodeFile::Fit::no_image : CodeFile::Fit::wrong_driver;
+  // Too old for the runtime, not made for the GPU, too old for the PTX.
+  const bool is_the_drivers = judgement.error == 35 || judgement.error == 100 || judgement.error == 222;
+  return is_the_drivers ? CodeFile::Fit::wrong_driver : CodeFile::Fit::no_image;
 }
 
 // A forward-compatibility package makes libcuda newer than the driver's version says, and libcuda does the compiling.

@@ -20,6 +20,19 @@ std::string owners_to_warm(const Result& result, const Surroundings& around) {
   return files.empty() ? warm_target(result, around) : shell_join(files);
 }
 
+// "It spent 61.0 s asleep on /dev/nvidia2, 2.5 s running."
+std::string how_it_waited(const DriverStart& start) {
+  std::vector<std::pair<double, std::string>> parts{
+      {start.running_s, "running"}, {start.other_sleep_s, "asleep on a lock, a timer or another process"}};
+  for (const auto& [device, seconds] : start.sleep_by_device) parts.emplace_back(seconds, "asleep on " + device);
+  std::ranges::sort(parts, std::greater());
+  Strings said;
+  for (const auto& [seconds, what] : parts) {
+    if (said.empty() || seconds >= parts.front().first / 10) said.push_back(fmt::format("{:.1f} s {}", seconds, what));
+  }
+  return "It spent " + join(said, ", ") + ".";
+}
+
 // A program that starts the GPU on another thread may be asleep meanwhile, but has nothing to gain.
 double on_main_threads(const Result& result, Kind kind) {
   double seconds = 0;
@@ -84,7 +97,8 @@ Verdict driver_hung(const Result& result, const Surroundings& /*around*/) {
   }
   if (seconds < 1) return std::nullopt;
   return Finding{"driver-hung", Severity::error,
-                 fmt::format("The driver had not answered after {:.1f} s, in {}.", seconds, result.unfinished),
+                 fmt::format("The driver had not answered after {:.1f} s, in {}.", seconds, result.unfinished) +
+                     (last->kind == Kind::driver_init ? " " + how_it_waited(result.driver_start) : ""),
                  "# Look for a lost GPU, or Xid errors:\nglowplug doctor\n", seconds};
 }
 
@@ -97,7 +111,7 @@ Verdict slow_driver_start(const Result& result, const Surroundings& around) {
   }
   if (std::min(seconds, longest_s) < slow_driver_start_s || driver_hung(result, around)) return std::nullopt;
   const std::string evidence = "The driver was slow to start, in " + listed(heaviest(result, Kind::driver_init, 2)) +
-                               ". That time was neither the disk's nor JIT. ";
+                               ". " + how_it_waited(result.driver_start) + " None of that was the disk's or JIT. ";
   if (around.is_persistent == false) {
     return Finding{"no-persistence", Severity::warning,
                    evidence + "Persistence mode is off, so it starts each GPU afresh for each process.",

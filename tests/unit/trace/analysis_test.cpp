@@ -72,6 +72,7 @@ TEST(TraceAnalysis, TheDiskIsTakenOutOfTheCallThatWaitedForIt) {
   EXPECT_DOUBLE_EQ(result.seconds_of(Kind::disk), 3);
   EXPECT_DOUBLE_EQ(result.seconds_of(Kind::driver_init), 5);
   EXPECT_EQ(result.slow_files.at(0).path, "/nfs/libcuda.so");
+  EXPECT_PRED2(contains, diagnose(result, {}).at(0).evidence, "It spent 3.0 s asleep on /dev/nvidia0, 2.0 s running.");
 }
 
 TEST(TraceAnalysis, AChildCountsOnlyWhileItsParentSleeps) {
