@@ -102,10 +102,11 @@ class Observer:
     def _before_load(self, spec: Any) -> None:
         is_outermost = self.is_outermost()
         file = file_of(spec)
-        is_preloadable = not is_users(spec) and has_usual_loader(spec)
+        loads_as_usual = has_usual_loader(spec) or frameworks.is_harmlessly_claimed(spec)
+        is_preloadable = not is_users(spec) and loads_as_usual
         if file and not self._is_fork:
             journal("module" if is_installed(file) else "source", absolute(file))
-            if not has_usual_loader(spec) or (is_installed(file) and frameworks.first_watched([file])):
+            if not loads_as_usual or (is_installed(file) and frameworks.first_watched([file])):
                 journal("exclude", spec.name)
         if is_outermost and is_preloadable:
             frame = calling_frame()

@@ -188,7 +188,8 @@ class Revealer:
             missing = [name for name, places in batch.lookups.items() if places is None]
             for name in [node.name for node in batch.nodes if node.file and is_ahead_of_path] + missing:
                 parent = self.graph.modules.get(name.rpartition(".")[0])
-                if finder.find_spec(name, namespace_of(parent).get("__path__"), None) is not None:
+                spec = finder.find_spec(name, namespace_of(parent).get("__path__"), None)
+                if spec is not None and not frameworks.is_harmlessly_claimed(spec):
                     return name
         return ""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from typing import Any
 
 from glowplug._agent.frameworks.adapter import Adapter
 from glowplug._agent.frameworks.coverage import Coverage
@@ -11,12 +12,14 @@ from glowplug._agent.frameworks.ipython import IPython
 from glowplug._agent.frameworks.jax import Jax
 from glowplug._agent.frameworks.launchers import Launcher
 from glowplug._agent.frameworks.numpy import Numpy
+from glowplug._agent.frameworks.pytest import Pytest
 from glowplug._agent.frameworks.standard_library import Logging, Multiprocessing, Random, Threading
 from glowplug._agent.frameworks.torch import Torch
 
 # By the name of the module that each is about.
 ADAPTERS: dict[str, Adapter] = {
     "IPython.core.interactiveshell": IPython(),
+    "_pytest.assertion.rewrite": Pytest(),
     "accelerate.commands.config": Launcher("/accelerate/commands/"),
     "coverage.control": Coverage(),
     "cupy": Cupy(),
@@ -31,6 +34,13 @@ ADAPTERS: dict[str, Adapter] = {
 }
 
 
+def present() -> list[tuple[Adapter, Any]]:
+    return [(adapter, sys.modules[name]) for name, adapter in ADAPTERS.items() if sys.modules.get(name) is not None]
+
+
 def first_watched(files: list[str]) -> str:
-    present = ((adapter, sys.modules.get(name)) for name, adapter in ADAPTERS.items())
-    return next(filter(None, (adapter.first_watched(module, files) for adapter, module in present if module)), "")
+    return next(filter(None, (adapter.first_watched(module, files) for adapter, module in present())), "")
+
+
+def is_harmlessly_claimed(spec: Any) -> bool:
+    return any(adapter.loads_as_usual(module, spec) for adapter, module in present())

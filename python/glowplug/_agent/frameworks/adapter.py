@@ -18,6 +18,10 @@ class Adapter:
         """The first of these files that must be imported for real, because the module is watching it now."""
         return ""
 
+    def loads_as_usual(self, module: Any, spec: Any) -> bool:
+        """Whether `spec` has the module's own loader, but one that will do just what Python's would."""
+        return False
+
     def loaded(self, module: Any) -> None:
         """A template has imported the module."""
 

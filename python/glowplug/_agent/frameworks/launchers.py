@@ -27,7 +27,7 @@ class Launcher(Adapter):
 
     def _is_launchers_call(self) -> bool:
         frame = calling_frame()
-        while frame and frame.f_globals.get("__name__") == "subprocess":
+        while frame and frame.f_globals.get("__name__") in ("subprocess", "psutil"):
             frame = frame.f_back
         return frame is not None and self._folder in frame.f_code.co_filename
 

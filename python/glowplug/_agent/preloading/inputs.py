@@ -63,6 +63,8 @@ class Inputs(Tracker):
             raise AttributeError(f"module 'sys' has no attribute '{name}'")
         frame = calling_frame()
         line = source_line(frame) if frame else ""
+        if 'hasattr(sys, "argv")' in line.replace("'", '"') and line.count("argv") == 1:
+            return self.argv
         is_script_only = line.count("argv") == line.count("argv[0]") > 0
         self.circumstances.add("script" if is_script_only else "arguments")
         self.record(ArgumentsRead(self.argv, 1 if is_script_only else None))

@@ -13,6 +13,7 @@ from glowplug._agent import native
 from glowplug._agent.installed import is_installed
 from glowplug._agent.preloading.graph import Effect, Node, Obstacle, Step
 from glowplug._agent.preloading.inputs import Inputs
+from glowplug._agent.preloading.taken_names import load_opcodes, taken_names
 from glowplug._agent.preloading.tracker import Tracker
 from glowplug._agent.system import list_folder, open_descriptors, read_file, real_path, to_text
 
@@ -56,9 +57,17 @@ class Obstacles(Tracker):
         super().__init__(record)
         self._inputs = inputs
         self._scratch: list[str] = []
-        # Names that the program had rebound in other modules by the time of this import.
-        self.patched: set[str] = set()
+        # Names that the program had rebound in the builtins, and in other modules, by the time of this import.
+        self._patched_builtins: set[str] = set()
+        self._patched_attributes: set[str] = set()
+        self._opcodes = load_opcodes()
         native.watch_reads(0)
+
+    def note_patch(self, module: str, name: str) -> None:
+        if module != "builtins":
+            self._patched_attributes.add(name)
+        elif name not in ("exit", "quit"):  # IPython hides these, and an import that called one would fail anyway
+            self._patched_builtins.add(name)
 
     def begin(self, step: Step) -> None:
         self._settings = process_settings()
@@ -101,7 +110,12 @@ class Obstacles(Tracker):
         file = getattr(code, "co_filename", "")
         if "/" in file and not file.startswith("<") and access(file, 0) and not is_installed(file):
             raise Obstacle(f"it runs your own file {file}")
-        for name in self.patched.intersection(getattr(code, "co_names", ())):
+        if (self._patched_builtins | self._patched_attributes).isdisjoint(getattr(code, "co_names", ())):
+            return
+        bare, attributes = taken_names(code, self._opcodes)
+        if "builtins" in code.co_names:
+            bare |= attributes
+        for name in (self._patched_builtins & bare) | (self._patched_attributes & attributes):
             raise Obstacle(f"it uses `{name}`, which the program replaces beforehand")
 
     def changes(self, node: Node) -> list[Effect]:

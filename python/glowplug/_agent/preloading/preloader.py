@@ -89,7 +89,7 @@ class Preloader:
             elif key == b"patched" and value.startswith(b"builtins +"):
                 self._traps.add_builtin(to_text(value).partition("+")[2])
             elif key == b"patched":
-                self._obstacles.patched.add(to_text(value).split()[-1])
+                self._obstacles.note_patch(*to_text(value).rsplit(" ", 1))
         native.listen(None, 0)
         self._hide_everything()
 
@@ -301,9 +301,8 @@ class Preloader:
 
     def _hide_everything(self) -> None:
         graph = self.graph
-        for name, adapter in frameworks.ADAPTERS.items():
-            if name in sys.modules:
-                adapter.settle(sys.modules[name])
+        for adapter, module in frameworks.present():
+            adapter.settle(module)
         graph.finders = list(sys.meta_path)
         graph.modules = {name: module for name, module in sys.modules.items() if name not in self._start_up_modules}
         for effect in reversed(self._effects_in_order):

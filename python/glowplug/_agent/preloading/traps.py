@@ -6,7 +6,6 @@ A template cannot make them, so a module that uses one as it is imported is left
 from __future__ import annotations
 
 import builtins
-import sys
 from typing import Any, Callable
 
 from glowplug._agent import frameworks
@@ -38,8 +37,8 @@ class Traps(Tracker):
 
     def add_builtin(self, name: str) -> None:
         places: list[tuple[object, str]] = [(builtins, name)]
-        for module, adapter in frameworks.ADAPTERS.items():
-            places += adapter.live_objects(sys.modules[module], name) if module in sys.modules else []
+        for adapter, module in frameworks.present():
+            places += adapter.live_objects(module, name)
         for owner, attribute in places:
             if attribute not in vars(owner):
                 self._traps.append(Trap(owner, attribute))
