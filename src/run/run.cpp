@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/process.hpp"
 #include "host/filesystems.hpp"
+#include "host/compile_caches.hpp"
 #include "host/kernel_cache.hpp"
 #include "host/state_folders.hpp"
 #include "run/caller.hpp"
@@ -128,6 +129,7 @@ RunOutcome run_command(const RunOptions& options) {
   if (environment.is_on("GLOWPLUG_DISABLE"))
     return run_plainly(options, path, "GLOWPLUG_DISABLE is set", [&] { return environment; });
   provide_kernel_cache(environment);
+  if (may_have_gpu(environment)) keep_compile_caches_local(environment);
 
   const Recognition found = options.unwrapped_python ? parse_python_arguments(path, options.command, environment)
                                                      : recognise(path, options.command, environment);

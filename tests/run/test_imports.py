@@ -355,3 +355,61 @@ def test_bytecode_is_supplied_where_the_install_has_none(lab):
     assert not (lab.site / "__pycache__").exists()
     lab.install("library.py", source.replace("return 7", "return 8"))
     assert lab.run(PYTHON, "main.py", **options).stdout == "True 8\n"
+
+
+@pytest.mark.parametrize(
+    "line", ["ask = input", "from builtins import input as ask", "import builtins; ask = builtins.input"]
+)
+def test_a_module_that_copies_a_patched_builtin(lab, line):
+    lab.install("library.py", line)
+    assert lab.check("import builtins\nbuiltins.input = repr\nimport library\nprint(library.ask(1))").stdout == "1\n"
+
+
+def test_a_module_that_only_shares_a_name_with_a_patch_is_preloaded(lab):
+    lab.install(
+        "library.py", "import json\ndef dumps(): pass\n" + "".join(f"a{n} = 0\n" for n in range(300)) + "json.loads"
+    )
+    lab.check("import json\njson.dumps = repr\nimport library")
+    assert lab.left_out() == ""
+    lab.check("import json\njson.loads = repr\nimport library")
+    assert "`loads`" in lab.left_out()
+
+
+def test_builtins_that_the_program_adds(lab):
+    lab.install("keeper.py", "kept = translate")
+    lab.install("caller.py", "text = translate('a')")
+    source = (
+        "import builtins\nbuiltins.translate = str.upper\nimport keeper, caller\nprint(keeper.kept('b'), caller.text)"
+    )
+    assert lab.check(source).stdout == "B A\n"
+    assert lab.left_out().startswith("caller: it uses builtins.translate")
+
+
+def test_a_few_draws_from_numpy_keep_a_seeded_sequence_in_step(lab):
+    lab.install("library.py", "import numpy\n_jitter = numpy.random.rand(5)")
+    lab.check("import numpy.random\nnumpy.random.seed(0)\nimport library\nprint(numpy.random.rand())")
+    assert lab.left_out() == ""
+
+
+@pytest.mark.parametrize("name", ["part", "optional"])
+def test_a_package_that_the_run_itself_installs(lab, name):
+    lab.install("part.py", "VALUE = 'old'")
+    lab.install("library.py", "from part import *\ntry:\n    from optional import *\nexcept ImportError:\n    pass")
+    source = f"""
+        import os
+        if os.path.exists("new.py"):
+            os.rename("new.py", "{lab.site}/{name}.py")
+        import library
+        print(library.VALUE)
+    """
+    lab.check(source)
+    lab.write("new.py", "VALUE = 'newer'")
+    result = lab.run(PYTHON, "main.py")
+    assert (result.level, result.stdout) == ("fork", "newer\n")
+
+
+def test_linking_a_file_into_another_environment_changes_nothing(lab):
+    library = lab.install("library.py", "")
+    lab.check("import library")
+    (lab.folder / "elsewhere.py").hardlink_to(library)
+    lab.again()

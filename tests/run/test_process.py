@@ -98,3 +98,8 @@ def test_a_limit_on_cpu_time_is_not_spent_on_preparation(lab, program):
 
 def test_the_shell_names_the_program_in_underscore(lab):
     lab.check("import os; print(os.environ['_'])", prefix=["bash", "-c", '"$@"; exit', "bash"])
+
+
+def test_the_parent_is_the_caller(lab):
+    source = "import os\nprint(os.getppid(), flush=True)\nme = os.getpid()\nos.wait() if os.fork() else print(os.getppid() == me)"
+    assert lab.check(source).stdout.split() == [str(os.getpid()), "True"]

@@ -213,3 +213,17 @@ def test_a_hung_driver_delays_no_run(lab):
     eventually(lambda: lab.status()["spares"])
     result = lab.run(PYTHON, "main.py")
     assert (result.status, result.level) == (0, "fork")
+
+
+def test_one_of_several_ranks_gets_no_spare(lab):
+    assert "several ranks" in lab.check(PROGRAM, env={"LOCAL_WORLD_SIZE": "2"}).reason
+    assert contexts(lab) == []
+
+
+def test_compile_caches_move_only_from_a_place_that_cannot_keep_them(lab):
+    def places(**env):
+        return lab.run("sh", "-c", 'echo "$TRITON_CACHE_DIR,$CUPY_CACHE_DIR"', env=env).stdout.strip()
+
+    assert places(HOME=str(lab.folder)) == ","
+    assert places(HOME="/proc/nowhere") == f"{lab.home}/cache/triton,{lab.home}/cache/cupy"
+    assert places(HOME="/proc/nowhere", TRITON_HOME="/a", CUPY_CACHE_DIR="/b") == ",/b"
