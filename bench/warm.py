@@ -1,6 +1,6 @@
 """Measures `glowplug warm`, read-ahead and glowplug.start(), each beside the same work without them.
 
-Usage: python bench/warm.py PART [--glowplug PATH]. `disk` needs FUSE; the other parts need a GPU.
+Usage: python bench/warm.py PART [--glowplug PATH]. `disk` and `hot` need FUSE, `cached` nothing, the rest a GPU.
 """
 
 from __future__ import annotations
@@ -111,41 +111,68 @@ def start(_glowplug: str, _scratch: Path) -> None:
             print(f"{loading:5} {name:13} first .to('cuda') {float(output):8.2f} ms")
 
 
+def settled(glowplug: str, command: list[object], home: Path) -> float:
+    seconds = timed(*command, GLOWPLUG_HOME=home)[0]
+    timed(glowplug, "status", "--wait", GLOWPLUG_HOME=home)
+    return seconds
+
+
 def disk(glowplug: str, scratch: Path) -> None:
-    mountpoint = scratch / "mount"
+    mountpoint, home = scratch / "mount", scratch / "state"
     program = [mountpoint / Path(sys.executable).relative_to(sys.prefix), "-c", "import torch"]
-    home = {"GLOWPLUG_HOME": scratch / "state"}
-    plain = [glowplug, "run", "--level", "plain"]
+    plain = [glowplug, "run", "--level", "plain", *program]
 
-    def cold(name: str, *command: object, delay_ms: float = 2) -> None:
-        with slow_mount(sys.prefix, mountpoint, delay_ms, cache_s=600) as mount:
-            seconds = timed(*command, **home)[0]
-            timed(glowplug, "status", "--wait", **home)
-            print(f"{name:22} {seconds:6.2f} s {mount.requests:6} requests {mount.bytes_read >> 20:5} MiB", flush=True)
-            timed(glowplug, "stop", **home)
+    def cold(name: str, command: list[object], delay_ms: float = 2, at_once: int = 64) -> tuple[float, int]:
+        with slow_mount(sys.prefix, mountpoint, delay_ms, cache_s=600, at_once=at_once) as mount:
+            seconds = settled(glowplug, command, home)
+            print(f"{name:26} {seconds:6.2f} s {mount.requests:6} requests {mount.bytes_read >> 20:5} MiB", flush=True)
+            timed(glowplug, "stop", GLOWPLUG_HOME=home)
+            return seconds, mount.bytes_read
 
-    def hot(name: str, *command: object) -> None:
-        for _ in range(2):
-            timed(*command, **home)
-            timed(glowplug, "status", "--wait", **home)
-        print(f"{name:22} {statistics.median(timed(*command, **home)[0] for _ in range(5)):6.3f} s", flush=True)
-        timed(glowplug, "stop", **home)
+    cold("learning, no delay", plain, delay_ms=0)
+    rounds = [
+        (cold("bare", program), cold("plain", plain), cold("plain, 10 served at once", plain, at_once=10))
+        for _ in range(3)
+    ]
+    gain, gain_at_10 = (statistics.median(each[0][0] / each[way][0] for each in rounds) for way in (1, 2))
+    print(f"{gain:.1f} times as fast as bare (target: 5); {gain_at_10:.1f} times with 10 served at once")
+    print(f"{max(ours[1] / bare[1] for bare, ours, _ in rounds):.2f} times the bytes (target: 1.3)")
 
-    cold("learning, no delay", *plain, *program, delay_ms=0)
-    cold("bare, cold", *program)
-    cold("plain, cold", *plain, *program)
-    hot("fork, local", glowplug, "run", sys.executable, *program[1:])
-    with slow_mount(sys.prefix, mountpoint, 2, cache_s=600) as mount:
-        for name in ("bare, cold", "bare, cached"):
-            before = mount.requests
-            seconds = timed(*program)[0]
-            print(f"{name:22} {seconds:6.2f} s {mount.requests - before:6} requests", flush=True)
-        hot("fork, on the mount", glowplug, "run", *program)
+
+def hot(glowplug: str, scratch: Path) -> None:
+    with slow_mount(sys.prefix, scratch / "mount", 2, cache_s=600) as mount:
+        pythons = [sys.executable, mount.path / Path(sys.executable).relative_to(sys.prefix)]
+        commands: list[list[object]] = [[glowplug, "run", python, "-c", "import torch"] for python in pythons]
+        rounds = [[settled(glowplug, command, scratch / "state") for command in commands] for _ in range(11)][2:]
+        timed(glowplug, "stop", GLOWPLUG_HOME=scratch / "state")
+    local, remote = (statistics.median(column) * 1000 for column in zip(*rounds))
+    print(f"from a template: {local:.0f} ms on a local disk, {remote:.0f} ms on the mount (target: 100 ms more)")
+
+
+def cached(glowplug: str, scratch: Path) -> None:
+    """Without a profile there is nothing to read ahead, and the run is otherwise the same."""
+    plain: list[object] = [glowplug, "run", "--level", "plain", sys.executable, "-c", "import torch"]
+    ratios = []
+    for _ in range(30):
+        shutil.rmtree(scratch / "state/cache/profiles", ignore_errors=True)
+        without, with_profile = (settled(glowplug, plain, scratch / "state") for _ in range(2))
+        timed(glowplug, "stop", GLOWPLUG_HOME=scratch / "state")
+        ratios.append(with_profile / without - 1)
+    low, middle, high = statistics.quantiles(ratios)
+    print(f"read-ahead on a warm local disk: {middle:+.1%} (quartiles {low:+.1%} and {high:+.1%}; target: 2%)")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = {"even": even, "npp": npp, "extension": extension, "start": start, "disk": disk}
+    parts = {
+        "even": even,
+        "npp": npp,
+        "extension": extension,
+        "start": start,
+        "disk": disk,
+        "hot": hot,
+        "cached": cached,
+    }
     parser.add_argument("part", choices=parts)
     parser.add_argument("--glowplug", default=str(REPOSITORY / "build/release/glowplug"))
     arguments = parser.parse_args()

@@ -58,9 +58,8 @@ void aim_at_command(const Strings& command, warm::Options& options) {
   const auto query = python_of_command(command, options.environment);
   if (!query) return options.paths.push_back(program);
   options.python = ask_python(*query, options.environment);
-  if (const auto profile = profile_of(command, program, options)) options.profiled_files = profile->files;
-  if (!options.profiled_files)
-    notify("This command has not run under glowplug yet, so its whole environment is warmed.");
+  options.profile = profile_of(command, program, options);
+  if (!options.profile) notify("This command has not run under glowplug yet, so its whole environment is warmed.");
 }
 
 int warm_up(const Arguments& arguments) {

@@ -1,5 +1,7 @@
 #include "profile/profile.hpp"
 
+#include "profile/library_use.hpp"
+
 namespace glowplug {
 namespace {
 
@@ -45,6 +47,7 @@ void learn(Profile& profile, const Message& journal, bool was_observed) {
   }
   for (const auto& entry : journal.all("setenv")) profile.written_variables.insert(entry.substr(0, entry.find('=')));
   profile.forks = profile.forks || journal.has("forks");
+  learn_library_use(profile, journal);
   learn_gpu_use(profile, journal, was_observed);
   learn_lessons(profile, journal);
 }

@@ -14,9 +14,10 @@ using Sources = std::map<std::string, SourceFacts>;
 
 // What one command was seen to do. It holds no value of any variable and no argument.
 struct Profile {
-  Strings imports;  // the installed modules that the program itself asks for
-  Strings files;    // all installed files that it loads, in order of need
-  Sources sources;  // the user's own files
+  Strings imports;                                    // the installed modules that the program itself asks for
+  Strings files;                                      // all installed files that it loads, in order of need
+  std::map<std::string, std::string> used_stretches;  // see library_use.hpp
+  Sources sources;                                    // the user's own files
   std::set<std::string> written_variables;
   bool forks = false;
   bool is_long = false;

@@ -22,9 +22,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Ceiling, level, why)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RiskyLine, kind, digest, variable, is_constant)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ImportLine, module, preamble)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SourceFacts, stamp, digest, risks, imports, variables_named)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Profile, imports, files, sources, written_variables, forks, is_long,
-                                                obstacle, plan, is_imported, driver, devices, visible_gpus, operators,
-                                                ceiling, not_preloaded_from, struck_operators)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Profile, imports, files, used_stretches, sources, written_variables,
+                                                forks, is_long, obstacle, plan, is_imported, driver, devices,
+                                                visible_gpus, operators, ceiling, not_preloaded_from, struck_operators)
 
 namespace {
 

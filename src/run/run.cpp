@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/process.hpp"
+#include "host/compile_caches.hpp"
 #include "host/filesystems.hpp"
 #include "host/compile_caches.hpp"
 #include "host/kernel_cache.hpp"

@@ -82,7 +82,9 @@ std::string install_needed_by(const std::string& kind, std::string_view content)
   if (!profile || profile->files.empty()) return "";
   const auto package =
       std::ranges::find_if(profile->files, [](const auto& file) { return contains(file, "-packages/"); });
-  return install_of(package != profile->files.end() ? *package : profile->files.front());
+  const auto module = std::ranges::find_if(profile->files, [](const auto& file) { return file.ends_with(".py"); });
+  if (package != profile->files.end()) return install_of(*package);
+  return module != profile->files.end() ? install_of(*module) : "";
 }
 
 GpuSetup setup_of_this_machine() {

@@ -35,13 +35,14 @@ Result warm(const Options& options) {
     if (::access(path.c_str(), R_OK) != 0) throw errno_error("cannot read " + printable(path));
   }
   const Fd turn = take_turn(options);
-  Strings files = options.profiled_files.value_or(Strings());
-  if (!options.profiled_files && options.python) files = importable_files(*options.python);
+  Profile wanted = options.profile.value_or(Profile());
+  Strings& files = wanted.files;
+  if (!options.profile && options.python) files = importable_files(*options.python);
   const Strings named = files_under(options.paths);
   files.insert(files.end(), named.begin(), named.end());
 
   Result result{.files_fetched = files.size()};
-  fetch_files(files);
+  fetch_files(wanted);
   if (options.python) result.bytecode = compile_bytecode(files, *options.python, options);
   result.kernels = compile_kernels(code_files(files, options.paths, options.environment), options);
   return result;

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "host/python_install.hpp"
+#include "profile/profile.hpp"
 
 namespace glowplug::warm {
 
@@ -15,8 +16,8 @@ using Progress = std::function<void(std::uint64_t done_bytes, std::uint64_t tota
 struct Options {
   Strings paths;                        // files and folders that the user named
   std::optional<PythonInstall> python;  // whose bytecode is wanted
-  // What a profile says that a command loads. Without it, all that `python` could import.
-  std::optional<Strings> profiled_files;
+  // What a command loads. Without it, all that `python` could import.
+  std::optional<Profile> profile;
   int jobs = 1;
   Environment environment;
   std::function<Progress(const std::string& stage)> begin_stage;

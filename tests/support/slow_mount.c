@@ -1,6 +1,6 @@
 // A FUSE view of a folder that delays each request and counts requests and bytes. See slow_mount.py.
-// Usage: slow_mount SOURCE MOUNTPOINT COUNTERS MICROSECONDS CACHE_SECONDS
-#define FUSE_USE_VERSION 31
+// Usage: slow_mount SOURCE MOUNTPOINT COUNTERS MICROSECONDS CACHE_SECONDS THREADS
+#define FUSE_USE_VERSION 312
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <errno.h>
@@ -138,7 +138,7 @@ int main(int count, char** arguments) {
                                                     .truncate = on_truncate,
                                                     .utimens = on_utimens,
                                                     .statfs = on_statfs};
-  if (count != 6) return 2;
+  if (count != 7) return 2;
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   counters = mmap(NULL, sizeof *counters, PROT_READ | PROT_WRITE, MAP_SHARED, open(arguments[3], O_RDWR), 0);
   delay = atoi(arguments[4]);
@@ -150,7 +150,13 @@ int main(int count, char** arguments) {
   fuse_set_signal_handlers(fuse_get_session(mount));
   puts("mounted");
   fflush(stdout);
-  fuse_loop_mt(mount, 0);
+#if FUSE_MINOR_VERSION >= 12
+  struct fuse_loop_config* loop = fuse_loop_cfg_create();
+  fuse_loop_cfg_set_max_threads(loop, atoi(arguments[6]));
+#else
+  struct fuse_loop_config* loop = &(struct fuse_loop_config){.max_idle_threads = atoi(arguments[6])};
+#endif
+  fuse_loop_mt(mount, loop);
   fuse_unmount(mount);
   return 0;
 }

@@ -27,8 +27,8 @@ class SlowMount:
 
 
 @contextlib.contextmanager
-def slow_mount(source, mountpoint, delay_ms, cache_s=0):
-    """Show `source` at `mountpoint`, with `delay_ms` added to each request. Requests are served in parallel.
+def slow_mount(source, mountpoint, delay_ms, cache_s=0, at_once=64):
+    """Show `source` at `mountpoint`, with `delay_ms` added to each request. `at_once` are served in parallel.
 
     Each mount starts with a cold page cache, and keeps what is read. The kernel remembers names and attributes for
     `cache_s`: with 0, every path lookup goes to the server.
@@ -40,7 +40,7 @@ def slow_mount(source, mountpoint, delay_ms, cache_s=0):
         counters.write_bytes(bytes(16))
         subprocess.run(["gcc", Path(__file__).with_suffix(".c"), "-o", program, "-lfuse3"], check=True)
         command = [program, Path(source).resolve(), mountpoint, counters, str(int(delay_ms * 1000)), str(cache_s)]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        with subprocess.Popen([*command, str(at_once)], stdout=subprocess.PIPE) as server:
             try:
                 assert server.stdout.readline() == b"mounted\n"
                 yield SlowMount(mountpoint, counters)

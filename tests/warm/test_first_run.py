@@ -36,8 +36,8 @@ def build(tmp_path):
         texts = (ptx_text(f"k{index}", steps=10_000, isa=isa) for index in range(IMAGES))
         (tmp_path / "images.fatbin").write_bytes(b"".join(map(fat_binary, texts)))
         source = Path(__file__).with_name("old_library.c")
-        subprocess.run(["gcc", *flags, source, "-o", "old", "-ldl"], cwd=tmp_path, check=True)
-        return tmp_path / "old"
+        subprocess.run(["gcc", *flags, source, "-o", "libold.so", "-ldl"], cwd=tmp_path, check=True)
+        return tmp_path / "libold.so"
 
     return run
 
@@ -68,6 +68,14 @@ def test_the_program_compiles_one_image_and_helpers_the_rest(make_node, build, s
     contexts = len(node.logged("context"))
     start(node, library)
     assert (len(node.logged("context")), len(node.logged("compiled"))) == (contexts + 1, IMAGES)
+
+
+def test_warm_finds_a_library_that_the_command_opened_itself(make_node, build, start, glowplug):
+    node, library = make_node(), build()
+    start(node, library, images=0)
+    node.run(glowplug, "status", "--wait")
+    assert node.run(glowplug, "warm", "--", sys.executable, "-c", PROGRAM).returncode == 0
+    assert len(node.logged("compiled")) == IMAGES
 
 
 def test_a_program_that_is_not_python(make_node, build, glowplug):

@@ -14,6 +14,10 @@ def first_readable(first: int, second: int, milliseconds: int, /) -> int:
 
 def move_up(fd: int, lowest: int, /) -> int: ...
 
+# disk_use.cpp
+def file_stamp(path: bytes, /) -> tuple[int, int, int, int] | None:
+    """The inode, size, and times of modification and change. None if statx() cannot tell."""
+
 # driver.cpp: those that call the driver return its error code
 def watch_driver() -> None:
     """Journal which process starts the driver, and this one's contexts at exit."""

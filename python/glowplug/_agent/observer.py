@@ -13,6 +13,7 @@ from glowplug._agent.hooks import Hook
 from glowplug._agent.installed import file_of, has_usual_loader, is_installed, is_users
 from glowplug._agent.messages import Message
 from glowplug._agent.namespaces import Namespaces, own_globals
+from glowplug._agent.pack import use_pack
 from glowplug._agent.system import absolute, bootstrap, calling_frame, journal, loaders, namespace_of
 
 MOST_PATCH_CHECKS = 100
@@ -155,6 +156,7 @@ def start(_journal: int) -> None:
     if obstacle:
         journal("obstacle", obstacle)
     bytecode.use_cache(settings.text("bytecode"))
+    use_pack(settings.text("pack"))
     patches = PatchWatch()
     native.watch_variables(Observer(settings, patches).note_variable)
     patches.catch_up()

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "probe/python/audit.hpp"
+#include "probe/python/disk_use.hpp"
 #include "probe/python/journal.hpp"
 #include "probe/python/module.hpp"
 #include "probe/python/process.hpp"
@@ -32,8 +33,8 @@ bool is_supported_python() {
 
 void start_agent() {
   PyObject* native = PyDict_New();
-  for (auto* add : {add_audit, add_channel, add_driver, add_fork_server, add_intercept, add_journal, add_libc_hooks,
-                    add_process, add_program, add_recording}) {
+  for (auto* add : {add_audit, add_channel, add_disk_use, add_driver, add_fork_server, add_intercept, add_journal,
+                    add_libc_hooks, add_process, add_program, add_recording}) {
     add(native);
   }
   PyObject* globals = PyDict_New();
@@ -46,6 +47,7 @@ void start_agent() {
   }
   if (role != Role::serve) {
     PyErr_Clear();  // the program runs unobserved
+    watch_disk_use();
     return;
   }
   if (launch != nullptr) run_program(launch);

@@ -13,6 +13,7 @@ void define(PyObject* module, const char* name, Function function);
 
 void add_audit(PyObject* module);
 void add_channel(PyObject* module);
+void add_disk_use(PyObject* module);
 void add_driver(PyObject* module);
 void add_fork_server(PyObject* module);
 void add_intercept(PyObject* module);

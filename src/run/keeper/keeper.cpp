@@ -13,6 +13,7 @@
 
 #include "base/process.hpp"
 #include "base/syscalls.hpp"
+#include "profile/pack.hpp"
 #include "profile/read_ahead.hpp"
 #include "run/keeper/preparations.hpp"
 #include "run/probe_library.hpp"
@@ -68,6 +69,7 @@ struct Caller {
   std::optional<Run> run;
   std::optional<ProcessWatch> client;  // only while the run is observed: the client execs, and its socket closes
   std::optional<EmptyGroup> group;
+  std::optional<Pack> pack;
   bool leads_group = false;
   pid_t client_pid = 0;
   pid_t program = 0;
@@ -162,6 +164,7 @@ class Keeper {
     for (auto caller = callers_.begin(); caller != callers_.end();) {
       hear(*caller);
       const bool is_over = caller->client ? caller->client->has_ended() : !caller->channel;
+      if (caller->pack) caller->pack->expire_if_old();
       const bool has_begun = caller->run && caller->awaits != "template";
       if (is_over && has_begun) finish(*caller);
       if (!is_over && has_begun && caller->run->request.is_kernel()) learn(*caller->run, &Preparations::look_in_on);
@@ -209,7 +212,7 @@ class Keeper {
   void put_off(Caller& caller) {
     caller.awaits = "template";
     caller.channel.send(Message("building"));
-    start_helper([&] { read_ahead(caller.run->command->profile.files); });
+    start_helper([&] { read_ahead(caller.run->command->profile); });
   }
 
   void make_offer(Caller& caller) {
@@ -221,11 +224,12 @@ class Keeper {
     for_agent.add("record", run.record.string()).add("bytecode", bytecode_folder(run.request.environment));
     for_agent.add("glowplug", link_target("/proc/self/exe")).add("is_kernel", run.request.is_kernel() ? 1 : 0);
     for_agent.add("worker_level", name_of(run.request.settings.ceiling.level));
+    if (!offer.door && !run.command->profile.files.empty()) for_agent.add("pack", caller.pack.emplace().address());
     run.journal.write(for_agent);
     if (!offer.door) {
       caller.client.emplace(caller.client_pid);
       caller.channel.send(answer, {workshop_.probe.get()});
-      if (!run.command->profile.files.empty()) start_helper([&] { read_ahead(run.command->profile.files); });
+      if (caller.pack) start_helper([&] { read_ahead(run.command->profile, for_agent.text("pack")); });
       return;
     }
     answer.append(for_agent).add("patience_ms", static_cast<int>(offer.patience.count() * 1000));

@@ -1,0 +1,165 @@
+#undef _FORTIFY_SOURCE
+#include "probe/python/disk_use.hpp"
+
+#include <fcntl.h>
+#include <link.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <climits>
+#include <cstdarg>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <span>
+
+#include "probe/python/interpose.hpp"
+#include "probe/python/journal.hpp"
+#include "probe/python/module.hpp"
+
+namespace glowplug::probe {
+namespace {
+
+pid_t watched_process = 0;
+// The journal has room for far more, but a program that reads its data set from a package must not fill it.
+std::atomic<int> data_files_left = 2000;
+
+void notice_opening(std::string_view path, int flags) {
+  const bool is_installed_data = watched_process != 0 && (flags & (O_ACCMODE | O_DIRECTORY)) == O_RDONLY &&
+                                 path.starts_with('/') && path.find("-packages/") != std::string_view::npos &&
+                                 !path.ends_with(".py") && !path.ends_with(".pyc");
+  if (is_installed_data && data_files_left > 0 && ::getpid() == watched_process && --data_files_left >= 0)
+    journal("module", path);
+}
+
+// Writes " FIRST END" in KiB for each stretch of a file. Stretches that nearly touch become one.
+class StretchList {
+ public:
+  void add(std::uint64_t first, std::uint64_t end) {
+    constexpr std::uint64_t widest_gap = 64 << 10;
+    if (first < first_ || first > end_ + widest_gap) {
+      flush();
+      first_ = first;
+      end_ = end;
+    }
+    end_ = std::max(end_, end);
+  }
+
+  std::string_view text() {
+    flush();
+    return {text_, size_};
+  }
+
+ private:
+  void flush() {
+    constexpr std::size_t longest_pair = 44;
+    if (end_ > first_ && size_ + longest_pair < sizeof text_)
+      size_ += std::snprintf(text_ + size_, longest_pair, " %lu %lu", first_ >> 10, end_ >> 10);
+    first_ = end_;
+  }
+
+  std::uint64_t first_ = 0;
+  std::uint64_t end_ = 0;
+  std::size_t size_ = 0;
+  char text_[32 << 10];
+};
+
+void add_present_pages(int page_map, std::uintptr_t base, const ElfW(Phdr) & segment, StretchList& stretches) {
+  const std::uint64_t page = ::getauxval(AT_PAGESZ);
+  const std::uint64_t first = (base + segment.p_vaddr) / page;
+  const std::uint64_t count = (base + segment.p_vaddr + segment.p_filesz + page - 1) / page - first;
+  std::uint64_t entries[2048];
+  for (std::uint64_t done = 0; done < count; done += std::size(entries)) {
+    const std::size_t wanted = std::min(std::size(entries), count - done);
+    if (::pread(page_map, entries, wanted * 8, static_cast<off_t>((first + done) * 8)) !=
+        static_cast<ssize_t>(wanted * 8))
+      return;
+    for (std::size_t index = 0; index < wanted; ++index) {
+      constexpr std::uint64_t present_or_swapped = 3ULL << 62;
+      const std::uint64_t offset = (segment.p_offset / page + done + index) * page;
+      if ((entries[index] & present_or_swapped) != 0) stretches.add(offset, offset + page);
+    }
+  }
+}
+
+int journal_library(dl_phdr_info* library, std::size_t, void* page_map) {
+  char resolved[PATH_MAX];
+  const char* name = *library->dlpi_name != '\0' ? library->dlpi_name : "/proc/self/exe";
+  // Links are kept where they can be, since the loader will follow them again.
+  const char* path = name == library->dlpi_name && *name == '/' ? name : ::realpath(name, resolved);
+  if (path == nullptr) return 0;
+  StretchList stretches;
+  for (const auto& segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
+    if (segment.p_type == PT_LOAD)
+      add_present_pages(*static_cast<int*>(page_map), library->dlpi_addr, segment, stretches);
+  }
+  journal("library", path);
+  journal("stretches", stretches.text());
+  return 0;
+}
+
+// After the other libraries' C++ destructors, which touch pages of their own.
+__attribute__((destructor)) void journal_libraries() {
+  if (::getpid() != watched_process) return;
+  int page_map = ::open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+  ::dl_iterate_phdr(journal_library, &page_map);
+  if (page_map >= 0) ::close(page_map);
+}
+
+// The kernel's struct statx, which the oldest C library that we support does not describe.
+struct ExtendedStatus {
+  struct Time {
+    std::int64_t seconds;
+    std::uint32_t nanoseconds, unused;
+    [[nodiscard]] long long total() const { return seconds * 1'000'000'000 + nanoseconds; }
+  };
+  std::uint32_t mask, unused[7];
+  unsigned long long inode, size, blocks, attributes;
+  Time accessed, born, changed, modified;
+  std::uint64_t rest[16];
+};
+static_assert(sizeof(ExtendedStatus) == 256);
+
+// stat() also wants the time of access, which after a read only the server knows.
+PyObject* file_stamp(PyObject*, PyObject* arguments) {
+  const char* path = nullptr;
+  if (PyArg_ParseTuple(arguments, "y", &path) == 0) return nullptr;
+#ifdef __x86_64__
+  constexpr long statx = 332;
+#else
+  constexpr long statx = 291;
+#endif
+  constexpr std::uint32_t times_inode_and_size = 0x40 | 0x80 | 0x100 | 0x200;
+  ExtendedStatus status{};
+  if (::syscall(statx, AT_FDCWD, path, 0, times_inode_and_size, &status) != 0 ||
+      (status.mask & times_inode_and_size) != times_inode_and_size) {
+    return none();
+  }
+  return Py_BuildValue("(KKLL)", status.inode, status.size, status.modified.total(), status.changed.total());
+}
+
+}  // namespace
+
+void add_disk_use(PyObject* module) {
+  define(module, "file_stamp", file_stamp);
+}
+
+void watch_disk_use() {
+  watched_process = ::getpid();
+}
+
+}  // namespace glowplug::probe
+
+INTERPOSED int open64(const char* path, int flags, ...) {
+  va_list rest;
+  va_start(rest, flags);
+  constexpr int makes_unnamed_file = 020000000;
+  const mode_t mode = (flags & (O_CREAT | makes_unnamed_file)) != 0 ? va_arg(rest, mode_t) : 0;
+  va_end(rest);
+  const int fd = NEXT(open64)(path, flags, mode);
+  if (fd >= 0 || errno == ENOENT) glowplug::probe::notice_opening(path, flags);
+  return fd;
+}

@@ -1,0 +1,49 @@
+#include "profile/library_use.hpp"
+
+#include <algorithm>
+
+namespace glowplug {
+namespace {
+
+// Not the path: links and RPATHs lead to one library by many.
+std::string key_of(const std::string& path, std::uint64_t size) {
+  return fs::path(path).filename().native() + " " + std::to_string(size);
+}
+
+bool is_our_own(const std::string& path) {
+  return path.starts_with("/proc/") || contains(path, "/probes/stall-");
+}
+
+}  // namespace
+
+void learn_library_use(Profile& profile, const Message& journal) {
+  const Strings libraries = journal.all("library");
+  const Strings stretches = journal.all("stretches");
+  if (libraries.empty()) return;
+  profile.used_stretches.clear();
+  auto next_place = profile.files.begin();
+  for (std::size_t index = 0; index < std::min(libraries.size(), stretches.size()); ++index) {
+    const std::string& path = libraries[index];
+    std::error_code error;
+    const std::uint64_t size = is_our_own(path) ? 0 : fs::file_size(path, error);
+    if (error || size == 0) continue;
+    const auto known = std::ranges::find(profile.files, path);
+    next_place = std::next(known != profile.files.end() ? known : profile.files.insert(next_place, path));
+    if (!stretches[index].empty()) profile.used_stretches[key_of(path, size)] = stretches[index];
+  }
+}
+
+std::vector<Extent> used_parts(const Profile& profile, const std::string& path, std::uint64_t size) {
+  const auto found = profile.used_stretches.find(key_of(path, size));
+  const Strings numbers = found != profile.used_stretches.end() ? words(found->second) : Strings();
+  const auto place = [&](std::size_t index) {
+    return std::min<std::uint64_t>(parse_integer(numbers[index]).value_or(0), size / 1024 + 1) * 1024;
+  };
+  std::vector<Extent> parts;
+  for (std::size_t index = 0; index + 1 < numbers.size(); index += 2) {
+    if (place(index) < place(index + 1)) parts.push_back({place(index), place(index + 1) - place(index)});
+  }
+  return parts;
+}
+
+}  // namespace glowplug
