@@ -78,7 +78,7 @@ def test_triton_and_cupy_get_a_cache_where_the_home_is_unwritable(lab):
         print(x.tolist(), cupy.arange(3) * 2)
     """
     lab.write("main.py", source)
-    result = lab.run(PYTHON, "main.py", flags=["--level", "plain"], env={"HOME": "/proc/nowhere"})
+    result = lab.run(PYTHON, "main.py", flags=["--level", "plain"], env={"HOME": "/dev/null"})
     assert result.stdout == "[2.0, 2.0, 2.0, 2.0] [0 2 4]\n", result.stderr
     assert list(lab.home.glob("cache/triton/*/fill.cubin"))
     assert list(lab.home.glob("cache/cupy/*"))

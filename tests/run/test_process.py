@@ -101,5 +101,7 @@ def test_the_shell_names_the_program_in_underscore(lab):
 
 
 def test_the_parent_is_the_caller(lab):
-    source = "import os\nprint(os.getppid(), flush=True)\nme = os.getpid()\nos.wait() if os.fork() else print(os.getppid() == me)"
-    assert lab.check(source).stdout.split() == [str(os.getpid()), "True"]
+    lab.check("import os\nme = os.getpid()\nos.wait() if os.fork() else print(os.getppid() == me)\nos.path.exists('ask') and print(os.getppid())")
+    lab.write("ask", "")
+    result = lab.run(PYTHON, "main.py")
+    assert (result.level, result.stdout.split()[::2]) == ("fork", ["True", str(os.getpid())])

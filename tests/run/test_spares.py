@@ -225,5 +225,5 @@ def test_compile_caches_move_only_from_a_place_that_cannot_keep_them(lab):
         return lab.run("sh", "-c", 'echo "$TRITON_CACHE_DIR,$CUPY_CACHE_DIR"', env=env).stdout.strip()
 
     assert places(HOME=str(lab.folder)) == ","
-    assert places(HOME="/proc/nowhere") == f"{lab.home}/cache/triton,{lab.home}/cache/cupy"
-    assert places(HOME="/proc/nowhere", TRITON_HOME="/a", CUPY_CACHE_DIR="/b") == ",/b"
+    assert places(HOME="/dev/null") == f"{lab.home}/cache/triton,{lab.home}/cache/cupy"
+    assert places(HOME="/dev/null", TRITON_HOME="/a", CUPY_CACHE_DIR="/b") == ",/b"
