@@ -1,6 +1,7 @@
 """Measures `glowplug warm`, read-ahead and glowplug.start(), each beside the same work without them.
 
-Usage: python bench/warm.py PART [--glowplug PATH]. `disk` and `hot` need FUSE, `cached` nothing, the rest a GPU.
+Usage: python bench/warm.py PART [--glowplug PATH]. `even`, `npp`, `extension` and `start` need a GPU; `disk` and `hot`
+need FUSE.
 """
 
 from __future__ import annotations
@@ -162,17 +163,24 @@ def cached(glowplug: str, scratch: Path) -> None:
     print(f"read-ahead on a warm local disk: {middle:+.1%} (quartiles {low:+.1%} and {high:+.1%}; target: 2%)")
 
 
+def imported(glowplug: str, scratch: Path) -> None:
+    program = [sys.executable, REPOSITORY / "bench/workloads/train_step.py"]
+    settled(glowplug, [glowplug, "run", *program], scratch / "origin")
+    for step in (["stop"], ["cache", "export", scratch / "bundle"]):
+        timed(glowplug, *step, GLOWPLUG_HOME=scratch / "origin")
+    for number in range(5):
+        home = scratch / f"fresh{number}"
+        timed(glowplug, "cache", "import", scratch / "bundle", GLOWPLUG_HOME=home)
+        bare = timed(*program)[0]
+        first = timed(glowplug, "run", "--report", home / "report", *program, GLOWPLUG_HOME=home)[0]
+        level = json.loads((home / "report").read_text())["level"]
+        print(f"bare {bare:.2f} s; first run after an import {first:.2f} s, at level {level}", flush=True)
+        timed(glowplug, "stop", GLOWPLUG_HOME=home)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = {
-        "even": even,
-        "npp": npp,
-        "extension": extension,
-        "start": start,
-        "disk": disk,
-        "hot": hot,
-        "cached": cached,
-    }
+    parts = {part.__name__: part for part in (even, npp, extension, start, disk, hot, cached, imported)}
     parser.add_argument("part", choices=parts)
     parser.add_argument("--glowplug", default=str(REPOSITORY / "build/release/glowplug"))
     arguments = parser.parse_args()

@@ -8,7 +8,6 @@
 #include "base/process.hpp"
 #include "host/compile_caches.hpp"
 #include "host/filesystems.hpp"
-#include "host/compile_caches.hpp"
 #include "host/kernel_cache.hpp"
 #include "host/state_folders.hpp"
 #include "run/caller.hpp"

@@ -1,4 +1,6 @@
+import contextlib
 import os
+import pty
 import shutil
 import subprocess
 import sys
@@ -39,6 +41,17 @@ class Node:
     def run(self, *command, **variables):
         env = {**self.variables, **variables}
         return subprocess.run(command, env=env, cwd=self.folder, input="", capture_output=True, text=True, timeout=120)
+
+    def shown_on_terminal(self, *command):
+        child, terminal = pty.fork()
+        if child == 0:
+            os.execve(command[0], command, {**self.variables, "TERM": "xterm"})
+        shown = b""
+        with open(terminal, "rb", buffering=0) as screen, contextlib.suppress(OSError):  # EIO once it has gone
+            while text := screen.read(4096):
+                shown += text
+        assert os.waitpid(child, 0)[1] == 0, shown
+        return shown.decode()
 
     def python(self, code, interpreter=sys.executable, **variables):
         return self.run(interpreter, "-B", "-c", code, PYTHONPATH=str(REPOSITORY / "python"), **variables)

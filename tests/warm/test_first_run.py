@@ -105,6 +105,19 @@ def test_helpers_leave_half_of_the_free_memory(make_node, build, start):
     assert len(node.logged("context")) == 2
 
 
+def test_ranks_share_the_help(make_node, build, glowplug):
+    node, program = make_node(compile_ms=100), build(flags=())
+    ranks = [subprocess.Popen([glowplug, "run", program, str(IMAGES)], env=node.variables) for _ in range(3)]
+    assert [rank.wait() for rank in ranks] == [0] * 3
+    # Each may have compiled the first image for itself. A rank that found it ready goes on to the second.
+    assert IMAGES <= len(node.logged("compiled")) < IMAGES + 2 * len(ranks)
+
+
+def test_a_terminal_gets_a_progress_bar_that_is_wiped(make_node, build, glowplug):
+    shown = make_node(compile_ms=100).shown_on_terminal(glowplug, "run", build(flags=()), str(IMAGES))
+    assert "Compiling PTX for sm_90 [###" in shown and shown.endswith("\r\x1b[K")
+
+
 def test_helpers_die_with_the_program(make_node, build, glowplug):
     node = make_node(compile_ms=300)
     with subprocess.Popen([glowplug, "run", build(flags=()), str(IMAGES)], env=node.variables) as program:

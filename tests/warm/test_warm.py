@@ -74,6 +74,21 @@ def test_an_interrupted_warm_leaves_no_process_and_resumes(make_node, glowplug, 
     assert warm(node, images)["ptx"]["compiled"] == len(node.logged("compiled")) == 6
 
 
+def test_a_terminal_gets_a_progress_bar(make_node, glowplug, images):
+    shown = make_node(compile_ms=60).shown_on_terminal(glowplug, "warm", "--jobs=1", images)
+    assert "Compiling PTX for sm_90 [###" in shown and "\r\x1b[KDisk" in shown
+
+
+def test_an_unwritable_cache_is_replaced_unless_the_user_chose_it(make_node, glowplug, warm, images):
+    node = make_node()
+    (node.home / ".nv").write_text("not a folder")
+    assert warm(node, images)["variables"] == {"CUDA_CACHE_PATH": str(node.cache / "jit")}
+    assert len(list(node.cache.glob("jit/*/*/*"))) == 6
+    assert node.run(glowplug, "run", "printenv", "CUDA_CACHE_PATH").stdout == f"{node.cache / 'jit'}\n"
+    done = node.run(glowplug, "warm", images, CUDA_CACHE_PATH=str(node.home / ".nv/mine"))
+    assert done.returncode == 2 and "cannot be written" in done.stderr
+
+
 def test_ranks_share_one_warm_up(make_node, glowplug, images):
     node = make_node(compile_ms=30)
     ranks = [subprocess.Popen([glowplug, "warm", "--jobs=1", images], env=node.variables) for _ in range(4)]

@@ -31,8 +31,9 @@ void notice_opening(std::string_view path, int flags) {
   const bool is_installed_data = watched_process != 0 && (flags & (O_ACCMODE | O_DIRECTORY)) == O_RDONLY &&
                                  path.starts_with('/') && path.find("-packages/") != std::string_view::npos &&
                                  !path.ends_with(".py") && !path.ends_with(".pyc");
-  if (is_installed_data && data_files_left > 0 && ::getpid() == watched_process && --data_files_left >= 0)
-    journal("module", path);
+  if (!is_installed_data || data_files_left <= 0 || ::getpid() != watched_process) return;
+  --data_files_left;
+  journal("module", path);
 }
 
 // Writes " FIRST END" in KiB for each stretch of a file. Stretches that nearly touch become one.
