@@ -40,6 +40,11 @@ std::string move_bytecode(const CachePlace& spare) {
   return move_cache(spare, "PYTHONPYCACHEPREFIX", "pycache") + "unset PYTHONDONTWRITEBYTECODE\n";
 }
 
+std::string read_libraries_whole(std::string_view lister) {
+  return advice("And the rest of the large libraries:") +
+         fmt::format("{} | xargs -0r -n 1 -P 32 cat > /dev/null\n", lister);
+}
+
 std::string forces_jit(const Environment& environment) {
   for (const char* variable : {"CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"}) {
     if (is_driver_switch_on(environment, variable)) return variable;

@@ -18,6 +18,11 @@ std::string move_cache(const CachePlace& spare, std::string_view variable, std::
 // Lets Python keep the bytecode of a read-only install.
 std::string move_bytecode(const CachePlace& spare);
 
+// Of a larger library, `glowplug warm` fetches only what the loader reads.
+constexpr int large_library_mib = 4;
+// Reads all of each file that `lister` prints, with a NUL after each name.
+std::string read_libraries_whole(std::string_view lister);
+
 // The variable that makes the driver do so; empty if none does.
 std::string forces_jit(const Environment& environment);
 std::string forces_eager_loading(const Environment& environment);

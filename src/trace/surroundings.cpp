@@ -1,5 +1,7 @@
 #include "trace/surroundings.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -23,6 +25,17 @@ bool has_fresh_bytecode(const fs::path& source, double run_s, const Environment&
     constexpr double clock_slack_s = 60;  // a file server has a clock of its own
     return !error && age.count() < run_s + clock_slack_s;
   });
+}
+
+Strings large_libraries_beside(const std::string& file, Strings libraries) {
+  struct stat slow{};
+  if (::stat(file.c_str(), &slow) != 0) return {};
+  std::erase_if(libraries, [&](const std::string& path) {
+    struct stat own{};
+    return ::stat(path.c_str(), &own) != 0 || own.st_dev != slow.st_dev || own.st_size <= large_library_mib << 20;
+  });
+  for (std::string& path : libraries) path = real_path(path);
+  return libraries;
 }
 
 bool is_python(const Strings& command, const Environment& environment) {
@@ -51,7 +64,10 @@ Surroundings surroundings_of(const Result& result, const Environment& environmen
     if (!survey.gpus.empty()) around.is_persistent = std::ranges::all_of(survey.gpus, &Gpu::persistent);
   }
   const auto slowest = std::ranges::find_if(result.slow_files, [](const auto& file) { return !file.path.empty(); });
-  if (slowest != result.slow_files.end()) around.slow_filesystem = remote_filesystem(slowest->path);
+  if (slowest != result.slow_files.end()) {
+    around.slow_filesystem = remote_filesystem(slowest->path);
+    around.large_slow_libraries = large_libraries_beside(slowest->path, result.libraries);
+  }
   const Phase* compiled = nullptr;
   for (const Phase& phase : result.phases) {
     if (phase.kind == Kind::bytecode && (compiled == nullptr || phase.seconds > compiled->seconds)) compiled = &phase;

@@ -19,6 +19,7 @@ struct Surroundings {
   std::vector<JitCacheFault> jit_cache_faults;
   std::optional<bool> is_persistent;  // unknown if the driver did not say
   std::optional<std::string> slow_filesystem;
+  Strings large_slow_libraries;  // those of the run on the disk that it waited for most
   bool bytecode_was_saved = false;
   bool install_is_writable = false;
 };

@@ -8,6 +8,7 @@ import pytest
 from support.cold_volume import cold_volume, needs_volumes
 from support.cuda_builds import fatbin
 from support.machine import REPOSITORY
+from support.staging import build_library
 from support.tracing import build_extension
 
 
@@ -65,6 +66,24 @@ def test_files_that_are_slow_at_their_first_read(trace, paste, write, tmp_path, 
     with cold_volume(tmp_path / "far", tmp_path / "mount", delay_ms=60):
         paste(finding["fix"])
         assert trace(*command).seconds("disk") < finding["seconds"] / 3
+
+
+@needs_volumes
+@pytest.mark.slow
+def test_a_large_library_on_a_cold_volume(trace, paste, tmp_path):
+    source = """const char table[8 << 20] = {1};
+        __attribute__((constructor)) void start(void) {
+          for (int at = sizeof table - 1; at > 0; at -= 4096) *(const volatile char*)&table[at];
+        }"""
+    build_library(tmp_path / "far/liblarge.so", source=source)
+    command = [tmp_path / "venv/bin/python", "-c", "import ctypes; ctypes.CDLL('mount/liblarge.so')"]
+    venv.create(tmp_path / "venv", symlinks=True)
+    with cold_volume(tmp_path / "far", tmp_path / "mount", delay_ms=100):
+        report = trace(*command)
+        assert report.warnings == ["slow-filesystem"]
+    with cold_volume(tmp_path / "far", tmp_path / "mount", delay_ms=100):
+        paste(report.findings[0]["fix"])
+        assert "slow-filesystem" not in trace(*command).ids
 
 
 def test_missing_bytecode(trace, paste, write):

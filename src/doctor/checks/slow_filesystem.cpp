@@ -32,17 +32,14 @@ std::string copy_to_local_disk(const Facts& facts) {
 }
 
 std::string read_ahead(const Facts& facts) {
-  const std::string warm =
-      advice("Read it ahead, many files at a time:") + "glowplug warm" + warm_arguments(facts) + "\n";
-  if (facts.read_times->block_ms < slow_block_ms) return warm;
   Strings folders{facts.read_times->folder};
   for (const ChosenLibrary& library : facts.libraries.cuda) {
     const std::string folder = library.real.parent_path();
     if (std::ranges::count(folders, folder) == 0 && !folder.starts_with("/usr/lib")) folders.push_back(folder);
   }
-  // warm fetches only what the loader reads of a large library.
-  return warm + fmt::format("find {} -name '*.so*' -size +4M -print0 | xargs -0r -n 1 -P 32 cat > /dev/null\n",
-                            shell_join(folders));
+  return advice("Read it ahead, many files at a time:") + "glowplug warm" + warm_arguments(facts) + "\n" +
+         read_libraries_whole(
+             fmt::format("find {} -name '*.so*' -size +{}M -print0", shell_join(folders), large_library_mib));
 }
 
 Answer slow_filesystem(const Facts& facts) {

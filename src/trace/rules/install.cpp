@@ -17,7 +17,7 @@ fs::path source_of(const Result& result, const Phase& phase) {
   return source.stem() == "__init__" ? source.parent_path() : source;
 }
 
-std::string read_ahead(const Result& result, const Surroundings& around) {
+std::string read_ahead(const Result& result, const Surroundings& around, bool is_severe) {
   const std::vector<Phase> waits = heaviest(result, Kind::disk, 10);
   if (waits.front().name == facts_of(Kind::program).label) {
     return advice("These are the program's own reads and writes. Keep those files on a fast local disk.");
@@ -34,6 +34,9 @@ std::string read_ahead(const Result& result, const Surroundings& around) {
   }
   std::string fix = advice("On a new machine, read the files ahead, many at a time:") +
                     fmt::format("glowplug warm {}{}\n", others, warm_target(result, around));
+  if (is_severe && !around.large_slow_libraries.empty()) {
+    fix += read_libraries_whole("printf '%s\\0' " + shell_join(around.large_slow_libraries));
+  }
   if (!around.slow_filesystem) return fix;
   return fix +
          advice(result.python.empty()
@@ -72,7 +75,7 @@ Verdict slow_filesystem(const Result& result, const Surroundings& around) {
   // A local disk that is read for the first time since a reboot is slow for a moment, and healthy.
   const bool is_severe = seconds >= (around.slow_filesystem ? 0.5 : 3) && seconds >= result.wall_s / 10;
   return Finding{"slow-filesystem", is_severe ? Severity::warning : Severity::note, evidence,
-                 read_ahead(result, around), seconds};
+                 read_ahead(result, around, is_severe), seconds};
 }
 
 Verdict no_bytecode(const Result& result, const Surroundings& around) {
