@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from support.lab import PYTHON, eventually, is_alive
+from support.shared_gpus import add_gpus, contexts
 
 WAITER = "import os, sys\nprint(os.getpid(), flush=True)\nsys.stdin.read()\nif sys.argv[1:]: os.abort()\nsys.exit(3)"
 
@@ -110,17 +111,17 @@ def test_one_that_hangs_is_passed_over(hot, title):
     assert hot.run(PYTHON, "main.py").level == "fork"
 
 
-def test_a_thousand_runs_while_processes_are_killed_at_random(lab):
-    lab.write(
-        "main.py", "import os, sys\nos.write(os.open('log', os.O_WRONLY | os.O_APPEND), sys.argv[1].encode() + b'\\n')"
-    )
+def test_a_thousand_runs_while_processes_are_killed_at_random(lab, driver):
+    add_gpus(lab, driver)
+    log_line = "os.write(os.open('log', os.O_WRONLY | os.O_APPEND), sys.argv[1].encode() + b'\\n')"
+    lab.write("main.py", f"import os, sys, cuda\ncuda.use_gpu()\n{log_line}")
     lab.write("log", "")
     chance, is_over, clients = random.Random(1), threading.Event(), {}
 
     def kill_at_random():
         while not is_over.wait(0.25):
             with contextlib.suppress(IndexError, ProcessLookupError):
-                kind = chance.choice(["template", "template", "keeper", "client", "client", "client"])
+                kind = chance.choice(["template", "keeper", "spare", "spare", "client", "client", "client"])
                 if kind == "client":
                     chance.choice(list(clients.values())).kill()
                 else:
@@ -137,7 +138,13 @@ def test_a_thousand_runs_while_processes_are_killed_at_random(lab):
     killer.start()
     try:
         with ThreadPoolExecutor(32) as pool:
-            outcomes = list(pool.map(run, range(1000)))
+            outcomes = list(pool.map(run, range(500)))
+            for first in range(500, 1000, 32):  # a spare is made only in a pause
+                lab.wait()
+                for pid in processes_titled(lab, "spare") if first % 3 == 0 else ():
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
+                outcomes += pool.map(run, range(first, min(first + 32, 1000)))
     finally:
         is_over.set()
         killer.join()
@@ -149,9 +156,10 @@ def test_a_thousand_runs_while_processes_are_killed_at_random(lab):
             errors,
         )
     assert sum(level == "fork" for _, _, level in outcomes) > 100
+    assert any(level == "context" for _, _, level in outcomes)
     lab.stop()
     eventually(lambda: not lab.own_processes())
-    assert list(lab.home.glob("run/*")) == []
+    assert (list(lab.home.glob("run/*")), contexts(lab)) == ([], [])
 
 
 SIGNAL_COUNTER = """

@@ -101,7 +101,9 @@ def test_the_shell_names_the_program_in_underscore(lab):
 
 
 def test_the_parent_is_the_caller(lab):
-    lab.check("import os\nme = os.getpid()\nos.wait() if os.fork() else print(os.getppid() == me)\nos.path.exists('ask') and print(os.getppid())")
+    lab.check(
+        "import os\nme = os.getpid()\nos.wait() if os.fork() else print(os.getppid() == me)\nos.path.exists('ask') and print(os.getppid())"
+    )
     lab.write("ask", "")
     result = lab.run(PYTHON, "main.py")
     assert (result.level, result.stdout.split()[::2]) == ("fork", ["True", str(os.getpid())])

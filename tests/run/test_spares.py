@@ -6,49 +6,22 @@ from pathlib import Path
 
 import pytest
 
-from support.lab import PYTHON, eventually, is_alive
-from support.machine import REPOSITORY
+from support.lab import PYTHON, eventually
+from support.shared_gpus import add_gpus, contexts
 
-CUDA = """
-import ctypes
-def use_gpu(device=0):
-    cuda, uuid = ctypes.CDLL("libcuda.so.1"), ctypes.create_string_buffer(16)
-    error = cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), device)
-    cuda.cuDeviceGetUuid(uuid, device)
-    print("error", error, "on GPU", uuid.raw[0] // 0x11 - 1, flush=True)
-"""
 PROGRAM = "import os, sys, cuda\ncuda.use_gpu()"
 A_STRANGER = 1 << 23  # above any process id
 
 
-@pytest.fixture(scope="session")
-def driver(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("driver")
-    for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
-        source = REPOSITORY / "tests/support/shared_gpus.c"
-        subprocess.run(["gcc", "-shared", "-fPIC", source, f"-Wl,-soname,{name}", "-o", folder / name], check=True)
-    return folder
-
-
 @pytest.fixture
 def lab(lab, driver):
-    lab.gpus = lab.folder / "gpus"
-    lab.gpus.mkdir()
-    lab.env.update(LD_LIBRARY_PATH=str(driver), SHARED_GPUS=str(lab.gpus))
-    lab.install("cuda.py", CUDA)
-    return lab
+    return add_gpus(lab, driver)
 
 
 def set_gpu(lab, **settings):
     for name, value in settings.items():
         (lab.folder / "draft").write_text(str(value))
         (lab.folder / "draft").rename(lab.gpus / name)
-
-
-def contexts(lab):
-    """The GPU of each live context."""
-    found = [path.name.split("-")[1:] for path in lab.gpus.glob("context-*")]
-    return sorted(int(gpu) for gpu, pid in found if is_alive(pid))
 
 
 def test_a_spare_serves_one_run_and_is_replaced(lab):

@@ -1,0 +1,36 @@
+"""Gives a lab the stand-in driver of shared_gpus.c, and an installed module `cuda` that uses it."""
+
+import subprocess
+
+from support.lab import is_alive
+from support.machine import REPOSITORY
+
+CUDA = """
+import ctypes
+def use_gpu(device=0):
+    cuda, uuid = ctypes.CDLL("libcuda.so.1"), ctypes.create_string_buffer(16)
+    error = cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), device)
+    cuda.cuDeviceGetUuid(uuid, device)
+    print("error", error, "on GPU", uuid.raw[0] // 0x11 - 1, flush=True)
+"""
+
+
+def build_driver(folder):
+    for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
+        source = REPOSITORY / "tests/support/shared_gpus.c"
+        subprocess.run(["gcc", "-shared", "-fPIC", source, f"-Wl,-soname,{name}", "-o", folder / name], check=True)
+    return folder
+
+
+def add_gpus(lab, driver):
+    lab.gpus = lab.folder / "gpus"
+    lab.gpus.mkdir()
+    lab.env.update(LD_LIBRARY_PATH=str(driver), SHARED_GPUS=str(lab.gpus))
+    lab.install("cuda.py", CUDA)
+    return lab
+
+
+def contexts(lab):
+    """The GPU of each live context."""
+    found = [path.name.split("-")[1:] for path in lab.gpus.glob("context-*")]
+    return sorted(int(gpu) for gpu, pid in found if is_alive(pid))
