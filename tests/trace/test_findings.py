@@ -71,7 +71,8 @@ def test_files_that_are_slow_at_their_first_read(trace, paste, write, tmp_path, 
 @needs_volumes
 @pytest.mark.slow
 def test_a_large_library_on_a_cold_volume(trace, paste, tmp_path):
-    source = """const char table[8 << 20] = {1};
+    source = r"""__asm__(".section .rodata \n table: .fill 8 << 20, 1, 1 \n .text");
+        extern const char table[8 << 20] __attribute__((visibility("hidden")));
         __attribute__((constructor)) void start(void) {
           for (int at = sizeof table - 1; at > 0; at -= 4096) *(const volatile char*)&table[at];
         }"""
@@ -80,7 +81,7 @@ def test_a_large_library_on_a_cold_volume(trace, paste, tmp_path):
     venv.create(tmp_path / "venv", symlinks=True)
     with cold_volume(tmp_path / "far", tmp_path / "mount", delay_ms=100):
         report = trace(*command)
-        assert report.warnings == ["slow-filesystem"]
+        assert report.warnings == ["slow-filesystem"], report.done.stderr
     with cold_volume(tmp_path / "far", tmp_path / "mount", delay_ms=100):
         paste(report.findings[0]["fix"])
         assert "slow-filesystem" not in trace(*command).ids
