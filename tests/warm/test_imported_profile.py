@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from support.lab import PYTHON, Lab, eventually
+from support.slow_mount import can_mount, slow_mount
 
 SHOW = "import os, sys\nimport library\nprint(library.VALUE, sys.argv[1:])\n"
 
@@ -69,6 +70,16 @@ def test_an_edited_program_is_observed(lab):
     move_to_fresh_machine(lab, SHOW)
     lab.write("main.py", "import os\nos.environ['SETTING'] = 'edited'\n" + SHOW)
     lab.again(level="plain")
+
+
+@pytest.mark.skipif(not can_mount(), reason="needs FUSE")
+def test_a_remote_install_is_read_ahead_instead(lab):
+    with slow_mount(lab.site, lab.folder / "nfs/site-packages", delay_ms=0) as mount:
+        lab.env["PYTHONPATH"] = str(mount.path)
+        lab.install("library.py", "VALUE = 1")
+        assert b"import=library" in move_to_fresh_machine(lab, SHOW)
+        lab.again(level="plain")
+        lab.stop()
 
 
 def test_another_install_is_what_the_run_gets(lab):

@@ -65,14 +65,14 @@ class StretchList {
   std::uint64_t first_ = 0;
   std::uint64_t end_ = 0;
   std::size_t size_ = 0;
-  char text_[32 << 10];
+  static inline char text_[32 << 10];  // exit() may be called on a small stack
 };
 
 void add_present_pages(int page_map, std::uintptr_t base, const ElfW(Phdr) & segment, StretchList& stretches) {
   const std::uint64_t page = ::getauxval(AT_PAGESZ);
   const std::uint64_t first = (base + segment.p_vaddr) / page;
   const std::uint64_t count = (base + segment.p_vaddr + segment.p_filesz + page - 1) / page - first;
-  std::uint64_t entries[2048];
+  static std::uint64_t entries[2048];
   for (std::uint64_t done = 0; done < count; done += std::size(entries)) {
     const std::size_t wanted = std::min(std::size(entries), count - done);
     if (::pread(page_map, entries, wanted * 8, static_cast<off_t>((first + done) * 8)) !=

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "host/state_folders.hpp"
+#include "profile/read_ahead.hpp"
 #include "profile/store.hpp"
 #include "run/keeper/stored_plan.hpp"
 
@@ -42,6 +43,8 @@ std::shared_ptr<TemplateProcess> CommandState::template_from_import(Workshop& wo
       settings.ceiling.level == Level::plain || settings.max_templates < 1 || has_been_edited(profile, sources)) {
     return nullptr;
   }
+  // A template would open each file in turn, where an ordinary process is handed them by read-ahead.
+  if (seem_remote(profile.files)) return nullptr;
   const Plan plan = stored_plan(profile);
   // A first start on a new machine may find a very cold disk.
   constexpr Seconds presumed_run_time{60};
