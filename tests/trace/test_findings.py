@@ -7,7 +7,7 @@ import pytest
 
 from support.cold_volume import cold_volume, needs_volumes
 from support.cuda_builds import fatbin
-from support.machine import REPOSITORY
+from support.machine import REPOSITORY, environment
 from support.staging import build_library
 from support.tracing import build_extension
 
@@ -35,6 +35,11 @@ def test_jit_that_is_forced_on_code_without_ptx(trace, gpu_program):
     assert trace(*gpu_program, STAND_IN_LOAD_ERROR=209, STAND_IN_JIT_S=0.3, CUDA_FORCE_PTX_JIT=1).warnings == [
         "forced-jit"
     ]
+
+
+def test_an_old_python_gets_no_fix_that_needs_a_new_one(trace, gpu_program):
+    report = trace(environment("python2.7") / "bin/python", "main.py", STAND_IN_CONTEXT_S=0.3)
+    assert "glowplug" not in report.finding("first-call")["fix"]
 
 
 def test_a_slow_first_call_is_cured_by_starting_in_the_background(trace, gpu_program, kernels, write, tmp_path):

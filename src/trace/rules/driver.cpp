@@ -33,6 +33,15 @@ std::string how_it_waited(const DriverStart& start) {
   return "It spent " + join(said, ", ") + ".";
 }
 
+std::string start_early(const Result& result) {
+  if (result.python.empty())
+    return advice("Start the GPU in the background: call glowplug_start() of glowplug.h first in main().");
+  if (!has_recent_python(result))
+    return advice("Make the first GPU call on a thread, while the program loads its data.");
+  return advice("Have it done ahead, from the second run on:") + "glowplug run -- " + command_to_paste(result) + "\n" +
+         advice("Or in the background, with this as the program's first line: import glowplug; glowplug.start()");
+}
+
 // A program that starts the GPU on another thread may be asleep meanwhile, but has nothing to gain.
 double on_main_threads(const Result& result, Kind kind) {
   double seconds = 0;
@@ -170,14 +179,7 @@ Verdict first_call(const Result& result, const Surroundings& around) {
       more_s >= noticeable_s) {
     evidence += fmt::format(" Loading kernels and setting up libraries took {:.1f} s more.", more_s);
   }
-  const std::string fix =
-      result.python.empty()
-          ? advice("Start the GPU in the background: call glowplug_start() of glowplug.h first in main().")
-          : advice("Have it done ahead, from the second run on:") + "glowplug run -- " + command_to_paste(result) +
-                "\n" +
-                advice(
-                    "Or in the background, with this as the program's first line: import glowplug; glowplug.start()");
-  return Finding{"first-call", Severity::note, evidence, fix, seconds};
+  return Finding{"first-call", Severity::note, evidence, start_early(result), seconds};
 }
 
 }  // namespace glowplug::trace

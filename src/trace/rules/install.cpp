@@ -39,13 +39,13 @@ std::string read_ahead(const Result& result, const Surroundings& around, bool is
   }
   if (!around.slow_filesystem) return fix;
   return fix +
-         advice(result.python.empty()
+         advice(!has_recent_python(result)
                     ? "If every start is slow, keep them on a local disk."
                     : "If every start is slow, keep them on a local disk, or use `glowplug run`, which imports ahead.");
 }
 
-std::string compile_all(const Result& result) {
-  const std::string command = shell_quote(result.python) + " -m compileall -qq -j 0 ";
+std::string compile_all(const Result& result, const std::string& launcher) {
+  const std::string command = launcher + shell_quote(result.python) + " -m compileall -qq -j 0 ";
   Strings sources;
   std::string standard;
   for (const Phase& phase : heaviest(result, Kind::bytecode, 20)) {
@@ -92,11 +92,14 @@ Verdict no_bytecode(const Result& result, const Surroundings& around) {
     finding.fix = "# Nothing, unless each start has a fresh copy of the install: then run compileall as it is built.\n";
   } else if (around.install_is_writable) {
     finding.evidence += "It saved nothing, so every start does.";
-    finding.fix = compile_all(result);
+    finding.fix = compile_all(result, "");
   } else {
     finding.evidence += "The install is read-only, so every start does.";
-    finding.fix =
-        move_bytecode(around.spare_place) + advice("Or start it with `glowplug run`, which keeps bytecode of its own.");
+    finding.needs_administrator = !has_recent_python(result);
+    finding.fix = finding.needs_administrator
+                      ? compile_all(result, "sudo ")
+                      : move_bytecode(around.spare_place) +
+                            advice("Or start it with `glowplug run`, which keeps bytecode of its own.");
   }
   return finding;
 }
@@ -125,11 +128,11 @@ Verdict heavy_import(const Result& result, const Surroundings& /*around*/) {
   for (const Phase& phase : heaviest(result, Kind::import, needed.size() + 1)) {
     if (std::ranges::find(needed, phase.name) != needed.end()) continue;
     if (phase.seconds < 1 || phase.seconds < result.wall_s / 10) break;
+    std::string fix = advice("Import it only where it is needed.");
+    if (has_recent_python(result))
+      fix += advice("Or have imports done ahead:") + "glowplug run -- " + command_to_paste(result) + "\n";
     return Finding{"heavy-import", Severity::note,
-                   "One package's own code was slow to import: " + listed({phase}) + ".",
-                   "# Import it only where it is needed, or have imports done ahead:\nglowplug run -- " +
-                       command_to_paste(result) + "\n",
-                   phase.seconds};
+                   "One package's own code was slow to import: " + listed({phase}) + ".", fix, phase.seconds};
   }
   return std::nullopt;
 }

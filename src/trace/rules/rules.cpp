@@ -23,6 +23,14 @@ std::string listed(const std::vector<Phase>& phases) {
   return join(parts, ", ");
 }
 
+bool has_recent_python(const Result& result) {
+  return std::ranges::any_of(result.phases, [](const Phase& phase) {
+    constexpr std::string_view start = "Python 3.";
+    return phase.kind == Kind::interpreter && phase.name.starts_with(start) &&
+           parse_integer(split(phase.name.substr(start.size()), '.').front()).value_or(0) >= 8;
+  });
+}
+
 // Control characters would not survive being shown and pasted.
 std::string command_to_paste(const Result& result) {
   const std::string command = shell_join(result.command);

@@ -24,6 +24,8 @@ Rule cudnn_search;
 std::vector<Phase> heaviest(const Result& result, Kind kind, std::size_t count);
 // "libfoo.so (15.5 s, train.py:12), libbar.so (2.0 s)".
 std::string listed(const std::vector<Phase>& phases);
+// Whether the run had Python 3.8 or later, which `glowplug run`, `glowplug.start()` and PYTHONPYCACHEPREFIX need.
+bool has_recent_python(const Result& result);
 std::string command_to_paste(const Result& result);
 // Aims `glowplug warm` at the Python environment of the run, or else at its program.
 std::string warm_target(const Result& result, const Surroundings& around);
