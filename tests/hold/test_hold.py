@@ -2,6 +2,7 @@ import fcntl
 import os
 import re
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -87,14 +88,30 @@ def test_a_bad_time_is_refused(machine, time_text):
     assert not machine.driver_is_open()
 
 
+def open_devices(pid):
+    links = [os.path.realpath(link) for link in Path(f"/proc/{pid}/fd").iterdir()]
+    return sorted(link for link in links if link.startswith("/dev/nvidia"))
+
+
 @pytest.mark.gpu
 def test_the_real_driver_is_held_without_a_context(machine):
-    def used_mib():
-        return int(subprocess.getoutput("nvidia-smi -i 0 --query-gpu=memory.used --format=csv,noheader,nounits"))
+    # The GPU's used memory would also count other programs. A context shows in the devices that a process opens.
+    steps = """import ctypes
+cuda = ctypes.CDLL("libcuda.so.1")
+input(f"{cuda.cuInit(0)}\\n")
+input(f"{cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)}\\n")"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    seen = []
+    with subprocess.Popen([sys.executable, "-c", steps], **pipes) as control:
+        for _ in range(2):
+            assert control.stdout.readline() == b"0\n"
+            seen.append(open_devices(control.pid))
+            control.stdin.write(b"\n")
+    without_context, with_context = seen
 
     machine.variables = {**os.environ, "GLOWPLUG_HOME": machine.variables["GLOWPLUG_HOME"]}
-    before = used_mib()
     pid = machine.hold("--for", "60s")
-    holder = subprocess.getoutput(f"grep -l '^PPid:.{pid}$' /proc/[0-9]*/status 2>/dev/null")
-    assert "/dev/nvidiactl" in [os.readlink(link) for link in Path(holder).with_name("fd").iterdir()]
-    assert used_mib() - before < 64
+    status = subprocess.getoutput(f"grep -ls '^PPid:.{pid}$' /proc/[0-9]*/status")
+    held = open_devices(Path(status).parent.name)
+    assert "/dev/nvidiactl" in held
+    assert len(held) < (len(without_context) + len(with_context)) / 2, (held, seen)
