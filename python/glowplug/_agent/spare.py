@@ -52,6 +52,8 @@ class Spare:
             except Exception as error:
                 self._give_up(f"a spare failed: {describe(error)}", "context" if stage == "rehearse" else "fork")
             self._check_stage(stage, order)
+            if order.number("is_last"):
+                take_page_faults(lambda: native.first_readable(self._door, -1, 0) < 0)
             send(
                 self._keeper, "done", stage=stage, level=self.level, gpu=[format_uuid(u) for u in native.device_uuids()]
             )
@@ -107,7 +109,6 @@ class Spare:
         sys.modules.update(hidden)
         if self._operators and is_complete:
             self.level = "rehearsed"
-            take_page_faults(lambda: native.first_readable(self._door, -1, 0) < 0)
 
     def _check_stage(self, stage: str, order: Message) -> None:
         ceiling = "context" if stage == "rehearse" else "fork"

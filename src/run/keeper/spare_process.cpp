@@ -50,7 +50,8 @@ void SpareProcess::order(Stage stage, Message message) {
   for (const auto& name : command_->profile.written_variables) {
     if (!parent_->guards().variables.contains(name) || stage == Stage::driver) message.add("written", name);
   }
-  control_.send(message);
+  const bool is_last = stage == (goal_.level == Level::rehearsed ? Stage::rehearsal : Stage::context);
+  control_.send(message.add("is_last", is_last ? 1 : 0));
   enter(stage);
 }
 
