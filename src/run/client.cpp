@@ -58,8 +58,12 @@ std::optional<RunOutcome> Client::run_prepared() {
     Channel door(std::move(offered_fd_));
     const bool is_sent = hand_over(door, describe_process());
     if (!witness) witness.emplace(request_.python.name);
+    const auto check = keeper_.receive(now() + keeper_patience);
+    if (!check) throw Error("its keeper did not answer");
     // No longer than the preparation saves.
-    const auto answer = is_sent ? door.receive(now() + Seconds(offer_.number("patience_ms") / 1000.0)) : std::nullopt;
+    const auto answer = is_sent && check->kind() == "fresh"
+                            ? door.receive(now() + Seconds(offer_.number("patience_ms") / 1000.0))
+                            : std::nullopt;
     if (answer && answer->kind() == "ready") return stand_in(door, *answer, *witness);
     const std::string why = answer            ? answer->text("why")
                             : door && is_sent ? "the prepared process did not answer"

@@ -413,3 +413,18 @@ def test_linking_a_file_into_another_environment_changes_nothing(lab):
     lab.check("import library")
     (lab.folder / "elsewhere.py").hardlink_to(library)
     lab.again()
+
+
+def test_garbage_can_use_preloaded_modules_in_a_full_shutdown(lab):
+    """A native library of the program's own rules out the short exit."""
+    shutil.copy(_csv.__file__, lab.work / "own.so")
+    source = """
+        import ctypes, fractions, pickle
+        ctypes.CDLL("./own.so")
+        class Saver:
+            def __del__(self): print(len(pickle.dumps(fractions.Fraction(1, 3))))
+        saver = Saver()
+        saver.itself = saver
+        del saver
+    """
+    assert lab.check(source).stdout.strip().isdigit()

@@ -108,6 +108,8 @@ class Finisher:
 
     def _shelter_preloaded(self) -> None:
         """Python would empty them one by one, where it would have collected them whole, and their code would fail."""
+        if gc.isenabled():
+            gc.collect()  # Python is about to, and finalisers may look in sys.modules
         sheltered = {name: sys.modules.pop(name) for name in self._preloaded.keys() & sys.modules.keys()}
         Hook(bootstrap, "_find_and_load", lambda name, _import: (sheltered[name],) if name in sheltered else None)
 

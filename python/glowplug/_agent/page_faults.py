@@ -10,6 +10,8 @@ from glowplug._agent.system import read_file
 PAGE = 4096
 # Anything larger is address space that the driver has reserved.
 LARGEST_MAPPING = 4 << 30
+# Anything larger is GPU code, which the processor never reads again.
+LARGEST_CONSTANTS = 64 << 20
 
 
 def populate_resident(start: int, end: int, for_writing: bool) -> None:
@@ -28,7 +30,10 @@ def take_page_faults(may_go_on: Callable[[], bool]) -> None:
         span, permissions, _, _, _, *name = line.split()
         start, end = (int(address, 16) for address in span.split(b"-"))
         path = b" ".join(name)
-        is_heap = permissions == b"rw-p" and path in (b"", b"[heap]")
-        is_pythons_code = permissions == b"r-xp" and b"python" in path and b"/nvidia/" not in path
-        if (is_heap or is_pythons_code) and end - start < LARGEST_MAPPING and may_go_on():
-            populate_resident(start, end, is_heap)
+        is_library = (b".so" in path or b"/python" in path) and b"/nvidia/" not in path
+        is_data = permissions == b"rw-p" and (is_library or path in (b"", b"[heap]"))
+        is_code = is_library and (
+            permissions == b"r-xp" or (permissions == b"r--p" and end - start < LARGEST_CONSTANTS)
+        )
+        if (is_data or is_code) and end - start < LARGEST_MAPPING and may_go_on():
+            populate_resident(start, end, is_data)

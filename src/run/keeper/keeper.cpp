@@ -237,6 +237,8 @@ class Keeper {
         .add("library", fmt::format("/proc/{}/fd/{}", ::getpid(), workshop_.probe.get()));
     if (!shares_session_) answer.add("group", caller.leads_group ? 0 : caller.group.emplace().id());
     caller.channel.send(answer, {offer.door.get()});
+    // Thousands of files are checked while the client hands over. It gives no word to start before this one.
+    caller.channel.send(Message(run.parent->check_freshness(run.request) ? "fresh" : "stale"));
   }
 
   void finish(Caller& caller) {

@@ -50,7 +50,7 @@ Ceiling Preparations::choose_template(Run& run) {
     if (process.is_preparing()) ceiling = {Level::plain, "the template was still being prepared"};
     if (const std::string why = broken_guard(process.guards(), process.request(), run.request); !why.empty())
       ceiling = {Level::plain, why};
-    if (ceiling.level > Level::plain && process.state() == State::ready && process.check_freshness(run.request)) {
+    if (ceiling.level > Level::plain && process.state() == State::ready) {
       run.parent = preparation.process;
       return ceiling;
     }

@@ -37,6 +37,7 @@ class Preparations {
   explicit Preparations(Workshop& workshop) : workshop_(workshop) {}
 
   Run begin_run(Request request);
+  // The offer holds only if the run's template then passes check_freshness().
   Offer offer(Run& run);
   void declined(Run& run, const std::string& why, bool is_spent);
   void learn_from(Run& run);
