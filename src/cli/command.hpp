@@ -18,6 +18,8 @@ struct Option {
   Strings choices;
   bool repeats = false;
   bool required = false;
+
+  [[nodiscard]] bool is_operand() const { return !name.starts_with('-'); }
 };
 
 // Where the user's own command line stands, if the command takes one.

@@ -12,11 +12,12 @@ Command hold_command();
 Command warm_command();
 Command cache_command();
 Command kernel_command();
+Command shell_command();
 
 std::vector<Command> all_commands() {
   return {
-      run_command(),   trace_command(), doctor_command(), inspect_command(), warm_command(),
-      cache_command(), hold_command(),  kernel_command(), status_command(),  stop_command(),
+      run_command(),  trace_command(),  doctor_command(), inspect_command(), warm_command(), cache_command(),
+      hold_command(), kernel_command(), shell_command(),  status_command(),  stop_command(),
   };
 }
 

@@ -4,6 +4,10 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cstdio>
+#include <sstream>
+
+#include "cli/help.hpp"
 
 namespace glowplug::cli {
 namespace {
@@ -25,39 +29,40 @@ Strings take_wrapped(const Command& command, Strings& arguments) {
 void declare(CLI::App& app, const Command& command) {
   CLI::App& sub = *app.add_subcommand(command.name, command.summary);
   sub.footer("Example:\n  " + command.example);
-  if (command.wrapped != Wrapped::none) {
-    const char* tail = command.wrapped == Wrapped::after_options ? "[--] COMMAND..." : "[-- COMMAND...]";
-    sub.usage(fmt::format("glowplug {} [OPTIONS] {}", command.name, tail));
-  }
+  sub.usage(usage_of(command));
   for (const Option& option : command.options) {
-    const bool is_operand = !option.name.starts_with('-');
-    if (!is_operand && option.value.empty()) {
+    if (!option.is_operand() && option.value.empty()) {
       sub.add_flag(option.name)->description(option.help);
       continue;
     }
     CLI::Option& added = *sub.add_option(option.name)->description(option.help);
     added.type_name(option.value)->required(option.required);
     if (option.repeats) added.take_all();
-    if (option.repeats && is_operand) added.expected(1, -1)->allow_extra_args();
+    if (option.repeats && option.is_operand()) added.expected(1, -1)->allow_extra_args();
     if (!option.choices.empty()) added.transform(CLI::IsMember(option.choices, CLI::ignore_case));
   }
 }
 
-}  // namespace
-
-int dispatch(Strings arguments) {
+int parse_and_run(Strings arguments) {
   const std::vector<Command> commands = all_commands();
   const auto named = [&] { return std::ranges::find(commands, arguments.front(), &Command::name); };
   if (arguments.empty()) arguments = {"--help"};
+  if (arguments.front() == "help") {
+    arguments.erase(arguments.begin());
+    arguments =
+        !arguments.empty() && named() != commands.end() ? Strings{arguments.front(), "--help"} : Strings{"--help"};
+  }
   if (named() == commands.end() && (!arguments.front().starts_with('-') || arguments.front() == "--")) {
     arguments.insert(arguments.begin(), "run");
   }
   const auto command = named();
   const bool is_known = command != commands.end();
 
-  CLI::App app("Starts PyTorch and other GPU programs at once, and names whatever wait is left.", "glowplug");
+  CLI::App app(purpose, "glowplug");
   app.set_version_flag("--version", "glowplug " GLOWPLUG_VERSION);
-  app.footer("`glowplug python train.py` is short for `glowplug run python train.py`.");
+  app.set_help_flag("-h,--help", "Show the options and an example");
+  const CLI::Option& wants_man_page = *app.add_flag("--man")->description("Print the man page, for `man -l -`");
+  app.footer(shorthand);
   app.get_formatter()->enable_footer_formatting(false);
   for (const Command& each : commands) {
     if (!is_known || &each == &*command) declare(app, each);
@@ -73,9 +78,16 @@ int dispatch(Strings arguments) {
     std::ranges::reverse(arguments);
     app.parse(arguments);
   } catch (const CLI::Success& request) {
-    return app.exit(request);
+    std::ostringstream text;
+    app.exit(request, text);
+    std::fputs(text.str().c_str(), stdout);
+    return exit_status::ok;
   } catch (const CLI::ParseError& error) {
     throw Error(fmt::format("{}. {}", printable(error.what()), hint), failure);
+  }
+  if (wants_man_page) {
+    std::fputs(man_page(commands).c_str(), stdout);
+    return exit_status::ok;
   }
   if (!is_known) throw Error("the command must come before its options. " + hint);
   if (wraps && parsed.command.empty()) throw Error("COMMAND is missing. " + hint, failure);
@@ -91,6 +103,14 @@ int dispatch(Strings arguments) {
   } catch (const std::exception& error) {
     throw Error(error.what(), failure);
   }
+}
+
+}  // namespace
+
+int dispatch(Strings arguments) {
+  const int status = parse_and_run(std::move(arguments));
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw errno_error("cannot write to standard output");
+  return status;
 }
 
 }  // namespace glowplug::cli

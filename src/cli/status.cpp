@@ -1,6 +1,6 @@
+#include <fmt/format.h>
 #include <unistd.h>
 
-#include "base/fd.hpp"
 #include "cli/command.hpp"
 #include "host/state_folders.hpp"
 #include "report/run_views.hpp"
@@ -14,8 +14,8 @@ Command status_command() {
           .options = {{"--json", "", "Print JSON"}, {"--wait", "", "Return once preparation is over"}},
           .run = [](const Arguments& arguments) {
             const auto holdings = gather_holdings(runtime_folder(Environment::current()), arguments.has("--wait"));
-            write_all(STDOUT_FILENO, arguments.has("--json") ? holdings_as_json(holdings)
-                                                             : holdings_as_text(holdings, Terminal::of(STDOUT_FILENO)));
+            fmt::print("{}", arguments.has("--json") ? holdings_as_json(holdings)
+                                                     : holdings_as_text(holdings, Terminal::of(STDOUT_FILENO)));
             return exit_status::ok;
           }};
 }
