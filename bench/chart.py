@@ -1,6 +1,6 @@
 """Draws the README's chart from the results of bench/run.py.
 
-    python bench/chart.py RESULTS.json docs/speed.svg
+python bench/chart.py RESULTS.json docs/speed.svg
 """
 
 from __future__ import annotations

@@ -27,6 +27,8 @@ WORKLOADS = Path(__file__).resolve().parent / "workloads"
 SPEED_UP_TARGETS = {"first_call": 100, "train_step": 100, "generate": 75, "classify": 20, "jax_step": 5, "cupy_heat": 5}
 MAIN_WORKLOADS = ("first_call", "train_step", "generate", "classify")
 NOT_REHEARSED = ("jax_step", "cupy_heat")
+# A workload whose bare and observed runs take less than this gets more pairs of them.
+SECONDS_FOR_A_PAIR = 18
 # The program, executed again and again inside one process. Nothing can start it faster than that.
 LIMIT = """
 import contextlib, io, json, runpy, sys, time
@@ -87,13 +89,12 @@ class Workload:
             self.problems.append(f"{self.name} ran at {report['level']}, not {level}: {report['reason']}")
         return seconds
 
-    def measure_first_runs(self, runs: int) -> None:
+    def measure_first_run(self) -> None:
         """Bare and observed runs alternate, so that drift affects both alike."""
-        for _ in range(runs):
-            self.control("stop")
-            shutil.rmtree(self.environment["GLOWPLUG_HOME"], ignore_errors=True)
-            self.seconds.setdefault("bare", []).append(self.bare())
-            self.seconds.setdefault("observed", []).append(self.through(level="plain"))
+        self.control("stop")
+        shutil.rmtree(self.environment["GLOWPLUG_HOME"], ignore_errors=True)
+        self.seconds.setdefault("bare", []).append(self.bare())
+        self.seconds.setdefault("observed", []).append(self.through(level="plain"))
 
     def measure_level(self, level: str, runs: int) -> None:
         for _ in range(runs):
@@ -166,7 +167,9 @@ def print_results(workload: Workload) -> None:
 def measure_unprepared(workload: Workload, runs: int) -> None:
     limit = timed([sys.executable, "-c", LIMIT, str(workload.script)], workload.environment)[1]
     workload.seconds["limit"] = json.loads(limit.partition("seconds: ")[2].splitlines()[0])
-    workload.measure_first_runs(runs)
+    start = time.perf_counter()
+    while len(workload.seconds.get("bare", ())) < runs or time.perf_counter() - start < runs * SECONDS_FOR_A_PAIR:
+        workload.measure_first_run()
     workload.wait()
 
 
