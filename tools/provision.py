@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import fcntl
 import hashlib
 import importlib
@@ -11,6 +12,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Iterator
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "glowplug-build"
 
@@ -20,14 +22,23 @@ def packages_of(name: str) -> list[str]:
     return [line.strip() for line in lines if line.strip() and not line.startswith("#")]
 
 
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def make_installer_importable() -> None:
     """A wheel build brings py-rattler as a requirement; a checkout gets a private copy."""
     if importlib.util.find_spec("rattler") is not None:
         return
     folder = CACHE / f"installer-{sys.implementation.cache_tag}"
-    if not (folder / "rattler").exists():
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", str(folder), "py-rattler>=0.26"]
-        subprocess.run(pip, check=True, stdout=sys.stderr)
+    with locked(folder):
+        if not (folder / "rattler").exists():
+            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", str(folder), "py-rattler>=0.26"]
+            subprocess.run(pip, check=True, stdout=sys.stderr)
     sys.path.insert(0, str(folder))
 
 
@@ -43,9 +54,7 @@ def provision(name: str) -> Path:
     finished = prefix / ".finished"
     if finished.exists():
         return prefix
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(prefix):
         if not finished.exists():
             print(f"Installing the {name} environment into {prefix}", file=sys.stderr)
             make_installer_importable()

@@ -1,0 +1,69 @@
+"""Usage: batch_sources.py FILE... Print the C++ files that can be compiled as one, a tabbed line for each batch.
+
+Most of a small file's time goes on the templates that every file instantiates, so a batch takes under half as long.
+Files share a batch only if neither mentions a name that is private to the other, so each means what it does alone.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from pathlib import Path
+
+INCLUDE_ROOT = Path(__file__).resolve().parents[1] / "src"
+MOST_FILES = 16
+NOT_CODE = re.compile(r"""//.*|R"(\w*)\((?s:.*?)\)\1"|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""")
+PRIVATE_PART = re.compile(r"(?<=^namespace \{\n)(?s:.*?)^\}  // namespace$|^static .*", re.MULTILINE)
+BRACKETED = re.compile(r"<[^<>=;{\n]*>|\[\[\w+\]\] ")
+DECLARED = re.compile(
+    r"^(?:(?:struct|class|enum class|enum|namespace) (\w+)(?: final)? ?[{:;=]|\w[^(={[;\n]*?(\w+) ?[(={[;])",
+    re.MULTILINE,
+)
+# What would reach the files after it.
+LEAKS = re.compile(r"^(#define|#undef|#pragma|using namespace|using [\w:]+;|enum (?!class))", re.MULTILINE)
+
+
+@functools.lru_cache(maxsize=None)
+def code_of(path: Path) -> str:
+    return NOT_CODE.sub("", path.read_text())
+
+
+@functools.lru_cache(maxsize=None)
+def private_names(path: Path) -> frozenset[str]:
+    code = NOT_CODE.sub("", "\n".join(PRIVATE_PART.findall(path.read_text())))
+    while BRACKETED.search(code):
+        code = BRACKETED.sub("", code)
+    return frozenset(tag or name for tag, name in DECLARED.findall(code))
+
+
+@functools.lru_cache(maxsize=None)
+def mentioned_names(path: Path) -> frozenset[str]:
+    """With those of the project's headers that it includes, but not members or the names of other libraries."""
+    names = set(re.findall(r"(?<![\w.])(?<!->)(?<!std::)(?<!fmt::)(?<!ranges::)\w+", code_of(path)))
+    for header in re.findall(r'^#include "(.*)"', path.read_text(), re.MULTILINE):
+        places = [place for place in (path.parent / header, INCLUDE_ROOT / header) if place.exists()]
+        names.update(*map(mentioned_names, places[:1]))
+    return frozenset(names)
+
+
+def can_share(one: Path, other: Path) -> bool:
+    if LEAKS.search(code_of(one)) or LEAKS.search(code_of(other)):
+        return False
+    return not (private_names(one) & mentioned_names(other) or private_names(other) & mentioned_names(one))
+
+
+def batches(paths: list[Path]) -> list[list[Path]]:
+    found: list[list[Path]] = []
+    for path in sorted(paths):
+        open_ones = (each for each in found if len(each) < MOST_FILES and all(can_share(path, old) for old in each))
+        if batch := next(open_ones, None):
+            batch.append(path)
+        else:
+            found.append([path])
+    return found
+
+
+if __name__ == "__main__":
+    for each in batches([Path(name) for name in sys.argv[1:]]):
+        print(*each, sep="\t")
