@@ -61,12 +61,13 @@ def print_limit(seconds: float, result: dict[str, float]) -> None:
 
 
 def even(glowplug: str, scratch: Path) -> None:
-    size, sample, seconds_a_core = {"kernels": 10, "steps": 100}, 3, 7
+    size, sample, seconds_a_core = {"kernels": 40, "steps": 100}, 3, 6
     serial = warm(glowplug, scratch / "serial", "--jobs=1", write_images(scratch / "few", sample, **size))[1]
     one = (serial["all_images_s"] - serial["longest_image_s"]) / (sample - 1)  # the first also loads the compiler
     count = CORES * max(2, round(seconds_a_core / one))
+    print(f"{count} even images, {one:.3f} s each alone", flush=True)
     seconds, result = warm(glowplug, scratch / "parallel", write_images(scratch / "all", count, **size))
-    print(f"{count} even images, {one:.3f} s each alone: {one * count / seconds:.1f} times as fast (target: 10 on 16)")
+    print(f"{one * count / seconds:.1f} times as fast as one by one (target: 10 on 16 cores)")
     print_limit(seconds, result)
 
 

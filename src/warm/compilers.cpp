@@ -45,40 +45,81 @@ void become_drivers_client(int kept, const Environment& environment) {
 struct Answer {
   int error = 0;
   double seconds = 0;
-  std::uint64_t free_bytes = 0;  // of the GPU, once the context was made
+  std::uint64_t free_bytes = 0;  // of the GPU, once a context was made; 0 without one
 };
 
 int make_context(int ordinal) {
   int device = 0;
   void* context = nullptr;
-  int error = call_driver("cuInit", 0U);
-  if (error == 0) error = call_driver("cuDeviceGet", &device, ordinal);
+  int error = call_driver("cuDeviceGet", &device, ordinal);
   if (error == 0) error = call_driver("cuDevicePrimaryCtxRetain", &context, device);
   return error == 0 ? call_driver("cuCtxSetCurrent", context) : error;
 }
 
-int load(const Job& job) {
+int capability_of(int ordinal) {
+  constexpr int major_attribute = 75;
+  int device = 0;
+  int major = 0;
+  int minor = 0;
+  call_driver("cuDeviceGet", &device, ordinal);
+  call_driver("cuDeviceGetAttribute", &major, major_attribute, device);
+  call_driver("cuDeviceGetAttribute", &minor, major_attribute + 1, device);
+  return major * 10 + minor;
+}
+
+// Driver 580 has been seen to compile a "library" as it is loaded, under the same name in its cache, with no context
+// and so with next to no GPU memory. A library belongs to no one GPU, so they must all be alike.
+bool needs_context() {
+  constexpr int oldest_known_to_do_without = 13000;
+  int version = 0;
+  int count = 0;
+  call_driver("cuDriverGetVersion", &version);
+  call_driver("cuDeviceGetCount", &count);
+  for (int ordinal = 1; ordinal < count; ++ordinal) {
+    if (capability_of(ordinal) != capability_of(0)) return true;
+  }
+  return version < oldest_known_to_do_without;
+}
+
+int load_as_module(const char* image) {
+  void* module = nullptr;
+  const int error = call_driver("cuModuleLoadData", &module, image);
+  if (error == 0) call_driver("cuModuleUnload", module);
+  return error;
+}
+
+int load_as_library(const char* image) {
+  void* library = nullptr;
+  void* const no_options = nullptr;
+  int error = call_driver("cuLibraryLoadData", &library, image, no_options, no_options, 0U, no_options, no_options, 0U);
+  if (error != 0) return error;
+  unsigned kernels = 0;
+  error = call_driver("cuLibraryGetKernelCount", &kernels, library);  // in case the driver has put the work off
+  call_driver("cuLibraryUnload", library);
+  return error;
+}
+
+int load(const Job& job, bool has_context) {
   std::string image;  // ends with a zero, as PTX must
   try {
     image = FileSource(job.path).read(job.extent, "GPU code").text();
   } catch (const Error&) {
     return unreadable;
   }
-  void* module = nullptr;
-  const int error = call_driver("cuModuleLoadData", &module, image.c_str());
-  if (error == 0) call_driver("cuModuleUnload", module);
-  return error;
+  return has_context ? load_as_module(image.c_str()) : load_as_library(image.c_str());
 }
 
-// Answers once when it has a context, and then once for each job whose number it is sent.
+// Answers once when it is ready, and then once for each job whose number it is sent.
 int serve(int channel, const std::vector<Job>& jobs, int ordinal) {
-  Answer answer{.error = make_context(ordinal)};
+  Answer answer{.error = call_driver("cuInit", 0U)};
+  const bool has_context = answer.error == 0 && needs_context();
+  if (has_context) answer.error = make_context(ordinal);
   std::uint64_t total_bytes = 0;
-  call_driver("cuMemGetInfo_v2", &answer.free_bytes, &total_bytes);
+  if (has_context) call_driver("cuMemGetInfo_v2", &answer.free_bytes, &total_bytes);
   std::size_t index = 0;
   while (::send(channel, &answer, sizeof answer, MSG_NOSIGNAL) > 0 && ::recv(channel, &index, sizeof index, 0) > 0) {
     const Instant began = now();
-    answer.error = load(jobs[index]);
+    answer.error = load(jobs[index], has_context);
     answer.seconds = (now() - began).count();
   }
   return 0;
@@ -119,7 +160,7 @@ class Pool {
 
  private:
   void hire() {
-    // The driver makes contexts largely one after another, so a crowd would only delay the first, which has the
+    // The driver starts its clients largely one after another, so a crowd would only delay the first, which has the
     // longest job.
     const std::size_t most_starting = took_part_ == 0 ? 1 : 4;
     const std::size_t busy =
@@ -166,7 +207,8 @@ class Pool {
                         true);
     } else if (next_ < jobs_.size()) {
       constexpr std::uint64_t twice_a_context = 1536ULL << 20;
-      if (took_part_++ == 0) most_ = std::min(most_, static_cast<int>(1 + answer.free_bytes / twice_a_context));
+      if (took_part_++ == 0 && answer.free_bytes > 0)
+        most_ = std::min(most_, static_cast<int>(1 + answer.free_bytes / twice_a_context));
     }
     if (!is_alive || next_ == jobs_.size()) return dismiss(compiler, true);
     compiler.job = &jobs_[next_];
@@ -213,16 +255,7 @@ Census take_census() {
   call_driver("cuDriverGetVersion", &census.cuda_version);
   call_driver("cuDeviceGetCount", &census.count);
   census.count = std::min<int>(census.count, census.devices.size());
-  for (int ordinal = 0; ordinal < census.count; ++ordinal) {
-    constexpr int major_attribute = 75;
-    int device = 0;
-    int major = 0;
-    int minor = 0;
-    call_driver("cuDeviceGet", &device, ordinal);
-    call_driver("cuDeviceGetAttribute", &major, major_attribute, device);
-    call_driver("cuDeviceGetAttribute", &minor, major_attribute + 1, device);
-    census.devices[ordinal] = {ordinal, major * 10 + minor};
-  }
+  for (int ordinal = 0; ordinal < census.count; ++ordinal) census.devices[ordinal] = {ordinal, capability_of(ordinal)};
   return census;
 }
 

@@ -1,6 +1,6 @@
-// Adds contexts and a JIT cache to the stand-in driver. As in the real one, a module needs a current context, an entry
-// is named after the code, the GPU and the driver, and a cache that is off or too small keeps nothing.
-// Each context and each compilation adds a line to MACHINE/log.
+// Adds contexts and a JIT cache to the stand-in driver. As in the real one, a module needs a current context and a
+// library does not, an entry is named after the code, the GPU and the driver, and a cache that is off or too small
+// keeps nothing. Each context and each compilation adds a line to MACHINE/log.
 #include <dlfcn.h>
 
 #include "../support/faulty_driver.c"
@@ -26,7 +26,8 @@ int cuDeviceGet(int* device, int ordinal) {
 }
 
 int cuDeviceGetAttribute(int* value, int attribute, int device) {
-  *value = attribute == 75 ? setting("capability") / 10 : setting("capability") % 10;
+  const int capability = setting(device > 0 && setting("other_capability") ? "other_capability" : "capability");
+  *value = attribute == 75 ? capability / 10 : capability % 10;
   return attribute == 75 || attribute == 76 ? 0 : 1;
 }
 
@@ -60,8 +61,7 @@ int cuCtxSetCurrent(void* context) {
   return 0;
 }
 
-int cuModuleLoadData(void** module, const unsigned char* image) {
-  if (!current) return 201;
+static int compile(const unsigned char* image) {
   if (strstr((const char*)image, "crash_the_compiler")) abort();
   if (strstr((const char*)image, "not_an_instruction")) return 218;
   const size_t size = *image == 0x50 ? 16 + *(const size_t*)(image + 8) : strlen((const char*)image);
@@ -84,6 +84,23 @@ int cuModuleLoadData(void** module, const unsigned char* image) {
   const int entry = keeps ? open(path, O_WRONLY | O_CREAT, 0600) : -1;
   if (write(entry, image, size) >= 0) close(entry);
   note("compiled", size);
+  return 0;
+}
+
+int cuModuleLoadData(void** module, const unsigned char* image) {
+  return current ? compile(image) : 201;
+}
+
+int cuLibraryLoadData(void** library, const unsigned char* image) {
+  return visible ? compile(image) : 3;
+}
+
+int cuLibraryGetKernelCount(unsigned* count, void* library) {
+  *count = 1;
+  return 0;
+}
+
+int cuLibraryUnload(void* library) {
   return 0;
 }
 

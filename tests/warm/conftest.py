@@ -23,7 +23,7 @@ def driver_folder(tmp_path_factory):
 
 
 class Node:
-    """A machine with a home of its own and a stand-in driver."""
+    """A machine with a home of its own and a stand-in driver, by default one whose compilers need contexts."""
 
     def __init__(self, folder, driver_folder, **settings):
         self.folder = folder
@@ -31,7 +31,7 @@ class Node:
         self.home.mkdir(parents=True)
         self.cache = folder / "state/cache"
         self.variables = {
-            **faulty_driver(folder / "driver", **settings),
+            **faulty_driver(folder / "driver", **{"cuda_version": 12080, **settings}),
             "LD_LIBRARY_PATH": str(driver_folder),
             "PATH": os.environ["PATH"],
             "HOME": str(self.home),

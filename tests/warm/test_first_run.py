@@ -99,6 +99,12 @@ def test_the_program_does_it_all_where_nobody_can_help(make_node, build, start, 
     assert compiled_by_program(node) == len(node.logged("compiled")) == IMAGES
 
 
+def test_helpers_of_a_new_driver_need_no_context(make_node, build, start):
+    node = make_node(cuda_version=13000, exclusive=1)
+    start(node, build())
+    assert (len(node.logged("context")), compiled_by_program(node), len(node.logged("compiled"))) == (1, 1, IMAGES)
+
+
 def test_helpers_leave_half_of_the_free_memory(make_node, build, start):
     node = make_node(used_mib=15 << 10, compile_ms=20)
     start(node, build())

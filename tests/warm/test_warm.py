@@ -101,10 +101,20 @@ def test_a_gpu_in_exclusive_mode_gets_one_process(make_node, warm, images):
     assert (result["compiled"], result["processes"]) == (6, 1)
 
 
-def test_a_bad_image_is_named_and_the_rest_are_compiled(make_node, warm, images):
+def test_a_new_driver_needs_no_context_unless_the_gpus_differ(make_node, warm, images):
+    alike = make_node(cuda_version=13000, gpus=2, exclusive=1, compile_ms=100)
+    result = warm(alike, "--jobs=3", images)["ptx"]
+    assert (len(alike.logged("compiled")), alike.logged("context")) == (6, []) and result["processes"] > 1
+    mixed = make_node(cuda_version=13000, gpus=2, other_capability=86)
+    warm(mixed, "--jobs=1", images)
+    assert [device for device, _ in mixed.logged("context")] == [0, 1]
+
+
+@pytest.mark.parametrize("cuda_version", [12080, 13000])
+def test_a_bad_image_is_named_and_the_rest_are_compiled(make_node, warm, images, cuda_version):
     (images / "crash.ptx").write_text(ptx_text("crash_the_compiler"))
     (images / "invalid.ptx").write_text(ptx_text("bad", extra="not_an_instruction;\n"))
-    result = warm(make_node(), "--jobs=1", images, status=1)
+    result = warm(make_node(cuda_version=cuda_version), "--jobs=1", images, status=1)
     problems = {Path(problem["path"]).name: problem["what"] for problem in result["problems"]}
     assert "crashed" in problems["crash.ptx"] and "218" in problems["invalid.ptx"]
     assert result["ptx"]["compiled"] == 6

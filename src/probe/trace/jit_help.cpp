@@ -93,7 +93,9 @@ bool ask_helper(const Account& account, const char* library) {
   int minor = 0;
   int version = 0;
   void* driver = real_dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  const bool is_known = driver != nullptr && ask_driver(driver, "cuCtxGetDevice", &device) &&
+  // A library can be loaded with no context, and is then for no one device.
+  if (driver != nullptr && !ask_driver(driver, "cuCtxGetDevice", &device)) device = 0;
+  const bool is_known = driver != nullptr &&
                         ask_driver(driver, "cuDeviceGetAttribute", &major, major_attribute, device) &&
                         ask_driver(driver, "cuDeviceGetAttribute", &minor, major_attribute + 1, device) &&
                         ask_driver(driver, "cuDriverGetVersion", &version);
