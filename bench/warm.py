@@ -152,16 +152,28 @@ def hot(glowplug: str, scratch: Path) -> None:
 
 
 def cached(glowplug: str, scratch: Path) -> None:
-    """Without a profile there is nothing to read ahead, and the run is otherwise the same."""
-    plain: list[object] = [glowplug, "run", "--level", "plain", sys.executable, "-c", "import torch"]
-    ratios = []
-    for _ in range(30):
-        shutil.rmtree(scratch / "state/cache/profiles", ignore_errors=True)
-        without, with_profile = (settled(glowplug, plain, scratch / "state") for _ in range(2))
-        timed(glowplug, "stop", GLOWPLUG_HOME=scratch / "state")
-        ratios.append(with_profile / without - 1)
-    low, middle, high = statistics.quantiles(ratios)
-    print(f"read-ahead on a warm local disk: {middle:+.1%} (quartiles {low:+.1%} and {high:+.1%}; target: 2%)")
+    """On a warm disk all the cost comes first: loading the profile and sampling its files.
+
+    That is lost in the noise of a whole import, so it is timed on a run that has the profile and skips the import.
+    """
+    home, profiles = scratch / "state", scratch / "state/cache/profiles"
+    program = [sys.executable, "-c", "import sys; sys.argv[1:] or __import__('torch')"]
+    plain: list[object] = [glowplug, "run", "--level", "plain", *program]
+    settled(glowplug, plain, home)
+    shutil.copytree(profiles, scratch / "profiles")
+
+    def skipping(has_profile: bool) -> float:
+        timed(glowplug, "stop", GLOWPLUG_HOME=home)
+        shutil.rmtree(profiles)
+        if has_profile:
+            shutil.copytree(scratch / "profiles", profiles)
+        began = time.perf_counter()
+        settled(glowplug, [*plain, "skip"], home)
+        return time.perf_counter() - began
+
+    cost = statistics.median(skipping(True) - skipping(False) for _ in range(101))
+    whole = min(timed(*program)[0] for _ in range(5))
+    print(f"read-ahead adds {cost * 1000:.1f} ms to {whole:.2f} s: {cost / whole:.1%} (target: 2%)")
 
 
 def imported(glowplug: str, scratch: Path) -> None:
