@@ -217,7 +217,7 @@ Holdings clear_cache(const Environment& environment) {
   if (!fs::exists(fs::symlink_status(cache))) return own;
   make_private_folder(cache);  // refuses a link or someone else's folder
   for (const Holding& holding : own) fs::remove_all(holding.folder);
-  fs::remove_all(cache / "warmed-1");
+  for (const char* name : {"warmed-1", "jax-1", "triton", "cupy"}) fs::remove_all(cache / name);
   return own;
 }
 

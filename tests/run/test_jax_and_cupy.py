@@ -41,6 +41,8 @@ def test_jax_keeps_what_it_compiles_unless_it_has_a_cache_of_its_own(lab):
     assert (result.stdout, result.stderr, hits(lab)) == (expected, "", 0)
     lab.run(python, "main.py", env={"JAX_COMPILATION_CACHE_DIR": str(lab.folder / "own")})
     assert hits(lab) == 0
+    lab.bare(lab.glowplug, "cache", "clear")
+    assert not (lab.home / "cache/jax-1").exists()
 
 
 @pytest.mark.gpu
