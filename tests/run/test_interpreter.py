@@ -219,6 +219,12 @@ def test_a_shim_runs_as_it_is_and_its_python_is_prepared(lab):
     lab.cold_then_hot(lab.work / "shims/other", level="plain")
 
 
+def test_a_shim_of_a_console_script(lab):
+    script = lab.write("bin/tool", f"#!{PYTHON}\nimport json, sys; print(sys.argv, sys.executable)")
+    lab.write("shims/tool", f'#!/usr/bin/env bash\nexec {script} "$@"')
+    lab.cold_then_hot(lab.work / "shims/tool", "argument")
+
+
 def test_pytest(lab):
     lab.write("test_it.py", "import json\ndef test_it():\n    assert json.dumps(1) == '2'")
     command = [os.path.join(os.path.dirname(PYTHON), "pytest"), "-qq", "-p", "no:cacheprovider"]

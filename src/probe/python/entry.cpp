@@ -1,5 +1,6 @@
 // What happens when the loader brings this library into a process.
 #include <sys/auxv.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -94,11 +95,20 @@ bool may_lead_to_python(int count, char** arguments) {
   return count > 1 && (is_shell(arguments[1]) || std::strstr(arguments[1], "python") != nullptr);
 }
 
+// After the exec of a "#!" script, AT_EXECFN names the script, and its interpreter is the first argument.
+const char* path_of_interpreter(char** arguments) {
+  const auto* executed = reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
+  struct stat file{};
+  struct stat own{};
+  const bool are_known = ::stat(executed, &file) == 0 && ::stat("/proc/self/exe", &own) == 0;
+  return are_known && (file.st_dev != own.st_dev || file.st_ino != own.st_ino) ? arguments[0] : executed;
+}
+
 // A wrapper script has become Python. Now that the real command is known, glowplug takes it from the top.
 void return_to_glowplug(char* destination, int count, char** arguments) {
   static char executable[4096];
   auto** command = static_cast<const char**>(std::calloc(count + 6, sizeof(char*)));
-  std::strncpy(executable, reinterpret_cast<const char*>(::getauxval(AT_EXECFN)), sizeof executable - 1);
+  std::strncpy(executable, path_of_interpreter(arguments), sizeof executable - 1);
   const char* glowplug = ::strsep(&destination, "\n");
   command[0] = protocol::unwrapped_title;
   command[1] = ::strsep(&destination, "\n");
