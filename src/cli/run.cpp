@@ -19,8 +19,10 @@ namespace {
   options.inherited = inherited_descriptors();
   options.must_outlive_command = options.report_file.has_value();
   // Opened now, so that a bad path is found before the run and not after it.
+  // /dev/stdout may be a file that the program writes too.
+  const int mode = options.report_file && options.report_file->starts_with("/dev/") ? O_APPEND : O_TRUNC;
   const Fd report(
-      options.report_file ? ::open(options.report_file->c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : -1);
+      options.report_file ? ::open(options.report_file->c_str(), O_WRONLY | O_CREAT | mode | O_CLOEXEC, 0666) : -1);
   if (options.report_file && !report) throw errno_error("cannot write the report " + printable(*options.report_file));
   const auto write_report = [&](const RunOutcome& outcome) {
     struct stat status{};

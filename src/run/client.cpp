@@ -96,6 +96,7 @@ RunOutcome Client::stand_in(Channel& door, const Message& ready, Witness& witnes
   if (journal.has("restarted")) outcome.level = Level::plain;
   outcome.wait_status =
       status.value_or(W_EXITCODE(journal.has("exit") ? journal.number("exit") : exit_status::own_failure, 0));
+  if (journal.has("stopped")) outcome.wait_status = W_EXITCODE(exit_status::own_failure, 0);
   if (!status && !journal.has("exit")) {
     write_all(STDERR_FILENO,
               "glowplug: the program has died, and its status was lost because glowplug's keeper was killed too.\n");

@@ -4,16 +4,29 @@ from __future__ import annotations
 
 import posix
 import sys
-from _signal import setitimer
-from posix import _exit, chdir, close, execve, fstat, getpgrp, getpid, getpriority, set_inheritable, write
+from _signal import SIGKILL, setitimer
+from posix import (
+    _exit,
+    chdir,
+    close,
+    execve,
+    fstat,
+    getpgrp,
+    getpid,
+    getppid,
+    getpriority,
+    kill,
+    sched_getaffinity,
+    set_inheritable,
+    write,
+)
 from typing import Any, Callable, NoReturn
 
 from glowplug._agent import native
 from glowplug._agent.handover import PRIVATE_FDS, apply_inherited_settings
 from glowplug._agent.hooks import Hook
 from glowplug._agent.messages import Message
-from glowplug._agent.observer import current_folder
-from glowplug._agent.system import journal, loaders, open_descriptors, read_file, to_bytes
+from glowplug._agent.system import current_folder, journal, loaders, open_descriptors, read_file, to_bytes
 
 WRITING_FLAGS = 0o1 | 0o2 | 0o100 | 0o1000
 # Listening slows the program a little, and a start-up this long would be costly to repeat.
@@ -35,6 +48,7 @@ class RestartTheKernel(BaseException):
 class Fallback:
     def __init__(self, request: Message) -> None:
         self._request = request
+        self._program = getpid()
         self._fds = [int(number) for number in request.raw("fd")]
         self._folder = current_folder()
         self._standing = self._current_standing()
@@ -49,7 +63,13 @@ class Fallback:
     def _current_standing(self) -> object:
         """What a restart could not put back."""
         try:
-            return getpid(), getpgrp(), getpriority(0, 0), [fstat(number)[1:3] for number in self._fds]
+            return (
+                getpid(),
+                getpgrp(),
+                getpriority(0, 0),
+                sched_getaffinity(0),
+                [fstat(number)[1:3] for number in self._fds],
+            )
         except OSError:
             return None
 
@@ -126,4 +146,7 @@ class Fallback:
         try:
             write(2, to_bytes(message))
         finally:
+            if getpid() != self._program and getppid() == self._program:  # which might wait for this worker for ever
+                journal("stopped")
+                kill(self._program, SIGKILL)
             _exit(OWN_FAILURE)

@@ -127,6 +127,7 @@ class Finisher:
         survivors = gc.get_objects()
         mortal = {kind for kind in set(map(type, survivors)) if any("__del__" in vars(base) for base in kind.__mro__)}
         mortal.discard(Sentinel)
+        sys.unraisablehook = id  # Python reaches most of these only when it can no longer report an error
         for value in sorted((value for value in survivors if type(value) in mortal), key=order_of_closing):
             if not is_only_read(value):
                 native.call_finalizer(value)

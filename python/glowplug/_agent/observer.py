@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import builtins
 import sys
 from _thread import _count, get_ident
-from posix import getcwd, register_at_fork
+from posix import register_at_fork
 from typing import Any
 
 from glowplug._agent import bytecode, frameworks, native
+from glowplug._agent.circumstances import Circumstances
 from glowplug._agent.hooks import Hook
-from glowplug._agent.installed import file_of, has_usual_loader, is_installed, is_users
+from glowplug._agent.installed import file_of, has_usual_loader, is_installed, is_standard_library, is_users
 from glowplug._agent.messages import Message
 from glowplug._agent.namespaces import Namespaces, own_globals
 from glowplug._agent.pack import use_pack
@@ -45,10 +45,7 @@ class Observer:
         self._settings = settings
         self._patches = patches
         self._is_fork = False
-        self._path: list[str] = []
-        self._argv = list(sys.argv)
-        self._folder = current_folder()
-        self._builtins = set(vars(builtins))
+        self._circumstances = Circumstances()
         # By thread, for each module being loaded: whether it, or one that imports it, is installed.
         self._loading: dict[int, list[bool]] = {}
         self._roots_asked_by_user: set[str] = set()
@@ -61,6 +58,7 @@ class Observer:
 
     def _stop_in_child(self) -> None:
         self._is_fork = True
+        self._circumstances.note_fork()
 
     def is_outermost(self) -> bool:
         """Whether what happens now is the program's own doing, and not part of an installed module's import."""
@@ -69,27 +67,10 @@ class Observer:
 
     def note_variable(self, name: bytes, value: bytes | None) -> None:
         if self.is_outermost():
-            journal("setenv", name if value is None else b"%b=%b" % (name, value))
+            self._circumstances.note_variable(name, value)
 
     def note_root(self, name: str) -> None:
-        path = [entry for entry in sys.path if isinstance(entry, str)]
-        if path != self._path:
-            self._path = path
-            journal("new_path")
-            for entry in path:
-                journal("path", entry)
-        argv = [str(argument) for argument in vars(sys).get("argv", ())]
-        if argv != self._argv:
-            self._argv = argv
-            journal("new_argv")
-            for argument in argv:
-                journal("argument", argument)
-        if current_folder() != self._folder:
-            self._folder = current_folder()
-            journal("chdir", self._folder)
-        for added in sorted(vars(builtins).keys() - self._builtins):
-            self._builtins.add(added)
-            journal("patched", f"builtins +{added}")
+        self._circumstances.note_changes()
         journal("import", name)
 
     def enter(self, is_installed_import: bool) -> None:
@@ -109,6 +90,9 @@ class Observer:
             journal("module" if is_installed(file) else "source", absolute(file))
             if not loads_as_usual or (is_installed(file) and frameworks.first_watched([file])):
                 journal("exclude", spec.name)
+        is_package = file and is_preloadable and "." not in spec.name
+        if is_package and not self._circumstances.are_repeatable() and not is_standard_library(file):
+            journal("exclude", spec.name)
         if is_outermost and is_preloadable:
             frame = calling_frame()
             if self._patches and frame and not is_installed(frame.f_code.co_filename):
@@ -127,16 +111,16 @@ class Observer:
 
     def _before_get_code(self, loader: object, *_arguments: object, **_options: object) -> None:
         """runpy and importlib.util run files without importing them."""
-        path = getattr(loader, "path", None)
-        if isinstance(path, str) and not self._is_fork and not is_installed(path):
+        path, name = getattr(loader, "path", None), getattr(loader, "name", "")
+        if not isinstance(path, str) or self._is_fork:
+            return
+        namespace = namespace_of(sys.modules.get(name))
+        if not is_installed(path):
             journal("source", absolute(path))
-
-
-def current_folder() -> str:
-    try:
-        return getcwd()
-    except OSError:
-        return ""
+        elif (
+            namespace and "__builtins__" not in namespace and not getattr(namespace.get("__spec__"), "_initializing", 0)
+        ):
+            journal("exclude", name)  # the program has put it into sys.modules itself, as LazyLoader's users do
 
 
 def why_start_up_cannot_be_repeated() -> str:

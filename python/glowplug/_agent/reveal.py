@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import sys
 from _imp import acquire_lock, release_lock
-from posix import listdir, stat
+from posix import listdir, sched_getaffinity, stat
 from typing import Any
 
 from glowplug._agent import frameworks, native
 from glowplug._agent.fallback import Fallback
 from glowplug._agent.hooks import Hook
-from glowplug._agent.installed import is_installed, places_of
-from glowplug._agent.observer import Observer, current_folder
+from glowplug._agent.installed import is_installed, is_standard_library, places_of
+from glowplug._agent.observer import Observer
 from glowplug._agent.preloading.graph import Batch, Graph, Node
-from glowplug._agent.system import bootstrap, loaders, namespace_of, to_text
+from glowplug._agent.system import bootstrap, current_folder, loaders, namespace_of, to_text
 
 
 def stamp_of(path: str) -> object:
@@ -96,6 +96,7 @@ class Revealer:
         self.graph = graph
         self._search_path = SearchPath(graph)
         self._installs = Installs(graph)
+        self._cpus = sched_getaffinity(0)
         self._forgotten: set[Node] = set()
 
     def objection_at_start(self) -> str:
@@ -156,6 +157,8 @@ class Revealer:
                 return f"{to_text(variable)} is not what it was when {batch.nodes[-1].name} was preloaded"
         if batch.folders and batch.folders != {current_folder()}:
             return f"{batch.nodes[-1].name} was preloaded in another folder"
+        if sched_getaffinity(0) != self._cpus and not all(map(is_standard_library, batch.files)):
+            return f"{batch.nodes[-1].name} was preloaded with another CPU set"
         if self._forgotten and not self._forgotten.isdisjoint(batch.nodes):
             return f"{batch.nodes[-1].name} was preloaded with a module that has since been imported afresh"
         for name in sys.modules.keys() & batch.modules.keys():

@@ -34,6 +34,13 @@ def absolute(path: str) -> str:
     return getcwd() if path in ("", ".") else f"{getcwd()}/{path}"
 
 
+def current_folder() -> str:
+    try:
+        return getcwd()
+    except OSError:
+        return ""
+
+
 def folder_of(path: str) -> str:
     return path.rpartition("/")[0] or "/"
 

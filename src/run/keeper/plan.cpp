@@ -12,6 +12,11 @@ bool is_guarded_in_each_run(const std::string& key) {
   return key == "new_path" || key == "path" || key == "chdir" || key == "new_argv" || key == "argument";
 }
 
+bool is_circumstance(const std::string& key) {
+  return key == "setenv" || key == "patched" || key == "one_off" || key == "root_logger" || key == "streams" ||
+         is_guarded_in_each_run(key);
+}
+
 }  // namespace
 
 Plan Plan::from_journal(const Message& journal, const Lessons& not_preloaded_from, const Plan& earlier) {
@@ -29,7 +34,7 @@ Plan Plan::from_journal(const Message& journal, const Lessons& not_preloaded_fro
   Message circumstances;  // dropped if no import follows them
   std::set<std::string> seen;
   for (const auto& [key, value] : journal.entries()) {
-    if (key == "setenv" || key == "patched" || is_guarded_in_each_run(key)) circumstances.add(key, value);
+    if (is_circumstance(key)) circumstances.add(key, value);
     if (key != "import" || !seen.insert(value).second) continue;
     if (not_preloaded_from.contains(value)) {
       plan.steps_.add("left_out", value + " and later imports: " + not_preloaded_from.at(value));
@@ -47,7 +52,12 @@ void Plan::leave_out(const std::string& step, const Strings& culprits, const Str
   Message revised;
   revised.add_all("exclude", culprits);
   for (const auto& [key, value] : steps_.entries()) {
-    key == "import" && value == step ? revised.add_all("import", salvage) : revised.add(key, value);
+    if (key != "import" || value != step) {
+      revised.add(key, value);
+      continue;
+    }
+    for (const auto& item : salvage)
+      item.starts_with('=') ? revised.add("setenv", item.substr(1)) : revised.add("import", item);
   }
   steps_ = std::move(revised);
 }

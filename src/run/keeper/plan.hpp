@@ -13,7 +13,7 @@ class Plan {
   // needed all of its template, so its journal is merged with the `earlier` plan.
   static Plan from_journal(const Message& journal, const Lessons& not_preloaded_from, const Plan& earlier = {});
 
-  // Replaces the import `step` with those in `salvage`, and bans the `culprits`.
+  // Replaces the import `step` with `salvage`, which has imports and "=NAME=VALUE" writes, and bans the `culprits`.
   void leave_out(const std::string& step, const Strings& culprits, const Strings& salvage);
   void stop_before(const std::string& step);
 

@@ -14,7 +14,7 @@ bool changes_search_path(const Profile& profile) {
 bool matters_to_imports(const Message::Entry& step, const ImportGuards& guards) {
   const auto& [key, value] = step;
   const auto& seen = guards.circumstances;
-  return (key == "setenv" && guards.covers(value.substr(0, value.find('=')))) ||
+  return key == "one_off" || (key == "setenv" && guards.covers(value.substr(0, value.find('=')))) ||
          (key == "new_argv" && (seen.contains("script") || seen.contains("arguments"))) ||
          (key == "chdir" && seen.contains("folder"));
 }
@@ -29,7 +29,8 @@ Strings storable_steps(const Plan& plan, const Profile& profile, const ImportGua
   for (const Message::Entry& step : plan.steps().entries()) {
     if (matters_to_imports(step, guards)) break;
     const auto& [key, value] = step;
-    if (key == "exclude" || key == "patched" || key == "import") steps.push_back(key + "=" + value);
+    if (key == "exclude" || key == "patched" || key == "root_logger" || key == "streams" || key == "import")
+      steps.push_back(key + "=" + value);
     has_import = has_import || key == "import";
   }
   return has_import ? steps : Strings();

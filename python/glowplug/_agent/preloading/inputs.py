@@ -40,6 +40,24 @@ class ArgumentsRead(Effect):
         return "" if sys.argv[: self._count] == self._seen else "sys.argv is not what a preloaded module found in it"
 
 
+class VariablesScanned(Effect):
+    """Guards against a variable that the scan would find now and did not then."""
+
+    def __init__(self, prefixes: tuple[str, ...]) -> None:
+        self._prefixes = prefixes
+        self.found = self._scan()
+
+    def _scan(self) -> set[bytes]:
+        return {name for name in posix.environ if to_text(name).upper().startswith(self._prefixes)}
+
+    def redo(self) -> None:
+        pass
+
+    def objection(self) -> str:
+        new = sorted(self._scan() - self.found)
+        return f"{to_text(new[0])} was not set when a preloaded module looked for it" if new else ""
+
+
 class Inputs(Tracker):
     def __init__(self, record: Callable[[Effect], None], graph: Graph, plan: Message) -> None:
         super().__init__(record)
@@ -48,6 +66,8 @@ class Inputs(Tracker):
         # Of the variables that a scan of the environment looked for; "" stands for all.
         self.prefixes: set[str] = set()
         self.files: set[str] = set()
+        # Variables, and "." for the current folder, that name a path which the observed run made for itself.
+        self.one_offs: set[bytes] = set()
         self._probed: set[str] = set()
         # Which of "folder", "terminals", "terminal_size", "script" and "arguments" were looked at.
         self.circumstances: set[str] = set()
@@ -97,9 +117,11 @@ class Inputs(Tracker):
                 constants += constant.co_consts
         prefixes = {text for text in constants if type(text) is str and text.isupper() and text.isidentifier()}
         self.prefixes.update(prefixes or [""])
-        for name in posix.environ:
-            if to_text(name).upper().startswith(tuple(prefixes)):
+        if prefixes:
+            scan = VariablesScanned(tuple(prefixes))
+            for name in scan.found:
                 native.getenv(name)
+            self.record(scan)
 
     def _on_terminal_size(self, fd: int = 1) -> tuple[object] | None:
         self.circumstances.add("terminal_size")
@@ -108,6 +130,7 @@ class Inputs(Tracker):
     def changes(self, node: Node) -> list[Effect]:
         for key, value in Message(native.take_notes(False)).entries:
             if key == b"getenv":
+                self._refuse_one_off(split_variable(value)[0])
                 self.variables.add(split_variable(value)[0])
                 node.events.append(VariableRead(*split_variable(value)))
             elif key == b"setenv":
@@ -123,11 +146,17 @@ class Inputs(Tracker):
             elif key == b"getcwd":
                 adapter = frameworks.ADAPTERS.get(node.name)
                 if not (adapter and adapter.refreshes_folder):
+                    self._refuse_one_off(b".")
                     node.uses_folder = True
                     self.circumstances.add("folder")
             else:
                 raise Obstacle("it starts the GPU driver" if key == b"driver" else "it asks too much of the system")
         return []
+
+    def _refuse_one_off(self, name: bytes) -> None:
+        if name in self.one_offs:
+            what = "the current folder" if name == b"." else to_text(name)
+            raise Obstacle(f"it looks at {what}, which the run itself makes")
 
     def note_opened(self, path: str) -> None:
         if not path.startswith(NOT_FILES) and not path.endswith(".pyc"):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any, Callable
 
 from glowplug._agent.hooks import Hook
 from glowplug._agent.preloading.graph import Effect, Obstacle, Step
+from glowplug._agent.preloading.streams import FollowStream, stream_name
 from glowplug._agent.preloading.tracker import Tracker
 from glowplug._agent.system import calling_frame
 
@@ -77,18 +77,27 @@ class Log(Effect):
             )
 
 
-class FollowStream(Effect):
-    """A real import would have copied the stream that the program has by then, such as pytest's."""
+class HandlersAsked(Effect):
+    """Libraries add a handler of their own if the root logger has none."""
 
-    def __init__(self, holder: dict[str, Any], key: str, stream: str) -> None:
-        self._holder, self._key, self._stream = holder, key, stream
+    def __init__(self, root: Any) -> None:
+        self._root, self._had_handlers = root, bool(root.handlers)
 
     def redo(self) -> None:
-        self._holder[self._key] = getattr(sys, self._stream)
+        pass
+
+    def objection(self) -> str:
+        is_same = bool(self._root.handlers) == self._had_handlers
+        return "" if is_same else "the root logger's handlers are not what a preloaded module found"
 
 
-def stream_name(value: object) -> str:
-    return "stdout" if value is sys.__stdout__ else "stderr" if value is sys.__stderr__ else ""
+class Deaf:
+    """Stands for the program's handler. A record that reached it would be lost, so its module is left out."""
+
+    level = 0
+
+    def handle(self, _record: object) -> None:
+        print("a log record")
 
 
 class Loggers(Tracker):
@@ -109,8 +118,25 @@ class Loggers(Tracker):
             self._settings[logger] = settings_of(logger)
         self.hooks.append(Hook(module.Manager, "getLogger", after=self._after_get_logger))
         self.hooks.append(Hook(module.Logger, "log", self._hold_back))
+        self._root_at_first = settings_of(module.root)
+        self.hooks.append(Hook(module.Logger, "hasHandlers", self._on_asking_for_handlers))
+        self.hooks.append(Hook(module, "basicConfig", lambda **_options: self._on_asking_for_handlers(module.root)))
         for method, level in LEVELS.items():
             self.hooks.append(Hook(module.Logger, method, self._hold_back_at(level)))
+
+    def set_root(self, level: int, has_handler: int) -> None:
+        """As the program has it by the next import."""
+        if self._logging is not None:
+            root = self._logging.root
+            root.setLevel(level)
+            root.handlers[:] = [Deaf()] * has_handler
+            self._settings[root] = settings_of(root)
+
+    def _on_asking_for_handlers(self, logger: Any) -> None:
+        while logger.parent and logger.propagate and not logger.handlers:
+            logger = logger.parent
+        if logger is self._logging.root:
+            self.record(HandlersAsked(logger))
 
     def _real_loggers(self) -> list[Any]:
         return [logger for logger in self._loggers.values() if hasattr(logger, "handlers")]
@@ -158,6 +184,7 @@ class Loggers(Tracker):
     def finish(self) -> None:
         super().finish()
         if self._logging is not None:
+            change_settings(self._logging.root, settings_of(self._logging.root), self._root_at_first)
             self._logging.root.manager._clear_cache()
             self._loggers.clear()
             self._loggers.update(self._initial)

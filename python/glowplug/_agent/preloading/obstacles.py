@@ -64,6 +64,8 @@ class Obstacles(Tracker):
         native.watch_reads(0)
 
     def note_patch(self, module: str, name: str) -> None:
+        if (module, name) == ("warnings", "filters"):  # catch_warnings does this; lists.py follows it
+            return
         if module != "builtins":
             self._patched_attributes.add(name)
         elif name not in ("exit", "quit"):  # IPython hides these, and an import that called one would fail anyway

@@ -7,7 +7,7 @@ from typing import Any, Callable
 
 from glowplug._agent.namespaces import Namespaces, own_globals
 from glowplug._agent.preloading.graph import Effect, Obstacle, Step
-from glowplug._agent.preloading.loggers import FollowStream, stream_name
+from glowplug._agent.preloading.streams import FollowStream, StreamProxy, stream_name
 from glowplug._agent.preloading.tracker import Tracker
 from glowplug._agent.preloading.traps import Trap
 from glowplug._agent.system import namespace_of
@@ -50,6 +50,8 @@ class Replacement(Patch):
 
 def value_in(namespace: dict[str, Any], name: str) -> object:
     value = namespace.get(name, ABSENT)
+    if namespace.get("__name__") == "sys" and type(value) is StreamProxy:
+        return value._glowplug_target
     return ABSENT if type(value) is Trap else value
 
 

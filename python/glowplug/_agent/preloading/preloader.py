@@ -22,6 +22,7 @@ from glowplug._agent.preloading.loggers import Loggers
 from glowplug._agent.preloading.obstacles import Obstacles
 from glowplug._agent.preloading.patches import ABSENT, Patch, Patches
 from glowplug._agent.preloading.signal_handlers import SignalHandlers
+from glowplug._agent.preloading.streams import Streams
 from glowplug._agent.preloading.tracker import Tracker
 from glowplug._agent.preloading.traps import Traps
 from glowplug._agent.system import absolute, bootstrap, describe, namespace_of, to_text
@@ -50,11 +51,13 @@ class Preloader:
         # Parts of the foundations that the program would not have by now.
         self._not_asked_for: set[Node] = set()
         self._effects_in_order: list[Effect] = []
+        # This step's writes to variables: how many modules had loaded, whose write it was, and "=NAME=VALUE".
+        self._writes: list[tuple[int, str, str]] = []
         self.inputs = Inputs(self._record, self.graph, plan)
         self._obstacles = Obstacles(self._record, self.inputs)
-        others = [Lists, ImportWarnings, ExitHandlers, Loggers, Patches, SignalHandlers, Generators, AuditHooks]
-        self._traps = Traps(self._record)
-        self._trackers: list[Tracker] = [self.inputs, self._obstacles, self._traps]
+        others = [Lists, ImportWarnings, ExitHandlers, Patches, SignalHandlers, Generators, AuditHooks]
+        self._traps, self._streams, self._loggers = Traps(self._record), Streams(self._record), Loggers(self._record)
+        self._trackers: list[Tracker] = [self.inputs, self._obstacles, self._traps, self._streams, self._loggers]
         self._trackers += [kind(self._record) for kind in others]
         self._hooks = [
             Hook(builtins, "__import__", after=self._after_import_statement),
@@ -73,25 +76,41 @@ class Preloader:
         for key, value in self._plan.entries:
             if key == b"import":
                 self._import(to_text(value))
-            elif key == b"setenv":
-                self.graph.writes.append(split_variable(value))
-                set_variable(*split_variable(value), posix.environ)
-            elif key == b"new_path":
-                del sys.path[:]
-            elif key == b"path":
-                sys.path.append(to_text(value))
-            elif key == b"new_argv":
-                del self.inputs.argv[:]
-            elif key == b"argument":
-                self.inputs.argv.append(to_text(value))
-            elif key == b"chdir":
-                posix.chdir(value)
-            elif key == b"patched" and value.startswith(b"builtins +"):
-                self._traps.add_builtin(to_text(value).partition("+")[2])
-            elif key == b"patched":
-                self._obstacles.note_patch(*to_text(value).rsplit(" ", 1))
+            else:
+                self._set_circumstance(key, value)
         native.listen(None, 0)
         self._hide_everything()
+
+    def _set_circumstance(self, key: bytes, value: bytes) -> None:
+        """Repeats what circumstances.py wrote down."""
+        if key == b"setenv":
+            self.graph.writes.append(split_variable(value))
+            set_variable(*split_variable(value), posix.environ)
+            self.inputs.one_offs.discard(split_variable(value)[0])
+        elif key == b"new_path":
+            del sys.path[:]
+        elif key == b"path":
+            sys.path.append(to_text(value))
+        elif key == b"new_argv":
+            del self.inputs.argv[:]
+        elif key == b"argument":
+            self.inputs.argv.append(to_text(value))
+        elif key == b"chdir":
+            try:
+                posix.chdir(value)
+                self.inputs.one_offs.discard(b".")
+            except OSError:
+                self.inputs.one_offs.add(b".")
+        elif key == b"one_off":
+            self.inputs.one_offs.add(value)
+        elif key == b"patched" and value.startswith(b"builtins +"):
+            self._traps.add_builtin(to_text(value).partition("+")[2])
+        elif key == b"patched":
+            self._obstacles.note_patch(*to_text(value).rsplit(" ", 1))
+        elif key == b"root_logger":
+            self._loggers.set_root(*map(int, value.split()))
+        elif key == b"streams":
+            self._streams.replaced = to_text(value).split()
 
     def _current(self) -> Node:
         return self._loading[-1] if self._loading else self._step.leftovers
@@ -100,11 +119,12 @@ class Preloader:
         """Keeps what the failing import had finished loading, bar the parts of packages that did not finish."""
         culprits = [node.name for node in self._loading] or [self._step.name]
         packages = tuple(f"{name}." for name in culprits)
-        salvage = [
-            node.name
-            for node in self._step.nodes
-            if node.name and f"{node.importer}.".startswith(packages) and not f"{node.name}.".startswith(packages)
-        ]
+        salvage = []
+        for index, node in enumerate(self._step.nodes):
+            # The packages will set these again before they import what is kept.
+            salvage += [entry for at, by, entry in self._writes if at == index and f"{by}.".startswith(packages)]
+            if node.name and f"{node.importer}.".startswith(packages) and not f"{node.name}.".startswith(packages):
+                salvage.append(node.name)
         self._give_up(self._step.name, culprits, salvage, f"{culprits[-1]}: {why}")
 
     def _import(self, name: str) -> None:
@@ -115,6 +135,7 @@ class Preloader:
             return
         path = [entry for entry in sys.path if is_installed(entry)]
         step = self._step = Step(name, path, absolute("."))
+        self._writes.clear()
         for tracker in self._trackers:
             tracker.begin(step)
         native.take_notes(True)
@@ -133,6 +154,7 @@ class Preloader:
 
     def _close(self, step: Step) -> None:
         if not step.nodes:
+            self._streams.leftovers(step)
             return
         root = step.nodes[-1]
         # The search for the root, and for its parents, came before there was a node to book it to.
@@ -192,13 +214,16 @@ class Preloader:
 
     def _catch_up(self) -> None:
         """Books to the module being imported whatever has happened since the last call."""
-        node = self._current()
+        node, writes_before = self._current(), len(self.graph.writes)
         try:
             for tracker in self._trackers:
                 for effect in tracker.changes(node):
                     self._book(node, effect)
         except Obstacle as obstacle:
             self._fail(str(obstacle))
+        for name, value in self.graph.writes[writes_before:]:
+            entry = b"=" + name if value is None else b"=%b=%b" % (name, value)
+            self._writes.append((len(self._step.nodes), node.name, to_text(entry)))
         native.take_notes(not self._searching)
 
     def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:

@@ -1,0 +1,127 @@
+"""What the program changes before an import, and the import sees."""
+
+import _csv
+import shutil
+
+import pytest
+
+from support.lab import PYTHON
+
+READER = (
+    "import os\nVALUE = os.environ.get('SETTING'), os.getcwd().rpartition('/')[2][:3], len(os.sched_getaffinity(0))"
+)
+
+
+def install_native(lab, source=READER):
+    """A package that cannot be imported afresh once it is preloaded."""
+    lab.install("native/__init__.py", source + "\nfrom native import _csv")
+    shutil.copy(_csv.__file__, lab.site / "native/_csv.so")
+
+
+WORKER = """
+import multiprocessing, os
+def work(_):
+    if os.path.exists("choose"): os.environ["SETTING"] = "worker's"
+    import native
+    return native.VALUE
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.map(work, [0]))
+import native
+"""
+
+
+def test_a_forked_worker_sets_a_variable_and_imports(lab):
+    install_native(lab)
+    lab.write("choose", "")
+    assert "worker's" in lab.check(WORKER).stdout
+
+
+def test_a_guard_that_fails_in_a_worker_stops_the_whole_program_once(lab):
+    install_native(lab)
+    lab.check(WORKER)
+    lab.write("choose", "")
+    result = lab.run(PYTHON, "main.py")
+    assert (result.status, "SETTING" in result.stderr) == (125, True)
+    lab.again()
+
+
+BEFORE_THE_IMPORT = {
+    "dated folder": "folder = f'out/run{time.time_ns()}'; os.mkdir(folder); os.chdir(folder)",
+    "temporary folder": "folder = tempfile.TemporaryDirectory(prefix='run'); os.chdir(folder.name)",
+    "variable that names a new folder": "os.environ['SETTING'] = tempfile.mkdtemp(dir='out')",
+    "CPU set": "os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])",
+    "lazy module": (
+        "import importlib.util as u; spec = u.find_spec('native'); spec.loader = u.LazyLoader(spec.loader)\n"
+        "sys.modules['native'] = u.module_from_spec(spec); spec.loader.exec_module(sys.modules['native'])"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BEFORE_THE_IMPORT)
+def test_what_a_template_cannot_repeat_leaves_that_module_alone_out(lab, name):
+    install_native(lab)
+    lab.install("user.py", "import native")
+    source = (
+        f"import os, sys, tempfile, time\nprint(flush=True)\n{BEFORE_THE_IMPORT[name]}\nimport native, user, decimal\n"
+    )
+    lab.check(source + "print(native.VALUE[0] == os.environ.get('SETTING'), native.VALUE[1:])")
+    assert "decimal" in lab.wait()["templates"][-1]["imports"]
+
+
+def test_a_library_that_asks_whether_logging_is_set_up(lab):
+    library = """
+        import logging
+        log = logging.getLogger("library")
+        if not logging.getLogger().hasHandlers():
+            log.addHandler(logging.StreamHandler())
+            log.propagate = False
+    """
+    lab.install("library.py", library)
+    source = "import logging, os\nos.path.exists('quiet') or logging.basicConfig(format='root %(message)s')\n"
+    assert lab.check(source + "import library\nlibrary.log.error('hello')").stderr == "root hello\n"
+    assert lab.left_out() == ""
+    lab.write("quiet", "")
+    assert lab.again(level="plain").stderr == "hello\n"
+
+
+def test_a_module_keeps_the_stream_that_the_program_has_put_in(lab):
+    lab.install(
+        "library.py",
+        "import sys\nkept = [sys.stderr.write]\ndef say(file=sys.stderr): print('a', file=file); kept[0]('b')",
+    )
+    source = "import io, sys\nsys.stderr = log = io.StringIO()\nimport library\nsys.stderr = sys.__stderr__\nlibrary.say()\nprint(log.getvalue())"
+    assert lab.check(source).stdout == "a\nb\n"
+    assert lab.left_out() == ""
+
+
+def test_a_new_variable_that_an_import_finds_by_its_prefix(lab):
+    lab.install(
+        "library.py",
+        "import os\ndef scan(): return [name for name in os.environ if name.startswith('LIB_')]\nFOUND = scan()",
+    )
+    lab.write("names", "OTHER")
+    lab.check("import os\nos.environ[open('names').read()] = '1'\nimport library\nprint(library.FOUND)")
+    lab.write("names", "LIB_QUIET")
+    assert lab.again(level="plain").stdout == "['LIB_QUIET']\n"
+
+
+def test_what_is_kept_of_a_left_out_package_sees_its_variables(lab):
+    install_native(lab)
+    lab.install(
+        "library.py", "import os\nos.environ.setdefault('SETTING', 'its')\nimport native\nprint('hello', flush=True)"
+    )
+    assert "its" in lab.check("print(flush=True)\nimport library\nprint(library.native.VALUE)").stdout
+    assert "native" in lab.wait()["templates"][-1]["imports"]
+
+
+def test_a_finaliser_that_python_would_not_report_on_stays_silent(lab):
+    source = """
+        import logging
+        class Handler(logging.Handler):
+            def emit(self, record): pass
+        logging.getLogger().addHandler(Handler())
+        class Results:
+            def __del__(self): open("out/results", "w")
+        results = Results()
+    """
+    lab.check(source)
