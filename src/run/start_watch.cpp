@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "binary/elf.hpp"
+#include "binary/registered_code.hpp"
 #include "host/kernel_cache.hpp"
 #include "host/preloading.hpp"
 #include "probe/trace/jit_help.hpp"
@@ -51,8 +52,7 @@ bool is_native_cuda_program(const std::string& path, const Environment& environm
         is_named_like(linkage.needed, {"libasan", "libtsan", "libhwasan", "libclang_rt"})) {
       return false;
     }
-    const auto sections = read_elf_sections(source, read_elf_header(source));
-    return std::ranges::count(sections, ".nv_fatbin", &ElfSection::name) > 0 ||
+    return registers_gpu_code(source) ||
            is_named_like(linkage.needed, {"libcuda", "libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver",
                                           "libcusparse", "libnpp", "libnvinfer", "libtorch"});
   } catch (const Error&) {

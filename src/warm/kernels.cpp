@@ -9,6 +9,7 @@
 #include "base/hash.hpp"
 #include "base/parallel.hpp"
 #include "binary/elf.hpp"
+#include "binary/registered_code.hpp"
 #include "binary/verdict.hpp"
 #include "host/gpus.hpp"
 #include "host/state_folders.hpp"
@@ -63,12 +64,9 @@ bool still_holds(const fs::path& receipt, const KernelCache& cache) {
 
 }  // namespace
 
-// Looking through a library's other sections for GPU code would mean reading all of it.
 GpuCode registered_code(const std::string& path) {
   FileSource source(path);
-  const bool has_none =
-      is_elf(source.read_up_to(0, recognition_bytes).text()) &&
-      std::ranges::count(read_elf_sections(source, read_elf_header(source)), ".nv_fatbin", &ElfSection::name) == 0;
+  const bool has_none = is_elf(source.read_up_to(0, recognition_bytes).text()) && !registers_gpu_code(source);
   return has_none ? GpuCode() : read_gpu_code(source);
 }
 

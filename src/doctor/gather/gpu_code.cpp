@@ -7,18 +7,12 @@
 #include <set>
 
 #include "base/parallel.hpp"
-#include "binary/elf.hpp"
+#include "binary/registered_code.hpp"
 #include "binary/verdict.hpp"
 #include "doctor/wording.hpp"
 
 namespace glowplug::doctor {
 namespace {
-
-// Looking through a library's other sections for GPU code would mean reading all of it.
-bool registers_gpu_code(Source& source) {
-  if (!is_elf(source.read_up_to(0, recognition_bytes).text())) return false;
-  return std::ranges::count(read_elf_sections(source, read_elf_header(source)), ".nv_fatbin", &ElfSection::name) > 0;
-}
 
 std::string built_for(const GpuCode& code) {
   std::set<Arch> cubins;
