@@ -7,16 +7,16 @@
 namespace glowplug {
 
 void keep_compile_caches_local(Environment& environment) {
-  const auto keep_local = [&](const char* variable, const char* in_home, const char* name) {
+  const auto keep_local = [&](const CacheInHome& cache, const char* name) {
     const fs::path home = environment.text("HOME");
-    if (environment.get(variable) || home.empty()) return;
-    const CachePlace usual = examine_cache_place(home / in_home);
+    if (environment.get(cache.variable) || home.empty()) return;
+    const CachePlace usual = examine_cache_place(home / cache.subfolder);
     if (!usual.is_writable || usual.remote)
-      environment.set(variable, private_subfolder(cache_folder(environment), name).string());
+      environment.set(cache.variable, private_subfolder(cache_folder(environment), name).string());
   };
   try {
-    if (!environment.get("TRITON_HOME")) keep_local("TRITON_CACHE_DIR", ".triton/cache", "triton");
-    keep_local("CUPY_CACHE_DIR", ".cupy/kernel_cache", "cupy");
+    if (!environment.get(triton_home_variable)) keep_local(triton_cache, "triton");
+    keep_local(cupy_cache, "cupy");
   } catch (const Error&) {
     return;  // no worse than without us
   }

@@ -1,10 +1,7 @@
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <ctime>
 
 #include "doctor/gather/parts.hpp"
-#include "host/filesystems.hpp"
+#include "host/compile_caches.hpp"
 #include "host/remedies.hpp"
 
 namespace glowplug::doctor {
@@ -47,8 +44,8 @@ std::vector<KnownCache> known_caches(const Environment& environment, const std::
   return {
       {"triton",
        "Triton",
-       "TRITON_CACHE_DIR",
-       folder_from(environment, {"TRITON_HOME"}, at.home) / ".triton/cache",
+       triton_cache.variable,
+       folder_from(environment, {triton_home_variable}, at.home) / triton_cache.subfolder,
        {{"TRITON_ALWAYS_COMPILE"}}},
       {"torch",
        "Inductor",
@@ -62,7 +59,7 @@ std::vector<KnownCache> known_caches(const Environment& environment, const std::
        "PYTORCH_KERNEL_CACHE_PATH",
        at.cache / "torch/kernels",
        {{"USE_PYTORCH_KERNEL_CACHE", false}}},
-      {"cupy", "CuPy", "CUPY_CACHE_DIR", at.home / ".cupy/kernel_cache", {{"CUPY_CACHE_IN_MEMORY"}}},
+      {"cupy", "CuPy", cupy_cache.variable, at.home / cupy_cache.subfolder, {{"CUPY_CACHE_IN_MEMORY"}}},
       {"numba", "Numba", "NUMBA_CACHE_DIR", at.cache / "numba", {}},
       {"jax", "JAX", "JAX_COMPILATION_CACHE_DIR", "", {{"JAX_ENABLE_COMPILATION_CACHE", false}}},
   };
@@ -81,39 +78,6 @@ CompilerCache examine(const KnownCache& known, const Environment& environment) {
   return cache;
 }
 
-// The builder keeps the lock open.
-bool is_open_in_a_process(const fs::path& lock) {
-  const std::string wanted = real_path(lock);
-  return std::ranges::any_of(list_folder("/proc"), [&](const std::string& name) {
-    const fs::path descriptors = fs::path("/proc") / name / "fd";
-    return parse_integer(name) && std::ranges::any_of(list_folder(descriptors), [&](const std::string& number) {
-             return link_target(descriptors / number) == wanted;
-           });
-  });
-}
-
-double idle_seconds(const fs::path& folder) {
-  std::time_t newest = 0;
-  for (const auto& name : list_folder(folder)) {
-    if (struct stat status{}; ::lstat((folder / name).c_str(), &status) == 0)
-      newest = std::max(newest, status.st_mtime);
-  }
-  return std::max(0.0, std::difftime(std::time(nullptr), newest));
-}
-
-// An extension is built in ROOT/NAME, or in ROOT/py312_cu130/NAME.
-void find_locks(const fs::path& root, bool may_descend, std::vector<BuildLock>& locks) {
-  for (const auto& name : list_folder(root)) {
-    const fs::path lock = root / name / "lock";
-    if (struct stat status{}; ::lstat(lock.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0) {
-      locks.push_back(
-          {lock, idle_seconds(root / name), is_open_in_a_process(lock), remote_filesystem(lock).has_value()});
-    } else if (may_descend && name.starts_with("py")) {
-      find_locks(root / name, false, locks);
-    }
-  }
-}
-
 }  // namespace
 
 void find_caches(Facts& facts) {
@@ -126,7 +90,7 @@ void find_caches(Facts& facts) {
     if (is_url || std::ranges::count(facts.packages, known.package, &Package::name) == 0) continue;
     facts.compiler_caches.push_back(examine(known, environment));
   }
-  find_locks(Folders(environment).extensions, true, facts.build_locks);
+  facts.build_locks = find_build_locks(Folders(environment).extensions);
 }
 
 }  // namespace glowplug::doctor

@@ -7,6 +7,10 @@ namespace glowplug::doctor {
 
 // kernel.cpp. `root` is "/", or a recorded tree.
 KernelFacts read_kernel(const fs::path& root, const Environment& environment);
+// A file of /proc or /sys, trimmed; empty if it cannot be read.
+std::string text_of(const fs::path& path);
+
+// limits.cpp, with the same `root`.
 Limits read_limits(const fs::path& root);
 
 // packages.cpp
@@ -20,6 +24,9 @@ ReadTimes time_reads(const fs::path& folder, const PythonInstall& python);
 
 // caches.cpp
 void find_caches(Facts& facts);
+
+// build_locks.cpp. `extensions` is the folder in which torch builds them.
+std::vector<BuildLock> find_build_locks(const fs::path& extensions);
 
 // libraries.cpp. Lists the files that may hold GPU code in `code`, unread.
 LibraryFacts find_libraries(const Facts& facts, const Request& request, Instant deadline);
