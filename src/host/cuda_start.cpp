@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <climits>
 #include <csignal>
 #include <map>
 #include <thread>
@@ -22,15 +21,7 @@ namespace {
 
 using Outcome = CudaStart::Outcome;
 
-// Sent whole before cuInit, so that a hang still names the library, and again after it.
-struct Progress {
-  Outcome outcome = Outcome::no_library;
-  int error = 0;
-  double seconds = 0;
-  int visible_gpus = 0;
-  int cuda_version = 0;
-  std::array<char, PATH_MAX> library{};
-};
+static_assert(std::is_trivially_copyable_v<CudaStart>, "it crosses a socket as it is");
 
 void apply(const Environment& environment) {
   ::clearenv();
@@ -40,41 +31,28 @@ void apply(const Environment& environment) {
 }
 
 void start_and_report(int channel) {
-  Progress progress;
-  const auto report = [&] { ::send(channel, &progress, sizeof progress, MSG_NOSIGNAL); };
+  CudaStart start;
   void* library = ::dlopen("libcuda.so.1", RTLD_LAZY);
   void* init = library != nullptr ? ::dlsym(library, "cuInit") : nullptr;
   if (init != nullptr) {
     const auto ask = [&](const char* name, int* value) {
       if (void* function = ::dlsym(library, name)) reinterpret_cast<int (*)(int*)>(function)(value);
     };
-    if (Dl_info where{}; ::dladdr(init, &where) != 0) {
-      std::string_view(where.dli_fname).copy(progress.library.data(), progress.library.size() - 1);
-    }
-    progress.outcome = Outcome::timed_out;
-    report();
     const Instant began = now();
-    progress.error = reinterpret_cast<int (*)(unsigned)>(init)(0);
-    progress.seconds = (now() - began).count();
-    progress.outcome = progress.error == 0 ? Outcome::started : Outcome::failed;
-    ask("cuDriverGetVersion", &progress.cuda_version);
-    ask("cuDeviceGetCount", &progress.visible_gpus);
+    start.error = reinterpret_cast<int (*)(unsigned)>(init)(0);
+    start.seconds = (now() - began).count();
+    start.outcome = start.error == 0 ? Outcome::started : Outcome::failed;
+    ask("cuDriverGetVersion", &start.cuda_version);
+    ask("cuDeviceGetCount", &start.visible_gpus);
   }
-  report();
+  ::send(channel, &start, sizeof start, MSG_NOSIGNAL);
 }
 
 CudaStart await_start(int channel, Seconds limit) {
-  const Instant deadline = now() + limit;
-  Progress progress{.outcome = Outcome::timed_out};
-  while (progress.outcome == Outcome::timed_out && wait_readable(channel, deadline)) {
-    if (::recv(channel, &progress, sizeof progress, 0) <= 0) progress.outcome = Outcome::crashed;
-  }
-  return {.outcome = progress.outcome,
-          .error = progress.error,
-          .seconds = progress.outcome == Outcome::timed_out ? limit.count() : progress.seconds,
-          .visible_gpus = progress.visible_gpus,
-          .cuda_version = progress.cuda_version,
-          .library = progress.library.data()};
+  if (!wait_readable(channel, now() + limit)) return {.outcome = Outcome::timed_out, .seconds = limit.count()};
+  CudaStart start;
+  if (::recv(channel, &start, sizeof start, 0) <= 0) return {.outcome = Outcome::crashed};
+  return start;
 }
 
 }  // namespace

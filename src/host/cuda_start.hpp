@@ -17,7 +17,6 @@ struct CudaStart {
   double seconds = 0;
   int visible_gpus = 0;
   int cuda_version = 0;  // 13000 for 13.0
-  std::string library;   // the libcuda that the loader picked
 
   [[nodiscard]] bool started() const { return outcome == Outcome::started; }
   // "cuInit failed with error 802 (system not ready)", and the like.

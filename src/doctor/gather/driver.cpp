@@ -53,11 +53,7 @@ DriverFacts with_timings(DriverFacts facts, const Environment& environment, Seco
 
 // As they cross the pipe.
 struct Timings {
-  CudaStart::Outcome outcome = CudaStart::Outcome::no_library;
-  int error = 0;
-  double seconds = 0;
-  int visible_gpus = 0;
-  int cuda_version = 0;
+  CudaStart start;
   std::optional<double> held_seconds;
   std::optional<double> single_gpu_seconds;
 };
@@ -74,8 +70,7 @@ DriverInquiry::DriverInquiry(const Environment& environment, Seconds limit) : fa
   timer_ = fork_child([&] {
     release_inherited_descriptors({pipe.write.get()});
     const auto [survey, start, held, single] = with_timings(facts_, environment, limit);
-    const Timings timings{start.outcome,      start.error, start.seconds, start.visible_gpus,
-                          start.cuda_version, held,        single};
+    const Timings timings{start, held, single};
     return write_all(pipe.write.get(), {reinterpret_cast<const char*>(&timings), sizeof timings}) ? 0 : 1;
   });
   timings_ = std::move(pipe.read);
@@ -89,7 +84,7 @@ DriverFacts DriverInquiry::answer() {
   if (bytes.size() != sizeof timings) throw Error("cannot start the processes that time the driver");
   std::memcpy(&timings, bytes.data(), sizeof timings);
   return {.survey = facts_.survey,
-          .start = {timings.outcome, timings.error, timings.seconds, timings.visible_gpus, timings.cuda_version},
+          .start = timings.start,
           .held_seconds = timings.held_seconds,
           .single_gpu_seconds = timings.single_gpu_seconds};
 }
