@@ -19,6 +19,19 @@ Checks all_checks() {
   return all;
 }
 
+Answer merged(const Findings& faults) {
+  if (faults.empty()) return {};
+  Finding all{.severity = Severity::note};
+  Strings evidence;
+  for (const Finding& fault : faults) {
+    all.severity = std::min(all.severity, fault.severity);
+    if (!contains(all.fix, fault.fix)) all.fix += fault.fix;
+    evidence.push_back(fault.evidence);
+  }
+  all.evidence = join(evidence, "\n");
+  return all;
+}
+
 std::optional<Skip> without_driver(const Facts& facts) {
   if (!facts.driver) return Skip{"--gpu asks about another machine"};
   if (facts.driver->start.outcome == CudaStart::Outcome::no_library) return Skip{"there is no NVIDIA driver here"};

@@ -34,6 +34,10 @@ using Checks = std::vector<Check>;
 // Each file in checks/ defines `Checks NAME_checks()` and has a line in checks/list.inc.
 Checks all_checks();
 
+// One finding, as grave as the gravest, with all the evidence and each fix once. A pass if there are none.
+Answer merged(const Findings& faults);
+
+constexpr const char* no_python = "no Python interpreter was examined";
 // Why this machine's driver cannot be asked, if it cannot.
 std::optional<Skip> without_driver(const Facts& facts);
 // Why NVML lists no GPU, if it lists none.

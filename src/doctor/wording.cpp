@@ -6,6 +6,8 @@
 #include <array>
 #include <charconv>
 
+#include "binary/arch.hpp"
+
 namespace glowplug::doctor {
 namespace {
 
@@ -32,6 +34,12 @@ std::string gpu_text(const Machine::Gpu& gpu) {
 
 std::string cuda_text(int version) {
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+std::string torch_arch_list(const Machine& target) {
+  Strings capabilities;
+  for (const auto& gpu : target.gpus) capabilities.push_back(dotted(gpu.capability));
+  return shell_quote(join(capabilities, ";"));
 }
 
 std::string size_text(std::uint64_t bytes) {
@@ -96,12 +104,10 @@ std::string install_suitable_torch(const Facts& facts) {
         facts, fmt::format("-m pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/{}",
                            wheels->index));
   }
-  Strings capabilities;
-  for (const auto& gpu : target.gpus) capabilities.push_back(fmt::format("{:.1f}", gpu.capability / 10.0));
   const std::string toolkit =
       target.cuda_version > 0 ? " with CUDA " + cuda_text(target.cuda_version) + " or older" : "";
   return advice(fmt::format("No current wheel of torch suits this Python, GPU and driver. Build one{}:", toolkit)) +
-         fmt::format("export TORCH_CUDA_ARCH_LIST={}\n", shell_quote(join(capabilities, ";")));
+         fmt::format("export TORCH_CUDA_ARCH_LIST={}\n", torch_arch_list(target));
 }
 
 }  // namespace glowplug::doctor

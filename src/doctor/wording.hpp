@@ -8,6 +8,8 @@ namespace glowplug::doctor {
 
 std::string gpu_text(const Machine::Gpu& gpu);
 std::string cuda_text(int version);
+// "8.0;8.6", quoted, as TORCH_CUDA_ARCH_LIST takes it.
+std::string torch_arch_list(const Machine& target);
 std::string size_text(std::uint64_t bytes);
 // One to a line; past the first few, only their number.
 std::string first_few(const Strings& sentences);

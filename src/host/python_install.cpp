@@ -103,11 +103,6 @@ std::string first_bytes(const fs::path& path, std::size_t count) {
   return bytes;
 }
 
-bool is_python_name(const fs::path& program) {
-  const std::string name = program.filename();
-  return name.starts_with("python") && name.find_first_not_of("0123456789.dmt", 6) == std::string::npos;
-}
-
 // `command` starts with the interpreter.
 PythonQuery parse_python_command(const Strings& command) {
   PythonQuery query{.program = command.front()};
@@ -131,6 +126,11 @@ PythonQuery parse_python_command(const Strings& command) {
 }
 
 }  // namespace
+
+bool is_named_python(const fs::path& program) {
+  const std::string name = program.filename();
+  return name.starts_with("python") && name.find_first_not_of("0123456789.dmt", 6) == std::string::npos;
+}
 
 PythonInstall ask_python(const PythonQuery& query, const Environment& environment) {
   std::string path;
@@ -156,12 +156,12 @@ PythonInstall ask_python(const PythonQuery& query, const Environment& environmen
 
 std::optional<PythonQuery> python_of_command(const Strings& command, const Environment& environment) {
   if (command.empty()) return std::nullopt;
-  if (is_python_name(command.front())) return parse_python_command(command);
+  if (is_named_python(command.front())) return parse_python_command(command);
   const std::string script = find_program(command.front(), environment);
   const std::string line = split(first_bytes(script, 256), '\n').front();
   if (!line.starts_with("#!")) return std::nullopt;
   Strings interpreter = words(line.substr(2));
-  interpreter.erase(interpreter.begin(), std::ranges::find_if(interpreter, is_python_name));
+  interpreter.erase(interpreter.begin(), std::ranges::find_if(interpreter, is_named_python));
   if (interpreter.empty()) return std::nullopt;
   interpreter.push_back(script);
   return parse_python_command(interpreter);

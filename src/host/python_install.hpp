@@ -42,6 +42,8 @@ struct PythonQuery {
 // Starts the interpreter once, and writes nothing. Throws if it fails, hangs or is not Python.
 PythonInstall ask_python(const PythonQuery& query, const Environment& environment);
 
+// "python", "python3.13t" and the like.
+bool is_named_python(const fs::path& program);
 // The interpreter that a command starts, by its name or its "#!" line, with its flags and its script's folder.
 std::optional<PythonQuery> python_of_command(const Strings& command, const Environment& environment);
 

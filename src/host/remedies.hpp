@@ -26,6 +26,7 @@ std::string read_libraries_whole(std::string_view lister);
 // The variable that makes the driver do so; empty if none does.
 std::string forces_jit(const Environment& environment);
 std::string forces_eager_loading(const Environment& environment);
+constexpr const char* stop_forcing_jit = "unset CUDA_FORCE_PTX_JIT CUDA_FORCE_JIT\n";
 
 // What keeps the driver from remembering the PTX that it has compiled.
 struct JitCacheFault {

@@ -90,7 +90,6 @@ std::string diagnosis_json(const Diagnosis& diagnosis, const Differences& differ
   document["passed"] = diagnosis.passed;
   for (const auto& [name, value] : diagnosis.details) document["facts"][name] = value;
   if (differences) {
-    const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
     document["differences"] = Json::array();
     for (const auto& [name, here, there, cause] : *differences) {
       document["differences"].push_back(

@@ -8,10 +8,6 @@ namespace {
 
 using namespace inspect;
 
-Json or_null(const std::string& text) {
-  return text.empty() ? Json() : Json(text);
-}
-
 std::string key_of(const Machine& machine) {
   return Arch{machine.target.capability}.name();
 }

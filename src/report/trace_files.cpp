@@ -15,10 +15,6 @@ extern "C" const char glowplug_trace_page[], glowplug_trace_page_end[];
 namespace glowplug {
 namespace {
 
-Json text_or_null(const std::string& text) {
-  return text.empty() ? Json() : Json(text);
-}
-
 // Whole nanoseconds, so that the text stays short and sums stay true.
 double rounded(double seconds) {
   return std::round(seconds * 1e9) / 1e9;
@@ -33,7 +29,7 @@ Json summary_of(const trace::Result& result) {
   document["command"] = result.command;
   document["wall_s"] = rounded(result.wall_s);
   document["exit"] = result.is_still_running ? Json() : Json(shell_status(result.wait_status));
-  document["interrupted_in"] = text_or_null(result.unfinished);
+  document["interrupted_in"] = or_null(result.unfinished);
   Json& phases = document["phases"] = Json::array();
   for (const trace::Phase& phase : result.phases) {
     const trace::KindFacts& kind = facts_of(phase.kind);
@@ -41,8 +37,8 @@ Json summary_of(const trace::Result& result) {
                       {"name", phase.name.empty() ? kind.label : phase.name},
                       {"seconds", rounded(phase.seconds)},
                       {"start_s", rounded(phase.start_s)},
-                      {"where", text_or_null(phase.where)},
-                      {"file", text_or_null(phase.file)}});
+                      {"where", or_null(phase.where)},
+                      {"file", or_null(phase.file)}});
   }
   document["findings"] = findings_json(result.findings);
   document["limits"] = result.limits;
@@ -70,13 +66,13 @@ std::string trace_json(const trace::Result& result) {
                        {"seconds", rounded(each.seconds)},
                        {"modules", each.modules},
                        {"compiled_modules", each.compiled_modules},
-                       {"file", text_or_null(each.file)},
-                       {"where", text_or_null(each.where)}});
+                       {"file", or_null(each.file)},
+                       {"where", or_null(each.where)}});
   }
   document["libraries"] = result.libraries;
   Json& errors = document["driver_errors"] = Json::array();
   for (const trace::DriverError& each : result.driver_errors) {
-    errors.push_back({{"call", each.call}, {"code", each.code}, {"library", text_or_null(each.library)}});
+    errors.push_back({{"call", each.call}, {"code", each.code}, {"library", or_null(each.library)}});
   }
   return json_text(document);
 }

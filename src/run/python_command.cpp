@@ -10,6 +10,7 @@
 #include "base/fd.hpp"
 #include "base/files.hpp"
 #include "base/process.hpp"
+#include "host/python_install.hpp"
 
 namespace glowplug {
 namespace {
@@ -25,11 +26,6 @@ std::string start_of(const std::string& path) {
   std::string start(4096, '\0');
   start.resize(std::max<ssize_t>(0, ::read(file.get(), start.data(), start.size())));
   return start;
-}
-
-bool is_named_python(const fs::path& path) {
-  const std::string name = path.filename();
-  return name.starts_with("python") && name.find_first_not_of("0123456789.dmt", 6) == std::string::npos;
 }
 
 bool is_known_to_be_old(const std::string& name) {

@@ -41,19 +41,12 @@ std::optional<Finding> fault_of(const Facts& facts, const CompilerCache& cache) 
 }
 
 Answer compile_cache(const Facts& facts) {
-  if (!facts.python) return Skip{"no Python interpreter was examined"};
-  Finding all{.severity = Severity::note};
-  Strings evidence;
+  if (!facts.python) return Skip{no_python};
+  Findings faults;
   for (const CompilerCache& cache : facts.compiler_caches) {
-    const auto fault = fault_of(facts, cache);
-    if (!fault) continue;
-    all.severity = std::min(all.severity, fault->severity);
-    all.fix += fault->fix;
-    evidence.push_back(fault->evidence);
+    if (const auto fault = fault_of(facts, cache)) faults.push_back(*fault);
   }
-  if (evidence.empty()) return {};
-  all.evidence = join(evidence, "\n");
-  return all;
+  return merged(faults);
 }
 
 }  // namespace

@@ -44,16 +44,14 @@ std::string rebuild(const Facts& facts, const CodeFile& code) {
   if (code.distribution == "torch") {
     return advice("For good, use a build of torch that is made for this GPU.") + install_suitable_torch(facts);
   }
-  Strings capabilities;
   Strings flags;
   for (const auto& gpu : facts.target.gpus) {
-    capabilities.push_back(fmt::format("{:.1f}", gpu.capability / 10.0));
     flags.push_back(fmt::format("-gencode arch=compute_{0},code=sm_{0}", gpu.capability));
   }
   const std::string name = code.distribution.empty() ? code.path.filename().native() : code.distribution;
   return advice(
              fmt::format("For good, install a build of {} that is made for this GPU, or build it again after:", name)) +
-         fmt::format("export TORCH_CUDA_ARCH_LIST={} NVCC_APPEND_FLAGS={}\n", shell_quote(join(capabilities, ";")),
+         fmt::format("export TORCH_CUDA_ARCH_LIST={} NVCC_APPEND_FLAGS={}\n", torch_arch_list(facts.target),
                      shell_quote(join(flags, " ")));
 }
 

@@ -42,7 +42,7 @@ Answer forced_jit(const Facts& facts) {
                    .evidence = fmt::format("{} is set, so the driver ignores all machine code. It compiles what has "
                                            "PTX, and fails on the rest.",
                                            variable),
-                   .fix = "unset CUDA_FORCE_PTX_JIT CUDA_FORCE_JIT\n"};
+                   .fix = stop_forcing_jit};
   }
   return {};
 }

@@ -32,7 +32,7 @@ std::string compile(const Facts& facts, const std::vector<Bytecode>& lacking, bo
 }
 
 Answer no_bytecode(const Facts& facts) {
-  if (!facts.python) return Skip{"no Python interpreter was examined"};
+  if (!facts.python) return Skip{no_python};
   if (facts.bytecode.empty()) return Skip{"no Python source was found"};
   std::vector<Bytecode> lacking;
   std::ranges::remove_copy_if(facts.bytecode, std::back_inserter(lacking), &Bytecode::is_current);

@@ -93,22 +93,14 @@ std::optional<Finding> unlisted(const Facts& facts, const Package& package) {
 }
 
 Answer shadowed_install(const Facts& facts) {
-  if (facts.packages.empty())
-    return Skip{facts.python ? "no GPU package is installed" : "no Python interpreter was examined"};
-  Finding all{.severity = Severity::note};
-  Strings evidence;
+  if (facts.packages.empty()) return Skip{facts.python ? "no GPU package is installed" : no_python};
+  Findings faults;
   for (const Package& package : facts.packages) {
     for (const auto fault : {hides_another, listed_wrongly, unlisted}) {
-      const auto finding = fault(facts, package);
-      if (!finding) continue;
-      all.severity = std::min(all.severity, finding->severity);
-      if (!contains(all.fix, finding->fix)) all.fix += finding->fix;
-      evidence.push_back(finding->evidence);
+      if (const auto finding = fault(facts, package)) faults.push_back(*finding);
     }
   }
-  if (evidence.empty()) return {};
-  all.evidence = join(evidence, "\n");
-  return all;
+  return merged(faults);
 }
 
 }  // namespace

@@ -103,7 +103,7 @@ Machine choose_target(const Request& request, const std::optional<DriverFacts>& 
   }
   if (request.driver) {
     target.driver = request.driver->name;
-    target.cuda_version = request.driver->cuda.major_part * 1000 + request.driver->cuda.minor_part * 10;
+    target.cuda_version = cuda_number(request.driver->cuda);
   }
   return target;
 }

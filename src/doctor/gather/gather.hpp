@@ -5,6 +5,11 @@
 
 namespace glowplug::doctor {
 
+// As Facts has them: 12040 for 12.4.
+constexpr int cuda_number(Version version) {
+  return version.major_part * 1000 + version.minor_part * 10;
+}
+
 struct Request {
   Environment environment = Environment::current();
   std::optional<std::string> python;

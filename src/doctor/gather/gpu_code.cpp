@@ -9,6 +9,7 @@
 #include "base/parallel.hpp"
 #include "binary/registered_code.hpp"
 #include "binary/verdict.hpp"
+#include "doctor/gather/gather.hpp"
 #include "doctor/wording.hpp"
 
 namespace glowplug::doctor {
@@ -89,7 +90,7 @@ void judge_code(Facts& facts, const std::vector<GpuCode>& code, const std::optio
     }
   }
   std::erase_if(libraries.code, [](const CodeFile& file) { return file.built_for.empty(); });
-  libraries.cuda_version = toolkit.major_part * 1000 + toolkit.minor_part * 10;
+  libraries.cuda_version = cuda_number(toolkit);
   facts.target.runs_toolkit = !driver || driver->runs(toolkit);
 }
 

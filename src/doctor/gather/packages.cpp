@@ -126,7 +126,7 @@ std::optional<TorchBuild> describe_torch(const Facts& facts, const Package& torc
   const bool is_for_other_gpus =
       !assigned_text(*source, "hip").value_or("").empty() || !assigned_text(*source, "xpu").value_or("").empty();
   return TorchBuild{
-      .cuda_version = version.major_part * 1000 + version.minor_part * 10,
+      .cuda_version = cuda_number(version),
       .is_cpu_only = cuda == "" && !is_for_other_gpus,
       .pins = torch.records.size() == 1 ? pins_of(torch.records.front(), facts, listings) : std::vector<Pin>()};
 }

@@ -9,8 +9,6 @@
 namespace glowplug::trace {
 namespace {
 
-constexpr const char* stop_forcing_jit = "unset CUDA_FORCE_PTX_JIT CUDA_FORCE_JIT\n";
-
 // By name, since warm cannot know of a library that the program opens itself.
 std::string owners_to_warm(const Result& result, const Surroundings& around) {
   Strings files;
