@@ -6,31 +6,28 @@ import sys
 from typing import Any
 
 from glowplug._agent.frameworks.adapter import Adapter
-from glowplug._agent.frameworks.coverage import Coverage
-from glowplug._agent.frameworks.cupy import Cupy
-from glowplug._agent.frameworks.ipython import IPython
-from glowplug._agent.frameworks.jax import Jax
-from glowplug._agent.frameworks.launchers import Launcher
-from glowplug._agent.frameworks.numpy import Numpy
-from glowplug._agent.frameworks.pytest import Pytest
-from glowplug._agent.frameworks.standard_library import Logging, Multiprocessing, Random, Threading
-from glowplug._agent.frameworks.torch import Torch
+
+
+def from_file(name: str) -> Any:
+    """A module of this folder. With a list of members, __import__ returns the module and not its top package."""
+    return __import__(f"{__name__}.{name}", None, None, ("__name__",), 0)
+
 
 # By the name of the module that each is about.
 ADAPTERS: dict[str, Adapter] = {
-    "IPython.core.interactiveshell": IPython(),
-    "_pytest.assertion.rewrite": Pytest(),
-    "accelerate.commands.config": Launcher("/accelerate/commands/"),
-    "coverage.control": Coverage(),
-    "cupy": Cupy(),
-    "jax": Jax(),
-    "logging": Logging(),
-    "multiprocessing.process": Multiprocessing(),
-    "numpy.random": Numpy(),
-    "random": Random(),
-    "threading": Threading(),
-    "torch": Torch(),
-    "torch.distributed.elastic.multiprocessing": Launcher("/torch/distributed/elastic/"),
+    "IPython.core.interactiveshell": from_file("ipython").IPython(),
+    "_pytest.assertion.rewrite": from_file("pytest").Pytest(),
+    "accelerate.commands.config": from_file("launchers").Launcher("/accelerate/commands/"),
+    "coverage.control": from_file("coverage").Coverage(),
+    "cupy": from_file("cupy").Cupy(),
+    "jax": from_file("jax").Jax(),
+    "logging": from_file("standard_library").Logging(),
+    "multiprocessing.process": from_file("standard_library").Multiprocessing(),
+    "numpy.random": from_file("numpy").Numpy(),
+    "random": from_file("standard_library").Random(),
+    "threading": from_file("standard_library").Threading(),
+    "torch": from_file("torch").Torch(),
+    "torch.distributed.elastic.multiprocessing": from_file("launchers").Launcher("/torch/distributed/elastic/"),
 }
 
 
