@@ -1,6 +1,8 @@
 """Causes that lie in the Python environment."""
 
+import ast
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -8,7 +10,7 @@ import time
 
 import pytest
 
-from support.machine import environment
+from support.machine import REPOSITORY, environment
 from support.staging import build_library, install_record, install_torch
 
 
@@ -157,3 +159,19 @@ def test_a_cpu_build_is_a_fault_only_where_there_is_a_gpu(account):
     report = account.doctor()
     assert report.causes == ["cpu-only-build"]
     assert report["findings"][0]["fix"].endswith("/cu126\n")
+
+
+@pytest.mark.parametrize(("end", "step"), [(0, -1), (0, 0), (-1, 0), (-1, 1)])
+def test_run_is_offered_for_just_the_jax_that_it_keeps_a_cache_for(account, end, step):
+    adapter = (REPOSITORY / "python/glowplug/_agent/frameworks/jax.py").read_text()
+    major, minor = ast.literal_eval(re.search("^CACHED_VERSIONS = (.*)", adapter, re.MULTILINE)[1])[end]
+    (account.site / "jax").mkdir()
+    (account.site / "jax/__init__.py").write_text("raise SystemExit('jax was imported')\n")
+    install_record(account.site, "jax", f"{major}.{minor + step}.2")
+
+    finding = account.doctor().finding("compile-cache")
+
+    assert finding["severity"] == "note"
+    assert ("`glowplug run`" in finding["fix"]) == (step == 0)
+    account.paste(finding["fix"])
+    assert "compile-cache" in account.doctor()["passed"]

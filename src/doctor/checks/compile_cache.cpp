@@ -6,6 +6,14 @@
 namespace glowplug::doctor {
 namespace {
 
+// The releases are those of CACHED_VERSIONS in the agent's frameworks/jax.py.
+bool run_keeps_jax_cache(const Facts& facts) {
+  const auto jax = std::ranges::find(facts.packages, "jax", &Package::name);
+  if (jax == facts.packages.end()) return false;
+  const std::vector<int> release = release_of(jax->imported.version);
+  return release >= std::vector{0, 10} && release < std::vector{0, 13};
+}
+
 std::optional<Finding> fault_of(const Facts& facts, const CompilerCache& cache) {
   const CachePlace& place = cache.place;
   const std::string where = fmt::format("The {} cache, {},", cache.owner, place.folder.native());
@@ -15,10 +23,12 @@ std::optional<Finding> fault_of(const Facts& facts, const CompilerCache& cache) 
                    .fix = fmt::format("unset {}\n", cache.switched_off_by)};
   }
   if (place.folder.empty()) {
+    const bool run_helps = cache.owner == "JAX" && run_keeps_jax_cache(facts);
+    const std::string or_run = advice("Or start it with `glowplug run`, which keeps what JAX compiles for a GPU.");
     return Finding{
         .severity = Severity::note,
         .evidence = fmt::format("{} keeps nothing that it compiles unless it is given a folder.", cache.owner),
-        .fix = move};
+        .fix = run_helps ? move + or_run : move};
   }
   if (!place.is_writable) return Finding{.evidence = where + " cannot be written.", .fix = move};
   if (place.remote) {
