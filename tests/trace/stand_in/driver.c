@@ -48,9 +48,7 @@ static int load(const struct image* image) {
 }
 
 // Takes a real fat binary, as an H100 would.
-int cuModuleLoadData(const void** module, const unsigned char* fatbin) {
-  if (!has_context) return invalid_context;
-  *module = fatbin;
+static int load_fatbin(const unsigned char* fatbin) {
   const unsigned char* end = fatbin + 16 + *(const size_t*)(fatbin + 8);
   int has_ptx = 0;
   for (const unsigned char* at = fatbin + 16; at < end; at += *(const unsigned*)(at + 4) + *(const size_t*)(at + 8)) {
@@ -61,6 +59,11 @@ int cuModuleLoadData(const void** module, const unsigned char* fatbin) {
   unsigned long key = 0;
   for (const unsigned char* at = fatbin; at < end; ++at) key = key * 31 + *at;
   return has_ptx ? compile(key, setting("STAND_IN_JIT_S")) : no_image;
+}
+
+int cuModuleLoadData(const void** module, const unsigned char* fatbin) {
+  *module = fatbin;
+  return has_context ? load_fatbin(fatbin) : invalid_context;
 }
 
 int cuModuleUnload(const void* module) {
@@ -119,6 +122,17 @@ int cuCtxSynchronize(void) {
 int cuLibraryLoadData(struct library** library, const struct image* image) {
   *library = calloc(1, sizeof **library);
   (*library)->image = image;
+  const int is_fatbin = memcmp(image, "\x50\xed\x55\xba", 4) == 0;
+  return is_fatbin ? load_fatbin((const unsigned char*)image) : 0;
+}
+
+int cuLibraryGetKernelCount(unsigned* count, const struct library* library) {
+  *count = 1;
+  return library ? 0 : invalid_value;
+}
+
+int cuLibraryUnload(struct library* library) {
+  free(library);
   return 0;
 }
 
