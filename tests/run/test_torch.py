@@ -76,9 +76,9 @@ def test_a_training_script_before_and_after_an_edit(lab):
 def test_recorded_operators_can_be_rehearsed(lab):
     """The adapter's own code, on the CPU in place of a GPU."""
     source = f"""
-        import json, sys, types, torch
+        import json, os, sys, types, torch
         sys.path.insert(0, {str(REPOSITORY / "python")!r})
-        sys.modules["glowplug._agent.native"] = types.ModuleType("native")
+        sys.modules["glowplug._agent.native"] = types.SimpleNamespace(real_path=os.path.realpath)
         from glowplug._agent.frameworks import torch_operators, torch_rehearsal
         trace = torch._C._profiler
         trace._add_execution_trace_observer("trace.json"), trace._enable_execution_trace_observer()
