@@ -15,6 +15,16 @@
 namespace glowplug::warm {
 namespace {
 
+// A keeper or a run may be adding to it meanwhile.
+void remove_folder(const fs::path& folder) {
+  std::error_code error;
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    fs::remove_all(folder, error);
+    if (!error) return;
+  }
+  throw Error(fmt::format("cannot remove {}: {}", printable(folder.native()), error.message()));
+}
+
 Holdings places(const Environment& environment) {
   const fs::path cache = cache_folder(environment);
   return {{"profile", cache / "profiles"},
@@ -216,8 +226,8 @@ Holdings clear_cache(const Environment& environment) {
   own = measured(own);
   if (!fs::exists(fs::symlink_status(cache))) return own;
   make_private_folder(cache);  // refuses a link or someone else's folder
-  for (const Holding& holding : own) fs::remove_all(holding.folder);
-  for (const char* name : {"warmed-1", "jax-1", "triton", "cupy"}) fs::remove_all(cache / name);
+  for (const Holding& holding : own) remove_folder(holding.folder);
+  for (const char* name : {"warmed-1", "jax-1", "triton", "cupy"}) remove_folder(cache / name);
   return own;
 }
 

@@ -65,6 +65,7 @@ def test_what_a_template_cannot_repeat_leaves_that_module_alone_out(lab, name):
         f"import os, sys, tempfile, time\nprint(flush=True)\n{BEFORE_THE_IMPORT[name]}\nimport native, user, decimal\n"
     )
     lab.check(source + "print(native.VALUE[0] == os.environ.get('SETTING'), native.VALUE[1:])")
+    assert "native: " in lab.left_out()
     assert "decimal" in lab.wait()["templates"][-1]["imports"]
 
 
@@ -125,3 +126,15 @@ def test_a_finaliser_that_python_would_not_report_on_stays_silent(lab):
         results = Results()
     """
     lab.check(source)
+
+
+def test_a_package_that_runs_a_second_copy_of_itself_is_preloaded(lab):
+    """As transformers does, after it has put a lazy module in its own place."""
+    lab.install(
+        "library/__init__.py",
+        "import sys\nlazy = sys.modules[__name__] = type(sys)(__name__)\nlazy.__path__, lazy.__spec__ = __path__, __spec__",
+    )
+    again = "import importlib.util as u\nspec = u.spec_from_file_location('library', __file__.replace('part.py', '__init__.py'))"
+    lab.install("library/part.py", again + "\nspec.loader.exec_module(u.module_from_spec(spec))")
+    lab.check("import library.part")
+    assert lab.left_out() == ""

@@ -92,7 +92,7 @@ class Observer:
                 journal("exclude", spec.name)
         is_package = file and is_preloadable and "." not in spec.name
         if is_package and not self._circumstances.are_repeatable() and not is_standard_library(file):
-            journal("exclude", spec.name)
+            leave_out(spec.name, "it is imported with another CPU set, or by a worker with settings of its own")
         if is_outermost and is_preloadable:
             frame = calling_frame()
             if self._patches and frame and not is_installed(frame.f_code.co_filename):
@@ -115,12 +115,17 @@ class Observer:
         if not isinstance(path, str) or self._is_fork:
             return
         namespace = namespace_of(sys.modules.get(name))
+        spec = namespace.get("__spec__")
+        is_about_to_run = "__builtins__" not in namespace and getattr(spec, "loader", None) is loader
         if not is_installed(path):
             journal("source", absolute(path))
-        elif (
-            namespace and "__builtins__" not in namespace and not getattr(namespace.get("__spec__"), "_initializing", 0)
-        ):
-            journal("exclude", name)  # the program has put it into sys.modules itself, as LazyLoader's users do
+        elif is_about_to_run and not getattr(spec, "_initializing", False):
+            leave_out(name, "the program puts it into sys.modules itself, as for a lazy import")
+
+
+def leave_out(name: str, why: str) -> None:
+    journal("exclude", name)
+    journal("left_out", f"{name}: {why}")
 
 
 def why_start_up_cannot_be_repeated() -> str:

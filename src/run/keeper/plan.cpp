@@ -29,6 +29,8 @@ Plan Plan::from_journal(const Message& journal, const Lessons& not_preloaded_fro
 
   Plan plan;
   plan.steps_.add_all("exclude", earlier.steps_.all("exclude")).add_all("exclude", journal.all("exclude"));
+  const Strings reasons = journal.all("left_out");
+  plan.steps_.add_all("left_out", std::set<std::string>(reasons.begin(), reasons.end()));
   // A template may have reached such a module by way of another, so that no import of the journal names it.
   for (const auto& [name, why] : not_preloaded_from) plan.steps_.add("exclude", name);
   Message circumstances;  // dropped if no import follows them
