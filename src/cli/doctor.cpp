@@ -30,7 +30,7 @@ std::optional<Seconds> time_option(const Arguments& arguments, const std::string
 doctor::Request request_from(const Arguments& arguments) {
   doctor::Request request{.python = arguments.value("--python"), .command = arguments.command};
   for (const auto& list : arguments.values("--gpu")) {
-    for (const auto& name : split(list, ',')) {
+    for (const auto& name : gpus_in(list)) {
       // A name that is only the capability would be said twice.
       const bool is_capability = lowercase(trim(name)).find_first_not_of("sm_.0123456789") == std::string::npos;
       request.gpus.push_back({is_capability ? "" : std::string(trim(name)), parse_gpu(name)});

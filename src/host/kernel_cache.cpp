@@ -17,7 +17,7 @@ std::string size_note_name(const KernelCache& cache) {
 }
 
 std::uint64_t noted_size(const KernelCache& cache, const Environment& environment) {
-  const auto note = try_read_file(cache_folder(environment) / "warmed-1" / size_note_name(cache));
+  const auto note = try_read_file(cache_folder(environment) / warmed_subfolder / size_note_name(cache));
   return parse_integer(note.value_or("")).value_or(0);
 }
 
@@ -84,7 +84,7 @@ bool add_kernel_file(const fs::path& folder, const std::string& name, std::strin
 }
 
 void note_size(const KernelCache& cache, const Environment& environment) {
-  write_file_atomically(private_subfolder(cache_folder(environment), "warmed-1") / size_note_name(cache),
+  write_file_atomically(private_subfolder(cache_folder(environment), warmed_subfolder) / size_note_name(cache),
                         std::to_string(bytes_in({.place = {.folder = cache.folder}})));
 }
 

@@ -113,7 +113,7 @@ BytecodeResult compile_bytecode(const Strings& files, const PythonInstall& pytho
     total += tasks[index].bytes;
   }
 
-  const fs::path cache = private_subfolder(cache_folder(options.environment), "bytecode-1");
+  const fs::path cache = private_subfolder(cache_folder(options.environment), bytecode_subfolder);
   const Progress progress = options.begin_stage("Compiling bytecode");
   std::mutex counting;
   std::uint64_t done = 0;

@@ -28,7 +28,7 @@ void remove_folder(const fs::path& folder) {
 Holdings places(const Environment& environment) {
   const fs::path cache = cache_folder(environment);
   return {{"profile", cache / "profiles"},
-          {"bytecode", cache / "bytecode-1"},
+          {"bytecode", cache / bytecode_subfolder},
           {"kernel", choose_kernel_cache(environment).folder}};
 }
 
@@ -138,7 +138,7 @@ class Importer {
     if (takes_kernels) why_no_kernels_ = why_kernels_do_not_fit(bundle_.setup(), setup_of_this_machine());
     takes_kernels = takes_kernels && why_no_kernels_.empty();
     if (takes_kernels) prepare_kernel_cache(kernels_, environment_);
-    for (const char* name : {"profiles", "bytecode-1"}) private_subfolder(cache_folder(environment_), name);
+    for (const char* name : {"profiles", bytecode_subfolder}) private_subfolder(cache_folder(environment_), name);
     for (const BundleEntry& entry : bundle_.entries()) {
       const std::string why = why_left(entry);
       if (why.empty()) take(entry);
@@ -227,7 +227,7 @@ Holdings clear_cache(const Environment& environment) {
   if (!fs::exists(fs::symlink_status(cache))) return own;
   make_private_folder(cache);  // refuses a link or someone else's folder
   for (const Holding& holding : own) remove_folder(holding.folder);
-  for (const char* name : {"warmed-1", "jax-1", "triton", "cupy"}) remove_folder(cache / name);
+  for (const char* name : {warmed_subfolder, "jax-1", "triton", "cupy"}) remove_folder(cache / name);
   return own;
 }
 

@@ -38,7 +38,7 @@ bool loads_every_image(const GpuCode& code, const Environment& environment) {
 
 // The ranks of a job meet the same library at the same time. One that has been stopped must not hold up the others.
 Fd take_turn(const std::string& library, Seconds patience, const Environment& environment) {
-  const fs::path path = private_subfolder(cache_folder(environment), "warmed-1") / ("lock-" + digest(library));
+  const fs::path path = private_subfolder(cache_folder(environment), warmed_subfolder) / ("lock-" + digest(library));
   Fd lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
   const Instant deadline = now() + patience;
   while (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && now() < deadline) ::usleep(20'000);

@@ -54,7 +54,7 @@ fs::path receipt_for(const std::vector<Job>& jobs, const Device& device, const K
     parts.push_back(fmt::format("{} {} {}", real_path(path).native(), fs::file_size(path),
                                 fs::last_write_time(path).time_since_epoch().count()));
   }
-  return private_subfolder(cache_folder(environment), "warmed-1") / digest_of_parts(parts);
+  return private_subfolder(cache_folder(environment), warmed_subfolder) / digest_of_parts(parts);
 }
 
 bool still_holds(const fs::path& receipt, const KernelCache& cache) {

@@ -19,7 +19,7 @@ namespace {
 
 // Where locks do not work, the work is merely done twice.
 Fd take_turn(const Options& options) {
-  const fs::path path = private_subfolder(cache_folder(options.environment), "warmed-1") / "lock";
+  const fs::path path = private_subfolder(cache_folder(options.environment), warmed_subfolder) / "lock";
   Fd lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
   if (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     options.notify("Waiting for another `glowplug warm` on this machine.");

@@ -26,9 +26,16 @@ from glowplug._agent import native
 from glowplug._agent.handover import PRIVATE_FDS, apply_inherited_settings
 from glowplug._agent.hooks import Hook
 from glowplug._agent.messages import Message
-from glowplug._agent.system import current_folder, journal, loaders, open_descriptors, read_file, to_bytes
+from glowplug._agent.system import (
+    WRITING_FLAGS,
+    current_folder,
+    journal,
+    loaders,
+    open_descriptors,
+    read_file,
+    to_bytes,
+)
 
-WRITING_FLAGS = 0o1 | 0o2 | 0o100 | 0o1000
 # Listening slows the program a little, and a start-up this long would be costly to repeat.
 LISTENING_SECONDS = 30
 OWN_FAILURE = 125

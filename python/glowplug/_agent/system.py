@@ -11,6 +11,7 @@ from typing import Any
 from glowplug._agent import native
 
 ENCODING = sys.getfilesystemencoding()
+WRITING_FLAGS = 0o1 | 0o2 | 0o100 | 0o1000  # O_WRONLY, O_RDWR, O_CREAT and O_TRUNC
 # importlib's two halves, which typeshed describes only in part.
 bootstrap: Any = sys.modules["_frozen_importlib"]
 loaders: Any = sys.modules["_frozen_importlib_external"]

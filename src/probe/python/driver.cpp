@@ -115,10 +115,6 @@ PyObject* count_contexts(PyObject*, PyObject*) {
   return integer(active);
 }
 
-PyObject* driver_has_started(PyObject*, PyObject*) {
-  return integer(has_started ? 1 : 0);
-}
-
 PyObject* watch_driver(PyObject*, PyObject*) {
   watched_process = ::getpid();
   Py_AtExit(journal_contexts);
@@ -140,7 +136,6 @@ void notice_driver_start(const char* variable, const void* caller) {
 void add_driver(PyObject* module) {
   define(module, "watch_driver", watch_driver);
   define(module, "journal_contexts", journal_contexts_for_agent);
-  define(module, "driver_has_started", driver_has_started);
   define(module, "start_driver", start_driver);
   define(module, "device_uuids", device_uuids);
   define(module, "make_context", make_context);

@@ -58,8 +58,6 @@ PYTHON_API void PyErr_Restore(PyObject*, PyObject*, PyObject*);
 PYTHON_API PyObject* PyErr_SetFromErrno(PyObject*);
 PYTHON_API PyObject* PyEval_EvalCode(PyObject*, PyObject*, PyObject*);
 PYTHON_API PyObject* PyEval_GetBuiltins();
-PYTHON_API void PyEval_RestoreThread(void*);
-PYTHON_API void* PyEval_SaveThread();
 PYTHON_API int PyException_SetTraceback(PyObject*, PyObject*);
 PYTHON_API int PyGILState_Check();
 PYTHON_API PyObject* PyInstanceMethod_New(PyObject*);

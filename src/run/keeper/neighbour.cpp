@@ -25,6 +25,10 @@ std::set<int> strangers_on(const Gpu& gpu) {
   return strangers;
 }
 
+bool takes_too_much(const Gpu& gpu, Spares spares, double held_mib) {
+  return spares != Spares::always && held_mib >= gpu.total_mib / 10;
+}
+
 std::string why_no_context(const Gpu& gpu, const Neighbourhood& around) {
   if (gpu.exclusive) return "the GPU is in exclusive mode, so a spare would lock others out";
   if (is_short_of_memory(gpu, smallest_spare_mib)) return "free GPU memory is short";
@@ -33,7 +37,7 @@ std::string why_no_context(const Gpu& gpu, const Neighbourhood& around) {
     return "this is a batch job or CI (" + around.batch_variable + " is set)" + how_to_allow;
   if (!around.strangers.empty()) return std::string("another user has a process on the GPU") + how_to_allow;
   if (around.is_another_user_logged_in) return std::string("another user is logged in") + how_to_allow;
-  if (smallest_spare_mib >= gpu.total_mib / 10)
+  if (takes_too_much(gpu, around.spares, smallest_spare_mib))
     return std::string("a spare would take a tenth of the GPU") + how_to_allow;
   return "";
 }
@@ -43,7 +47,7 @@ std::string why_leave(const Gpu& gpu, const Neighbourhood& around, const std::se
   if (!std::ranges::includes(known, around.strangers))
     return "the spare left when another user's process appeared on the GPU";
   if (is_short_of_memory(gpu, 0)) return "the spare left when free GPU memory ran short";
-  if (around.spares != Spares::always && held_mib >= gpu.total_mib / 10)
+  if (takes_too_much(gpu, around.spares, held_mib))
     return std::string("a spare would take a tenth of the GPU") + how_to_allow;
   return "";
 }

@@ -142,9 +142,9 @@ void SpareProcess::watch(const std::vector<Gpu>& gpus) {
   }
   next_survey_ = now() + between_surveys;
   for (const Gpu& gpu : gpus) {
-    const std::string why =
-        why_leave(gpu, look_around(gpu), known_strangers_, gpu_memory_mib_ / static_cast<double>(gpus.size()));
-    if (contains(why, "a tenth")) command_->spare_ceiling.lower_to(Level::fork, why);
+    const double held_mib = gpu_memory_mib_ / static_cast<double>(gpus.size());
+    const std::string why = why_leave(gpu, look_around(gpu), known_strangers_, held_mib);
+    if (takes_too_much(gpu, request_.settings.spares, held_mib)) command_->spare_ceiling.lower_to(Level::fork, why);
     if (!why.empty()) return retire(why);
   }
 }

@@ -24,7 +24,7 @@ void Workshop::kill(pid_t pid) {
 
 std::string bytecode_folder(const Environment& environment) {
   try {
-    return private_subfolder(cache_folder(environment), "bytecode-1");
+    return private_subfolder(cache_folder(environment), bytecode_subfolder);
   } catch (const Error&) {
     return "";
   }

@@ -15,9 +15,8 @@ from glowplug._agent.preloading.graph import Effect, Node, Obstacle, Step
 from glowplug._agent.preloading.inputs import Inputs
 from glowplug._agent.preloading.taken_names import load_opcodes, taken_names
 from glowplug._agent.preloading.tracker import Tracker
-from glowplug._agent.system import list_folder, open_descriptors, read_file, real_path, to_text
+from glowplug._agent.system import WRITING_FLAGS, list_folder, open_descriptors, read_file, real_path, to_text
 
-WRITING_FLAGS = 0o1 | 0o2 | 0o100 | 0o1000
 HARMLESS_EVENTS = ("ctypes.", "socket.__new__", "socket.bind", "socket.gethostname", "mmap.", "fcntl.", "os.getxattr")
 HARMLESS_DESCRIPTORS = ("/dev/null", "/dev/urandom", "/dev/random")
 # These threads come with fork handlers but do not end in them.
