@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
@@ -110,10 +109,11 @@ def test_a_program_that_handles_ctrl_c_gets_it_once_and_is_left_to_finish(glowpl
 
 
 @pytest.fixture
-def stall_probe(glowplug):
-    path = Path(glowplug).with_name("libstall_probe.so")
-    if not path.exists():
-        pytest.skip("needs the build folder")
+def stall_probe(glowplug, screen, tmp_path):
+    """An observed run at a terminal unpacks it."""
+    home = tmp_path / "unpacked"
+    screen(glowplug, "run", "--level=plain", sys.executable, "-c", "pass", GLOWPLUG_HOME=home).finish()
+    [path] = home.glob("cache/probes/stall-*.so")
     return path
 
 
