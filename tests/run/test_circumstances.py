@@ -1,11 +1,10 @@
 """What the program changes before an import, and the import sees."""
 
-import _csv
 import shutil
 
 import pytest
 
-from support.lab import PYTHON
+from support.lab import PYTHON, native_module
 
 READER = (
     "import os\nVALUE = os.environ.get('SETTING'), os.getcwd().rpartition('/')[2][:3], len(os.sched_getaffinity(0))"
@@ -15,7 +14,7 @@ READER = (
 def install_native(lab, source=READER):
     """A package that cannot be imported afresh once it is preloaded."""
     lab.install("native/__init__.py", source + "\nfrom native import _csv")
-    shutil.copy(_csv.__file__, lab.site / "native/_csv.so")
+    shutil.copy(native_module(), lab.site / "native/_csv.so")
 
 
 WORKER = """

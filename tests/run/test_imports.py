@@ -1,11 +1,10 @@
 """Preloaded modules stay hidden, do at the import what they would have done, and are never stale or wrong."""
 
-import _csv
 import shutil
 
 import pytest
 
-from support.lab import PYTHON
+from support.lab import PYTHON, native_module
 
 # The module `library` notes which process imported it, so a test can tell that it really was preloaded.
 MARK = "import os as _os\nimported_by = _os.getpid()\n"
@@ -320,7 +319,7 @@ def test_after_an_effect_a_pure_module_is_imported_afresh(lab, how, effect):
 
 def test_after_an_effect_a_native_module_stops_the_program_once(lab):
     lab.install("native/__init__.py", "import os; VALUE = os.environ.get('SETTING')\nfrom native import _csv")
-    shutil.copy(_csv.__file__, lab.site / "native/_csv.so")
+    shutil.copy(native_module(), lab.site / "native/_csv.so")
     lab.write("choice", "first")
     lab.check(
         "import os\nprint('once', flush=True)\nos.environ['SETTING'] = open('choice').read()\nimport native\nprint(native.VALUE)"
@@ -417,7 +416,7 @@ def test_linking_a_file_into_another_environment_changes_nothing(lab):
 
 def test_garbage_can_use_preloaded_modules_in_a_full_shutdown(lab):
     """A native library of the program's own rules out the short exit."""
-    shutil.copy(_csv.__file__, lab.work / "own.so")
+    shutil.copy(native_module(), lab.work / "own.so")
     source = """
         import ctypes, fractions, pickle
         ctypes.CDLL("./own.so")

@@ -32,6 +32,11 @@ def differences(bare, ours):
     return " ".join(difflib.unified_diff(words(bare), words(ours), "bare", "glowplug", n=4, lineterm=""))[:3000]
 
 
+def native_module():
+    """The file of `_csv`, a small extension module that fits the Python under test."""
+    return subprocess.check_output([PYTHON, "-c", "import _csv; print(_csv.__file__)"], text=True).strip()
+
+
 def eventually(condition, seconds=20):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
