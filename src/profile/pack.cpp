@@ -6,16 +6,13 @@
 
 #include <ctime>
 
+#include "base/clock.hpp"
 #include "base/error.hpp"
 
 namespace glowplug {
 namespace {
 
 constexpr std::size_t most_bytes = 256 << 20;
-
-std::int64_t nanoseconds(const timespec& time) {
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
 
 }  // namespace
 

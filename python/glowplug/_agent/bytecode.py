@@ -10,12 +10,13 @@ from __future__ import annotations
 import marshal
 import sys
 from _imp import source_hash
-from posix import access, getpid, rename
+from posix import access
 from typing import Any
 
+from glowplug._agent.cache_entries import read_entry, write_entry
 from glowplug._agent.hooks import Hook
 from glowplug._agent.installed import is_installed
-from glowplug._agent.system import folder_of, journal, loaders, read_file, to_bytes, write_file
+from glowplug._agent.system import folder_of, journal, loaders, read_file, to_bytes
 
 W_OK = 2
 
@@ -31,9 +32,9 @@ def use_cache(folder: str) -> None:
             return None
         if not sys.dont_write_bytecode and access(folder_of(path), W_OK):
             return None
-        entry = read_file(entry_path(folder, path, source))
-        if entry and entry[:8] == source_hash(0, entry[8:]):
-            return (marshal.loads(entry[8:]),)
+        code = read_entry(entry_path(folder, path, source))
+        if code is not None:
+            return (marshal.loads(code),)
         journal("uncompiled", path)
         return None
 
@@ -50,6 +51,4 @@ def fill_cache(folder: str, paths: list[str]) -> None:
             code = marshal.dumps(compile(source, path, "exec", dont_inherit=True))
         except (SyntaxError, ValueError, Warning):
             continue
-        draft = f"{folder}/draft-{getpid()}"
-        if write_file(draft, source_hash(0, code) + code):
-            rename(draft, entry_path(folder, path, source))
+        write_entry(entry_path(folder, path, source), code)

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/clock.hpp"
 #include "base/fd.hpp"
 #include "base/files.hpp"
 #include "base/parallel.hpp"
@@ -13,10 +14,6 @@
 
 namespace glowplug {
 namespace {
-
-std::int64_t nanoseconds(const timespec& time) {
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
 
 Fd open_folder(const std::string& path, const std::string& current_folder) {
   return Fd(

@@ -7,13 +7,13 @@ JAX's settings stay as they are, so the program sees none of it and can still ch
 from __future__ import annotations
 
 import sys
-from _imp import source_hash
-from posix import getpid, mkdir, rename, stat, unlink
+from posix import mkdir, stat, unlink
 from typing import Any
 
 from glowplug._agent import native
+from glowplug._agent.cache_entries import read_entry, write_entry
 from glowplug._agent.hooks import Hook
-from glowplug._agent.system import list_folder, read_file, write_file
+from glowplug._agent.system import list_folder
 
 MOST_BYTES = 1 << 30
 # After this a run is long past its start.
@@ -28,18 +28,13 @@ class Store:
         self.written = 0
 
     def get(self, key: str) -> bytes | None:
-        entry = read_file(f"{self._path}/{key}")
-        return entry[8:] if entry and entry[:8] == source_hash(0, entry[8:]) else None
+        return read_entry(f"{self._path}/{key}")
 
     def put(self, key: str, value: bytes) -> None:
         if not self.written:
             self._make_room()
         self.written += len(value)
-        draft = f"{self._path}/draft-{getpid()}-{id(value)}"
-        if write_file(draft, source_hash(0, value) + value):
-            rename(draft, f"{self._path}/{key}")
-        else:
-            unlink(draft)
+        write_entry(f"{self._path}/{key}", value)
 
     def _make_room(self) -> None:
         try:

@@ -24,6 +24,13 @@ class Effect:
         raise NotImplementedError
 
 
+class Guard(Effect):
+    """Something that an import only looked at: there is nothing to redo, but it may object."""
+
+    def redo(self) -> None:
+        pass
+
+
 class Call(Effect):
     def __init__(self, function: Callable[..., object], *arguments: object, **options: object) -> None:
         self._function, self._arguments, self._options = function, arguments, options

@@ -10,7 +10,7 @@ from glowplug._agent import frameworks, native
 from glowplug._agent.hooks import Hook
 from glowplug._agent.installed import is_installed
 from glowplug._agent.messages import Message
-from glowplug._agent.preloading.graph import Effect, Graph, Node, Obstacle, VariableRead, VariableWrite
+from glowplug._agent.preloading.graph import Effect, Graph, Guard, Node, Obstacle, VariableRead, VariableWrite
 from glowplug._agent.preloading.tracker import Tracker
 from glowplug._agent.system import calling_frame, read_file, to_bytes, to_text
 
@@ -27,20 +27,17 @@ def source_line(frame: Any) -> str:
     return lines[frame.f_lineno - 1] if frame.f_lineno <= len(lines) else ""
 
 
-class ArgumentsRead(Effect):
-    """Does nothing but guard, since the program may change sys.argv before the import."""
+class ArgumentsRead(Guard):
+    """The program may change sys.argv before the import."""
 
     def __init__(self, argv: list[str], count: int | None) -> None:
         self._seen, self._count = argv[:count], count
-
-    def redo(self) -> None:
-        pass
 
     def objection(self) -> str:
         return "" if sys.argv[: self._count] == self._seen else "sys.argv is not what a preloaded module found in it"
 
 
-class VariablesScanned(Effect):
+class VariablesScanned(Guard):
     """Guards against a variable that the scan would find now and did not then."""
 
     def __init__(self, prefixes: tuple[str, ...]) -> None:
@@ -49,9 +46,6 @@ class VariablesScanned(Effect):
 
     def _scan(self) -> set[bytes]:
         return {name for name in posix.environ if to_text(name).upper().startswith(self._prefixes)}
-
-    def redo(self) -> None:
-        pass
 
     def objection(self) -> str:
         new = sorted(self._scan() - self.found)

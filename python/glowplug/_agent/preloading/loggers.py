@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Callable
 
 from glowplug._agent.hooks import Hook
-from glowplug._agent.preloading.graph import Effect, Obstacle, Step
+from glowplug._agent.preloading.graph import Effect, Guard, Obstacle, Step
 from glowplug._agent.preloading.streams import FollowStream, stream_name
 from glowplug._agent.preloading.tracker import Tracker
 from glowplug._agent.system import calling_frame
@@ -77,14 +77,11 @@ class Log(Effect):
             )
 
 
-class HandlersAsked(Effect):
+class HandlersAsked(Guard):
     """Libraries add a handler of their own if the root logger has none."""
 
     def __init__(self, root: Any) -> None:
         self._root, self._had_handlers = root, bool(root.handlers)
-
-    def redo(self) -> None:
-        pass
 
     def objection(self) -> str:
         is_same = bool(self._root.handlers) == self._had_handlers
