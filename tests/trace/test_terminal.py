@@ -90,8 +90,8 @@ def test_a_program_that_handles_ctrl_c_gets_it_once_and_is_left_to_finish(glowpl
     write(
         "main.py",
         """
-        import signal, time
-        signal.signal(signal.SIGINT, lambda *_: print("saving"))
+        import os, signal, time
+        signal.signal(signal.SIGINT, lambda *_: os.write(1, b"saving"))  # print() fails inside another print()
         time.sleep(0.3)
         print("training")
         time.sleep(1000)
