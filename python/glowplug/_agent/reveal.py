@@ -189,7 +189,8 @@ class Revealer:
             if any(finder is known for known in self.graph.finders) or not hasattr(finder, "find_spec"):
                 continue
             missing = [name for name, places in batch.lookups.items() if places is None]
-            for name in [node.name for node in batch.nodes if node.file and is_ahead_of_path] + missing:
+            found = [node.name for node in batch.nodes if node.file and is_ahead_of_path]
+            for name in frameworks.worth_asking(finder, found + missing):
                 parent = self.graph.modules.get(name.rpartition(".")[0])
                 spec = finder.find_spec(name, namespace_of(parent).get("__path__"), None)
                 if spec is not None and not frameworks.is_harmlessly_claimed(spec):

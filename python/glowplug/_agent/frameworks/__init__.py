@@ -41,3 +41,9 @@ def first_watched(files: list[str]) -> str:
 
 def is_harmlessly_claimed(spec: Any) -> bool:
     return any(adapter.loads_as_usual(module, spec) for adapter, module in present())
+
+
+def worth_asking(finder: Any, names: list[str]) -> list[str]:
+    for adapter, module in present():
+        names = adapter.worth_asking(module, finder, names)
+    return names

@@ -22,6 +22,10 @@ class Adapter:
         """Whether `spec` has the module's own loader, but one that will do just what Python's would."""
         return False
 
+    def worth_asking(self, module: Any, finder: Any, names: list[str]) -> list[str]:
+        """Without the modules that `finder` is sure to decline, if it is the module's own."""
+        return names
+
     def loaded(self, module: Any) -> None:
         """A template has imported the module."""
 
