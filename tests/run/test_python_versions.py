@@ -16,3 +16,12 @@ def test_a_spare_serves_the_run(lab, driver, version):
     assert "CUDA_VISIBLE_DEVICES" in lab.same(*command, level="fork", env={"CUDA_VISIBLE_DEVICES": "1"}).reason
     lab.wait()
     assert contexts(lab) == [1]
+
+
+@pytest.mark.parametrize(("source", "level"), [("import multiprocessing", "fork"), ("import asker", "plain")])
+def test_only_a_module_that_asks_for_the_folder_ties_the_template_to_it(lab, source, level):
+    lab.install("asker.py", "import os\nfolder = os.getcwd()")
+    command = [environment("python3.14") / "bin/python", lab.write("main.py", source)]
+    lab.bare(*command)
+    lab.cold_then_hot(*command)
+    lab.same(*command, level=level, cwd=lab.folder)

@@ -7,7 +7,7 @@ add_custom_command(OUTPUT "${PROJECT_BINARY_DIR}/agent.txt" DEPENDS ${agent_path
           -P "${CMAKE_CURRENT_LIST_DIR}/BundleAgent.cmake")
 
 file(GLOB python_probe_sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/*.cpp")
-glowplug_add_probe(glowplug_python_probe ${python_probe_sources})
+glowplug_add_probe(glowplug_python_probe ${python_probe_sources} "${CMAKE_CURRENT_LIST_DIR}/../loaded_objects.cpp")
 target_link_options(glowplug_python_probe PRIVATE -Wl,-z,now)
 glowplug_embed(glowplug_python_probe glowplug_agent_boot "${agent}/boot.py")
 glowplug_embed(glowplug_python_probe glowplug_agent_sources "${PROJECT_BINARY_DIR}/agent.txt")

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "probe/loaded_objects.hpp"
 #include "probe/python/driver.hpp"
 #include "probe/python/interpose.hpp"
 #include "probe/python/journal.hpp"
@@ -120,7 +121,11 @@ INTERPOSED int putenv(char* entry) noexcept {
 }
 
 INTERPOSED char* getcwd(char* buffer, size_t size) noexcept {
-  note("getcwd");
+  // From 3.13 Python asks, with this size, to word each AttributeError of a module. os.getcwd() starts with less.
+  const bool is_for_a_message =
+      size == PATH_MAX && Py_GetVersion != nullptr &&
+      LoadedObject::at(reinterpret_cast<void*>(Py_GetVersion)).is_code(__builtin_return_address(0));
+  if (!is_for_a_message) note("getcwd");
   return NEXT(getcwd)(buffer, size);
 }
 

@@ -1,6 +1,6 @@
 # Two libraries from the same hooks: one records for `trace`, the other sees to stalls under `run`.
 set(here "${CMAKE_CURRENT_LIST_DIR}")
-set(hooks ${here}/call_rules.cpp ${here}/code_owners.cpp ${here}/import_patching.cpp ${here}/loaded_objects.cpp
+set(hooks ${here}/call_rules.cpp ${here}/code_owners.cpp ${here}/import_patching.cpp ${here}/../loaded_objects.cpp
   ${here}/loader_hooks.cpp ${here}/wrappers.cpp)
 
 glowplug_add_probe(trace_probe ${hooks} ${here}/log_writer.cpp ${here}/process_hooks.cpp ${here}/python_api.cpp

@@ -3,9 +3,9 @@
 #include <climits>
 #include <cstring>
 
+#include "probe/loaded_objects.hpp"
 #include "probe/trace/call_rules.hpp"
 #include "probe/trace/hooking.hpp"
-#include "probe/trace/loaded_objects.hpp"
 #include "probe/trace/observer.hpp"
 #include "probe/trace/wrappers.hpp"
 

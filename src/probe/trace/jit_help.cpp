@@ -14,8 +14,8 @@
 #include <cstdio>
 #include <cstring>
 
+#include "probe/loaded_objects.hpp"
 #include "probe/trace/hooking.hpp"
-#include "probe/trace/loaded_objects.hpp"
 #include "probe/trace/observer.hpp"
 
 namespace glowplug::probe {

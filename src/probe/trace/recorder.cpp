@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "probe/loaded_objects.hpp"
 #include "probe/trace/hooking.hpp"
-#include "probe/trace/loaded_objects.hpp"
 #include "probe/trace/loader_hooks.hpp"
 #include "probe/trace/log_writer.hpp"
 #include "probe/trace/observer.hpp"

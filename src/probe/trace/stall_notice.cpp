@@ -8,9 +8,9 @@
 #include <cstdio>
 #include <cstring>
 
+#include "probe/loaded_objects.hpp"
 #include "probe/trace/hooking.hpp"
 #include "probe/trace/jit_help.hpp"
-#include "probe/trace/loaded_objects.hpp"
 #include "probe/trace/loader_hooks.hpp"
 #include "probe/trace/observer.hpp"
 

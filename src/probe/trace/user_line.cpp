@@ -6,7 +6,7 @@
 
 #include <cstdio>
 
-#include "probe/trace/loaded_objects.hpp"
+#include "probe/loaded_objects.hpp"
 #include "probe/trace/log_writer.hpp"
 #include "probe/trace/python_api.hpp"
 

@@ -3,10 +3,10 @@
 #include <cstring>
 #include <new>
 
+#include "probe/loaded_objects.hpp"
 #include "probe/trace/call_rules.hpp"
 #include "probe/trace/code_owners.hpp"
 #include "probe/trace/hooking.hpp"
-#include "probe/trace/loaded_objects.hpp"
 #include "probe/trace/observer.hpp"
 
 namespace glowplug::probe {

@@ -16,6 +16,9 @@ struct LoadedObject {
   static LoadedObject from(const dl_phdr_info& info);
   // Unlike dladdr, this neither searches symbols nor waits for another thread's dlopen.
   static LoadedObject at(const void* address);
+  // The first whose path holds this text, of those that were loaded after `previous`.
+  static LoadedObject named(const char* text, const LoadedObject& previous);
+  static LoadedObject named(const char* text) { return named(text, {}); }
 
   explicit operator bool() const { return path != nullptr; }
   [[nodiscard]] const ElfW(Phdr) * segment_at(const void* address, ElfW(Word) type = PT_LOAD) const;

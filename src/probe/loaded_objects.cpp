@@ -1,4 +1,4 @@
-#include "probe/trace/loaded_objects.hpp"
+#include "probe/loaded_objects.hpp"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <climits>
+#include <cstring>
 
 namespace glowplug::probe {
 
@@ -26,6 +27,24 @@ LoadedObject LoadedObject::at(const void* address) {
         if (from(*info).segment_at(wanted.address) == nullptr) return 0;
         wanted.found = from(*info);
         return 1;
+      },
+      &search);
+  return search.found;
+}
+
+LoadedObject LoadedObject::named(const char* text, const LoadedObject& previous) {
+  struct Search {
+    const char* text;
+    const char* to_pass;
+    LoadedObject found;
+  } search{text, previous.path, {}};
+  ::dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t, void* data) {
+        auto& wanted = *static_cast<Search*>(data);
+        if (wanted.to_pass == nullptr && std::strstr(info->dlpi_name, wanted.text) != nullptr)
+          wanted.found = from(*info);
+        if (wanted.to_pass == info->dlpi_name) wanted.to_pass = nullptr;
+        return wanted.found ? 1 : 0;
       },
       &search);
   return search.found;
