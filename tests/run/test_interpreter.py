@@ -170,13 +170,6 @@ def test_a_reader_sees_the_end_when_the_program_closes_its_output(lab):
     assert client.wait() == 0
 
 
-def test_a_library_that_the_run_loads_gets_its_destructors(lab):
-    lab.write("bye.c", '#include <stdio.h>\n__attribute__((destructor)) void bye() { puts("bye"); }')
-    subprocess.run(["gcc", "-shared", "-fPIC", "bye.c", "-o", "bye.so"], cwd=lab.work, check=True)
-    source = "import ctypes, logging; logging.getLogger().addHandler(logging.StreamHandler()); ctypes.CDLL('./bye.so')"
-    assert lab.check(source).stdout == "bye\n"
-
-
 def test_unseeded_numbers_are_fresh_in_every_run(lab):
     lab.install("dice.py", "import random\n_own = random.Random()\nroll = _own.random")
     lab.write("main.py", "import random, dice, multiprocessing as m\n"

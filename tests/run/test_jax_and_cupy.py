@@ -45,6 +45,57 @@ def test_jax_keeps_what_it_compiles_unless_it_has_a_cache_of_its_own(lab):
     assert not (lab.home / "cache/jax-1").exists()
 
 
+def test_only_the_first_large_allocation_of_xla_is_faulted_in(lab):
+    """The plugin needs a GPU, so a library of the same name allocates in its place."""
+    plugin = """
+        #include <new>
+        #include <sys/mman.h>
+        extern "C" int is_resident_when_new(unsigned long size) try {
+          unsigned char page;
+          mincore((void*)(((unsigned long)operator new(size) + size / 2) & ~4095UL), 1, &page);
+          return page & 1;
+        } catch (std::bad_alloc&) { return -1; }
+    """
+    subprocess.run(
+        ["g++", "-shared", "-fPIC", lab.write("plugin.cc", plugin), "-o", lab.work / "xla_cuda_plugin.so"], check=True
+    )
+    source = """
+        import ctypes, jax, resource, types
+        from jax._src import xla_bridge
+        is_resident = ctypes.CDLL("./xla_cuda_plugin.so").is_resident_when_new
+        is_resident.argtypes = [ctypes.c_ulong]
+        is_resident(8)
+        backend = types.SimpleNamespace(platform="gpu", device_count=lambda: 2, local_device_count=lambda: 2)
+        backend.local_devices, backend.process_index = list, int
+        xla_bridge.register_backend_factory("stand_in", lambda: backend)
+        xla_bridge._init_backend("stand_in")
+        resource.setrlimit(resource.RLIMIT_AS, (15 << 30, -1))
+        print([is_resident(size << 20) for size in (64, 15 << 10, 200, 200)])
+    """
+    command = environment("jax") / "bin/python", lab.write("main.py", source)
+    assert lab.bare(*command).stdout == "[0, -1, 0, 0]\n"
+    for level in ("plain", "fork"):
+        lab.wait()
+        result = lab.run(*command)
+        assert (result.level, result.stdout) == (level, "[0, -1, 1, 0]\n"), result.stderr
+
+
+@pytest.mark.gpu
+def test_jax_takes_few_page_faults_as_it_preallocates(lab):
+    source = """
+        import jax, numpy, resource
+        [gpu] = jax.devices()[:1]
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        jax.device_put(numpy.ones(4)).block_until_ready()
+        print(resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before, gpu.memory_stats()["bytes_limit"])
+    """
+    result = lab.run(PYTHON, lab.write("main.py", source), env={"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.1"})
+    faults, preallocated = map(int, result.stdout.split())
+    if preallocated < 4 << 30:
+        pytest.skip("the GPU is too small for XLA's table to matter")
+    assert faults < preallocated / 32 / 4096 / 2
+
+
 @pytest.mark.gpu
 def test_a_spare_for_jax_holds_no_preallocation(lab):
     lab.env.update(GLOWPLUG_SPARES="always", XLA_PYTHON_CLIENT_MEM_FRACTION="0.05")

@@ -2,7 +2,7 @@
 
 Python's real shutdown runs: it joins threads, calls exit handlers, drops the modules and collects. Preloaded modules
 are held and frozen, so this touches only what the run made. Where Python would go on to take the preloaded modules
-apart, a sentinel ends the process.
+apart, a sentinel ends the process. If the run has loaded native libraries, they are finalised first.
 """
 
 from __future__ import annotations
@@ -17,13 +17,13 @@ from typing import Any, Callable
 from glowplug._agent import native
 from glowplug._agent.hooks import Hook
 from glowplug._agent.installed import is_installed
-from glowplug._agent.system import bootstrap, namespace_of, read_file
+from glowplug._agent.system import bootstrap, namespace_of, read_file, real_path, to_text
 
 # The next command may need what this run held, and a large process takes a while to give it back.
 LARGEST_UNAWAITED_GPU_BYTES = 256 << 20
 LARGEST_UNAWAITED_PAGES = (1 << 30) // 4096
-# Their destructors only give back what the kernel takes back anyway. Any other library that the run loaded might
-# write something at exit.
+# Their destructors only give back what the kernel takes back anyway, or are always run. Any other library that the
+# run loaded might write something at exit.
 QUIET_LIBRARIES = (
     b"/lib-dynload/",
     b"/libcu",
@@ -33,7 +33,13 @@ QUIET_LIBRARIES = (
     b"/gconv/",
     b"/libtorch",
     b"/libgcc_s",
+    b"/libgfortran",
 )
+SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", f"{sys.base_prefix}/lib/")
+
+
+def is_users_library(path: bytes) -> bool:
+    return not is_installed(to_text(path)) and not real_path(to_text(path)).startswith(SYSTEM_FOLDERS)
 
 
 def resident_pages() -> int:
@@ -98,13 +104,16 @@ class Finisher:
             while thread != get_ident() and frame:
                 self._is_still_in_use |= id(frame.f_globals) in self._own_globals
                 frame = frame.f_back  # type: ignore[assignment]
-        new_libraries = set(native.loaded_libraries()) - self._libraries
-        self._may_cut_short &= all(any(name in path for name in QUIET_LIBRARIES) for path in new_libraries)
+        self._may_cut_short &= not self._libraries_to_finalise()
         if not self._may_cut_short:
             self._shelter_preloaded()
         # Python clears the modules that survive its collection last first.
         vars(self._sentinel_module)["sentinel"] = Sentinel(self._after_collection)
         sys.modules["<glowplug>"] = self._sentinel_module
+
+    def _libraries_to_finalise(self) -> list[bytes]:
+        new = [path for path in native.loaded_libraries() if path not in self._libraries]
+        return [path for path in new if not any(name in path for name in QUIET_LIBRARIES)]
 
     def _shelter_preloaded(self) -> None:
         """Python would empty them one by one, where it would have collected them whole, and their code would fail."""
@@ -140,11 +149,15 @@ class Finisher:
             self._finalise_survivors()
         self._flush(self._streams)
         if self._status is not None and self._may_cut_short:
-            native.leave(self._status, getpid() == self._process and self._holds_little())
+            native.leave(self._status, self._holds_little())
+        libraries = self._libraries_to_finalise()
+        if not any(map(is_users_library, libraries)):  # yours may rely on any exit handler of a preloaded one
+            native.leave_after_libraries(b"\0".join(libraries), self._holds_little())
 
     def _holds_little(self) -> bool:
         return (
-            resident_pages() - self._pages < LARGEST_UNAWAITED_PAGES
+            getpid() == self._process
+            and resident_pages() - self._pages < LARGEST_UNAWAITED_PAGES
             and native.count_contexts() == self._contexts
             and self._free_gpu_bytes - native.free_gpu_bytes() < LARGEST_UNAWAITED_GPU_BYTES
         )

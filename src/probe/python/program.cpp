@@ -1,21 +1,19 @@
 // The program is started from here, and not from the agent, so that no Python frame lies beneath its own.
 #include "probe/python/program.hpp"
 
-#include <dirent.h>
 #include <fcntl.h>
 
 #include <cstdlib>
 #include <cstring>
 
 #include "probe/python/interpose.hpp"
-#include "probe/python/journal.hpp"
+#include "probe/python/leaving.hpp"
 #include "probe/python/module.hpp"
 #include "probe/python/wire.hpp"
 
 namespace glowplug::probe {
 namespace {
 
-pid_t client = 0;
 pid_t program = 0;
 char client_status_path[32];
 
@@ -28,13 +26,6 @@ void set_signal_mask(unsigned long long blocked) {
   ::sigprocmask(SIG_SETMASK, &mask, nullptr);
 }
 
-// For a client that has lost its keeper, and so cannot learn the wait status.
-void journal_status(int status, void*) {
-  char text[16];
-  std::snprintf(text, sizeof text, "%d", status & 0xff);
-  if (::getpid() == program) journal("exit", text);
-}
-
 PyObject* execute(std::string_view kind, PyObject* target, PyObject* context) {
   if (kind == "call") return PyObject_Call(target, context, nullptr);
   if (kind == "code") return PyEval_EvalCode(target, context, context);
@@ -43,37 +34,6 @@ PyObject* execute(std::string_view kind, PyObject* target, PyObject* context) {
   if (script == nullptr) return os_error();
   PyCompilerFlags flags{0, static_cast<int>(std::strtol(Py_GetVersion() + 2, nullptr, 10))};
   return PyRun_FileExFlags(script, path, file_input, context, context, 1, &flags);
-}
-
-// Closing these waits for the GPU to be torn down, which is what the client is spared.
-bool belongs_to_driver(int folder, const char* entry) {
-  char target[16] = {};
-  if (::readlinkat(folder, entry, target, sizeof target - 1) < 0) return false;
-  return std::string_view(target).starts_with("/dev/nvidia") || std::string_view(target) == "/dev/dxg";
-}
-
-// The next command may need a lock, a port or the end of a pipe at once.
-bool release_descriptors() {
-  DIR* folder = ::opendir("/proc/self/fd");
-  if (folder == nullptr) return false;
-  while (const dirent* entry = ::readdir(folder)) {
-    const int fd = static_cast<int>(std::strtol(entry->d_name, nullptr, 10));
-    if (entry->d_name[0] != '.' && fd != ::dirfd(folder) && !belongs_to_driver(::dirfd(folder), entry->d_name))
-      ::close(fd);
-  }
-  return ::chdir("/") == 0;
-}
-
-PyObject* leave(PyObject*, PyObject* arguments) {
-  int status = 0;
-  int early = 0;
-  if (PyArg_ParseTuple(arguments, "ip", &status, &early) == 0) return nullptr;
-  std::fflush(nullptr);
-  journal_status(status, nullptr);
-  if (early != 0 && release_descriptors()) {
-    ::sigqueue(client, protocol::notice_signal(), {.sival_int = protocol::finished + (status & 0xff)});
-  }
-  ::_exit(status);
 }
 
 PyObject* set_signal_mask_for_agent(PyObject*, PyObject* arguments) {
@@ -99,6 +59,7 @@ pid_t parent_of_client() {
 
 void run_program(PyObject* launch) {
   int door = 0;
+  pid_t client = 0;
   unsigned long long blocked = 0;
   const char* kind = nullptr;
   PyObject *target, *context, *on_return, *on_status;
@@ -110,7 +71,7 @@ void run_program(PyObject* launch) {
   ::close(door);
   std::snprintf(client_status_path, sizeof client_status_path, "/proc/%d/stat", client);
   program = ::getpid();
-  ::on_exit(journal_status, nullptr);
+  prepare_to_leave(client);
   set_signal_mask(blocked);
 
   Py_DecRef(execute(kind, target, context));
@@ -143,7 +104,6 @@ void run_program(PyObject* launch) {
 }
 
 void add_program(PyObject* module) {
-  define(module, "leave", leave);
   define(module, "set_signal_mask", set_signal_mask_for_agent);
 }
 

@@ -1,4 +1,4 @@
-"""JAX: a compile cache, and a spare's guards.
+"""JAX: a compile cache, a quicker preallocation, and a spare's guards.
 
 A spare stops at the CUDA context. JAX's backend would take most of the GPU's memory, and fix settings that the
 program has yet to make.
@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable
 
+from glowplug._agent import native
 from glowplug._agent.frameworks.adapter import Adapter
 from glowplug._agent.frameworks.jax_cache import CompileCache
 from glowplug._agent.hooks import Hook
@@ -26,6 +27,14 @@ class Jax(Adapter):
     def observe(self, module: Any, settings: Message) -> None:
         if settings.text("bytecode") and getattr(module, "__version_info__", ())[:2] in CACHED_VERSIONS:
             CompileCache(folder_of(settings.text("bytecode")) + "/jax-1")
+        bridge = sys.modules.get("jax._src.xla_bridge")
+        if hasattr(bridge, "_init_backend"):
+            Hook(bridge, "_init_backend", after=self._hasten_preallocation)
+
+    def _hasten_preallocation(self, _arguments: object, backend: Any) -> None:
+        """For each GPU, XLA fills a table in main memory that is a 32nd of what it takes there: 2 GB for an H100."""
+        if getattr(backend, "platform", "") == "gpu":
+            native.fault_in_large_allocations(b"/xla_cuda_plugin.so", backend.local_device_count())
 
     def has_used_gpu(self, module: Any) -> bool | None:
         return "cuda" in self._bridge._backends if self._bridge else None

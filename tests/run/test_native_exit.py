@@ -1,0 +1,66 @@
+"""What native libraries do at exit, in a run that skips the preloaded ones' teardown."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from support.lab import PYTHON
+
+FAREWELLS = """
+#include <cstdio>
+#include <cstdlib>
+struct Static { ~Static() { std::puts("NAME static"); } } object;
+__attribute__((constructor)) static void start() { std::atexit([] { std::puts("NAME handler"); }); }
+__attribute__((destructor)) static void end() { std::puts("NAME destructor"); }
+"""
+UNSYNCHRONISED = """
+#include <iostream>
+extern "C" void speak() { std::ios::sync_with_stdio(false); std::cout << "said\\n"; }
+"""
+FORTRAN = """
+subroutine speak() bind(c)
+  open(10, file="out/said")
+  write(10, "(a)") "said"
+end subroutine
+"""
+
+
+def build(lab, library, source, compiler=("g++", "-xc++")):
+    command = [*compiler, "-", "-shared", "-fPIC", "-o", library]
+    subprocess.run(command, input=source, text=True, cwd=lab.folder, check=True)
+    return f"ctypes.CDLL({str(library)!r})"
+
+
+@pytest.mark.parametrize("place", ["work", "site"])
+@pytest.mark.parametrize("names", [["one"], ["one", "two"]])
+def test_libraries_that_the_run_loads_are_finalised(lab, place, names):
+    loads = [build(lab, getattr(lab, place) / f"{name}.so", FAREWELLS.replace("NAME", name)) for name in names]
+    source = ["import ctypes, logging", "logging.getLogger().addHandler(logging.StreamHandler())", *loads, "exit(3)"]
+    result = lab.check("\n".join(source))
+    assert (result.status, len(result.stdout.splitlines())) == (3, 3 * len(names))
+
+
+@pytest.mark.parametrize(("place", "is_taken_apart"), [("work", True), ("site", False)])
+def test_only_your_own_library_has_the_preloaded_ones_taken_apart(lab, place, is_taken_apart):
+    lab.install(
+        "early.py", "import ctypes\n" + build(lab, lab.site / "libearly.so", FAREWELLS.replace("NAME", "early"))
+    )
+    late = build(lab, getattr(lab, place) / "late.so", FAREWELLS.replace("NAME", "late"))
+    lab.write("main.py", f"import ctypes, early\n{late}")
+    lab.again(level="plain")
+    lab.wait()
+    result = lab.run(PYTHON, "main.py")
+    assert (result.level, result.stdout.count("late"), "early" in result.stdout) == ("fork", 3, is_taken_apart)
+
+
+@pytest.mark.parametrize("is_preloaded", [True, False])
+@pytest.mark.parametrize("language", ["C++", "Fortran"])
+def test_what_a_language_buffers_is_written(lab, language, is_preloaded):
+    if language == "Fortran" and not shutil.which("gfortran"):
+        pytest.skip("needs gfortran")
+    recipe = (UNSYNCHRONISED,) if language == "C++" else (FORTRAN, ("gfortran", "-ffree-form", "-xf95"))
+    load = build(lab, lab.site / "speaker.so", *recipe)
+    lab.install("speaker_library.py", "import ctypes\n" + (f"held = {load}" if is_preloaded else ""))
+    result = lab.check(f"import ctypes, speaker_library\n{load}.speak()")
+    assert "said" in result.stdout or result.files["said"][0] == b"said\n"
