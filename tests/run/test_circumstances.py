@@ -68,6 +68,20 @@ def test_what_a_template_cannot_repeat_leaves_that_module_alone_out(lab, name):
     assert "decimal" in lab.wait()["templates"][-1]["imports"]
 
 
+def test_what_a_lazy_package_imports_is_preloaded(lab):
+    lazy = "import importlib.util as u, sys\nspec = u.find_spec('sleeper')\nspec.loader = u.LazyLoader(spec.loader)\n"
+    lab.install(
+        "library.py", lazy + "extra = sys.modules['sleeper'] = u.module_from_spec(spec)\nspec.loader.exec_module(extra)"
+    )
+    lab.install("sleeper/__init__.py", "print('awake')\nfrom sleeper.part import heavy, copier")
+    lab.install("sleeper/part.py", "import heavy\nheavy.size = 2\nimport copier")
+    lab.install("heavy.py", "size = 1")
+    lab.install("copier.py", "import heavy\nsize = heavy.size")
+    source = "import library, sys\nprint('heavy' in sys.modules)\nprint(library.extra.copier.size)"
+    assert lab.check(source).stdout == "False\nawake\n2\n"
+    assert "heavy" in lab.wait()["templates"][-1]["imports"]
+
+
 def test_a_library_that_asks_whether_logging_is_set_up(lab):
     library = """
         import logging

@@ -54,6 +54,16 @@ def test_assertions_are_rewritten_and_plugins_work(lab):
     assert "assert 126 == 84" in same(lab, level="fork")
 
 
+@pytest.mark.parametrize("change", ["python_files = test_*.py chec*.py", "addopts = -p marker"])
+def test_a_preloaded_module_that_pytest_now_rewrites_is_noticed(lab, change):
+    lab.install("plugin.py", "import pytest\n@pytest.fixture\ndef answer(): return 42")
+    lab.install("marker.py", "import pytest\npytest.register_assert_rewrite('checks')")
+    for level in ("plain", "fork"):
+        assert "At index 1 diff" not in same(lab, level=level)
+    lab.write("pytest.ini", f"[pytest]\n{change}")
+    assert "At index 1 diff" in same(lab, level="fork")
+
+
 def test_coverage_sees_the_import_of_an_installed_module(lab):
     lab.write("test_model.py", "import measured, model, json\ndef test_it(): assert model.double(measured.base) == 10")
     for level in ("plain", "fork"):

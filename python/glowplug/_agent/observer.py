@@ -49,6 +49,7 @@ class Observer:
         # By thread, for each module being loaded: whether it, or one that imports it, is installed.
         self._loading: dict[int, list[bool]] = {}
         self._roots_asked_by_user: set[str] = set()
+        self._lazy_packages: tuple[str, ...] = ()  # each with a dot after it
         self._unattached = dict(frameworks.ADAPTERS)
         Hook(bootstrap, "_load_unlocked", self._before_load, self._after_load)
         Hook(loaders.SourceLoader, "get_code", self._before_get_code)
@@ -85,7 +86,8 @@ class Observer:
         is_outermost = self.is_outermost()
         file = file_of(spec)
         loads_as_usual = has_usual_loader(spec) or frameworks.is_harmlessly_claimed(spec)
-        is_preloadable = not is_users(spec) and loads_as_usual
+        # The parts of a lazy package count as the program's, so that what they import can be preloaded.
+        is_preloadable = not is_users(spec) and loads_as_usual and not spec.name.startswith(self._lazy_packages)
         if file and not self._is_fork:
             journal("module" if is_installed(file) else "source", absolute(file))
             if not loads_as_usual or (is_installed(file) and frameworks.first_watched([file])):
@@ -94,13 +96,19 @@ class Observer:
         if is_package and not self._circumstances.are_repeatable() and not is_standard_library(file):
             leave_out(spec.name, "it is imported with another CPU set, or by a worker with settings of its own")
         if is_outermost and is_preloadable:
-            frame = calling_frame()
-            if self._patches and frame and not is_installed(frame.f_code.co_filename):
+            if self._patches and self._is_asked_by_program():
                 self._patches.report()
                 self._roots_asked_by_user.add(spec.name)
             self.note_root(spec.name)
             journal("loaded", spec.name)
         self.enter(is_preloadable or not is_outermost)
+
+    def _is_asked_by_program(self) -> bool:
+        frame = calling_frame()
+        return frame is not None and (
+            not is_installed(frame.f_code.co_filename)
+            or f"{frame.f_globals.get('__name__')}.".startswith(self._lazy_packages)
+        )
 
     def _after_load(self, arguments: tuple[Any, ...], module: object) -> None:
         self.leave()
@@ -121,6 +129,7 @@ class Observer:
             journal("source", absolute(path))
         elif is_about_to_run and not getattr(spec, "_initializing", False):
             leave_out(name, "the program puts it into sys.modules itself, as for a lazy import")
+            self._lazy_packages += (f"{name}.",)
 
 
 def leave_out(name: str, why: str) -> None:
