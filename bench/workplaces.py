@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Iterator
+from typing import Any, Iterator
 
 from run import WORKLOADS, gpu_name, timed
 
@@ -52,6 +52,17 @@ if "RANK" in os.environ:
 """
 TARGETS = {"jupyter": 5, "pytest": 10, "pytest-cov": 10, "torchrun": 4, "accelerate": 4}
 Sample = Iterator[tuple[float, str]]  # seconds, and the result that both ways must agree on
+
+
+def await_kernel(client: Any) -> None:
+    """Until its output channel works, as a Jupyter server waits. wait_for_ready() would then idle for 0.2 s more."""
+    deadline = time.monotonic() + 120
+    while not client.iopub_channel.socket.poll(0):
+        if time.monotonic() > deadline:
+            sys.exit("the kernel did not start")
+        client.kernel_info()
+        client.get_shell_msg(timeout=120)
+        client.iopub_channel.socket.poll(10)
 
 
 class Place:
@@ -103,7 +114,7 @@ class Place:
                 shown: list[str] = []
                 client = manager.client()
                 client.start_channels()
-                client.wait_for_ready(120)
+                await_kernel(client)
                 client.execute_interactive(
                     (WORKLOADS / "train_step.py").read_text(),
                     output_hook=lambda message, shown=shown: shown.append(message["content"].get("text", "")),

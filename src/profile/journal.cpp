@@ -36,10 +36,13 @@ void Journal::write(const Message& entries) {
   std::ranges::copy(bytes, reinterpret_cast<char*>(header + 1) + header->used.fetch_add(bytes.size()));
 }
 
-Message Journal::read() const {
+std::size_t Journal::size() const {
   const auto* header = static_cast<const JournalHeader*>(memory_);
-  const std::size_t used = std::min<std::size_t>(header->used, protocol::journal_bytes - sizeof(JournalHeader));
-  return Message::decode({reinterpret_cast<const char*>(header + 1), used});
+  return std::min<std::size_t>(header->used, protocol::journal_bytes - sizeof(JournalHeader));
+}
+
+Message Journal::read() const {
+  return Message::decode({static_cast<const char*>(memory_) + sizeof(JournalHeader), size()});
 }
 
 }  // namespace glowplug

@@ -17,6 +17,7 @@ class Journal {
   [[nodiscard]] int id() const { return id_; }
   // Only before the program starts.
   void write(const Message& entries);
+  [[nodiscard]] std::size_t size() const;
   [[nodiscard]] Message read() const;
 
  private:

@@ -106,6 +106,14 @@ numpy.arange(3), by_builtin.place, by_package.place
     assert not is_alive(program)
 
 
+def test_a_kernel_that_outlives_its_template_adds_no_second_one(lab, notebook):
+    for module in ("decimal", "fractions, netrc"):
+        notebook.run(f"import atexit, {module}\n_ = atexit.register(__import__, 'wave')")
+        lab.wait()
+        notebook.restart()
+    assert ["wave" in template["imports"] for template in lab.wait()["templates"]] == [True]
+
+
 def test_a_failed_guard_ends_the_cell_and_not_the_kernel(lab, notebook):
     choose = "import os\nkept = 7\nos.environ['NPY_DISABLE_CPU_FEATURES'] = ''\n"
     notebook.run("import numpy")

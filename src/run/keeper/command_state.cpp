@@ -55,6 +55,13 @@ std::shared_ptr<TemplateProcess> CommandState::template_from_import(Workshop& wo
   return process;
 }
 
+std::list<CommandState::Preparation>::iterator CommandState::preparation_for(const Request& request) {
+  return std::ranges::find_if(preparations, [&](const Preparation& each) {
+    return each.process->state() != TemplateProcess::State::gone &&
+           broken_guard(each.process->guards(), each.process->request(), request).empty();
+  });
+}
+
 bool CommandState::is_template_awaited() const {
   const auto process = awaited.lock();
   return process && process->is_preparing();

@@ -46,6 +46,8 @@ struct CommandState {
   // The template to start now, if the profile is an imported one that allows it.
   std::shared_ptr<TemplateProcess> template_from_import(Workshop& workshop, const Request& request,
                                                         const Sources& sources);
+  // The newest that is alive and whose guards hold, or the end.
+  std::list<Preparation>::iterator preparation_for(const Request& request);
   [[nodiscard]] bool is_template_awaited() const;
   void replace_record(const fs::path& newer);
   // Failure is ignored: the profile in memory serves as well.

@@ -116,6 +116,8 @@ void Preparations::declined(Run& run, const std::string& why, bool is_spent) {
 void Preparations::look_in_on(Run& run) {
   for (const auto& each : run.command->preparations) each.process->keep_for(run.request.settings);
   if (run.parent) run.parent->keep_for(run.request.settings);
+  const std::size_t bytes = run.journal.size();
+  if (std::exchange(run.journal_bytes_seen, bytes) == bytes && now() < run.settled_at.value_or(Instant::max())) return;
   const Message journal = run.journal.read();
   const std::size_t imports = journal.all("loaded").size();
   if (std::exchange(run.imports_seen, imports) != imports) run.settled_at = now() + kernel_settling_time;
@@ -184,8 +186,12 @@ void Preparations::prepare_template(Run& run, const Message& journal, bool was_o
     return;
   }
 
-  const std::shared_ptr<TemplateProcess> forerunner = run.draft ? run.draft : was_observed ? nullptr : run.parent;
-  const auto used = std::ranges::find(command.preparations, forerunner, &CommandState::Preparation::process);
+  std::shared_ptr<TemplateProcess> forerunner = run.draft ? run.draft : was_observed ? nullptr : run.parent;
+  auto used = std::ranges::find(command.preparations, forerunner, &CommandState::Preparation::process);
+  if (!was_observed && used == command.preparations.end()) {  // a larger one has taken its place during the run
+    used = command.preparation_for(request);
+    if (used != command.preparations.end()) forerunner = used->process;
+  }
   Plan earlier;
   if (!was_observed && used != command.preparations.end()) {
     used->learned_from = request;
@@ -205,8 +211,10 @@ void Preparations::prepare_template(Run& run, const Message& journal, bool was_o
                                                   : templates_.emplace_back(std::make_shared<TemplateProcess>(
                                                         workshop_, request, plan, journal.all("uncompiled"), run_time));
   process->keep_for(request.settings);
-  std::erase_if(command.preparations,
-                [&](const auto& each) { return each.process == process || each.process->state() == State::gone; });
+  std::erase_if(command.preparations, [&](const auto& each) {
+    const bool is_outgrown = each.process == forerunner && !process->is_preparing();
+    return each.process == process || is_outgrown || each.process->state() == State::gone;
+  });
   command.preparations.push_front({process, request, std::move(plan), process->is_preparing() ? forerunner : nullptr});
   run.draft = process;
 }
@@ -214,11 +222,7 @@ void Preparations::prepare_template(Run& run, const Message& journal, bool was_o
 void Preparations::make_spare() {
   CommandState& command = *heir_;
   const Request& request = command.last_request;
-  const auto suits = [&](const auto& each) {
-    return each.process->state() != State::gone &&
-           broken_guard(each.process->guards(), each.process->request(), request).empty();
-  };
-  const auto preparation = std::ranges::find_if(command.preparations, suits);
+  const auto preparation = command.preparation_for(request);
   const bool is_allowed = judge_gpu_use(command.profile, request).level > Level::fork &&
                           command.spare_ceiling.level > Level::fork && !command.profile.is_long;
   if (is_allowed && preparation != command.preparations.end() && preparation->process->is_preparing()) return;

@@ -20,6 +20,7 @@ struct Run {
   pid_t spare_pid = 0;
 
   // A kernel is learned from while it runs, whenever its imports have settled. `draft` is the latest result.
+  std::size_t journal_bytes_seen = 0;
   std::size_t imports_seen = 0;
   std::optional<Instant> settled_at;
   std::shared_ptr<TemplateProcess> draft;
