@@ -12,14 +12,11 @@
 
 namespace glowplug {
 
-std::string read_file(const fs::path& path) {
-  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) throw errno_error("cannot open " + path.string());
-  try {
-    return read_to_end(file.get());
-  } catch (const Error& error) {
-    throw Error(path.string() + ": " + error.what());
-  }
+std::string first_bytes(const fs::path& path, std::size_t count) {
+  std::string bytes(count, '\0');
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  bytes.resize(std::max<ssize_t>(file ? ::read(file.get(), bytes.data(), count) : 0, 0));
+  return bytes;
 }
 
 std::optional<std::string> try_read_file(const fs::path& path) {

@@ -10,7 +10,8 @@ namespace glowplug {
 
 namespace fs = std::filesystem;
 
-std::string read_file(const fs::path& path);
+// Empty if the file cannot be read.
+std::string first_bytes(const fs::path& path, std::size_t count);
 std::optional<std::string> try_read_file(const fs::path& path);
 
 // Writes in place, so that the path may be /dev/stdout or a pipe. For files that the user names.

@@ -57,6 +57,10 @@ bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
+std::string counted(std::size_t count, std::string_view one, std::string_view ending) {
+  return std::to_string(count).append(" ").append(one).append(count == 1 ? "" : ending);
+}
+
 std::optional<std::int64_t> parse_integer(std::string_view text) {
   std::int64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);

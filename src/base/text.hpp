@@ -18,6 +18,8 @@ std::string join(const Strings& parts, std::string_view separator);
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
 bool contains(std::string_view text, std::string_view part);
+// "1 file", "2 files".
+std::string counted(std::size_t count, std::string_view one, std::string_view ending = "s");
 
 // The whole text must be the number.
 std::optional<std::int64_t> parse_integer(std::string_view text);

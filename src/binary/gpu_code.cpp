@@ -181,13 +181,4 @@ GpuCode read_gpu_code(Source& source) {
   return is_archive ? read_static_archive(source) : read_single_file(source);
 }
 
-GpuCode read_gpu_code(const fs::path& path) {
-  try {
-    FileSource source(path);
-    return read_gpu_code(source);
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", printable(path.string()), error.what()));
-  }
-}
-
 }  // namespace glowplug

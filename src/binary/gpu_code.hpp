@@ -22,7 +22,5 @@ constexpr std::uint64_t ptx_recognition_bytes = 64 << 10;
 
 // Empty for any other kind of file. Throws if the file is damaged.
 GpuCode read_gpu_code(Source& source);
-// The same; an error's message starts with the path.
-GpuCode read_gpu_code(const fs::path& path);
 
 }  // namespace glowplug

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 
@@ -34,6 +35,8 @@ struct Arguments {
   [[nodiscard]] std::optional<std::string> value(const std::string& name) const {
     return has(name) ? std::optional(given.at(name).back()) : std::nullopt;
   }
+  // Throws unless the value is a time, such as 90s or 5m, of up to a year.
+  [[nodiscard]] std::optional<Seconds> time(const std::string& name) const;
 };
 
 struct Command {

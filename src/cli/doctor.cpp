@@ -17,16 +17,6 @@
 namespace glowplug::cli {
 namespace {
 
-std::optional<Seconds> time_option(const Arguments& arguments, const std::string& name) {
-  const auto text = arguments.value(name);
-  if (!text) return std::nullopt;
-  const auto seconds = parse_duration(*text);
-  if (!seconds || *seconds <= 0 || *seconds > 86400) {
-    throw Error(fmt::format("{} takes a time of up to 24h, such as 30s or 5m, not '{}'", name, printable(*text)));
-  }
-  return Seconds(*seconds);
-}
-
 doctor::Request request_from(const Arguments& arguments) {
   doctor::Request request{.python = arguments.value("--python"), .command = arguments.command};
   for (const auto& list : arguments.values("--gpu")) {
@@ -37,7 +27,7 @@ doctor::Request request_from(const Arguments& arguments) {
     }
   }
   if (const auto driver = arguments.value("--driver")) request.driver = parse_driver(*driver);
-  request.limit = time_option(arguments, "--timeout").value_or(request.limit);
+  request.limit = arguments.time("--timeout").value_or(request.limit);
   return request;
 }
 
@@ -67,7 +57,7 @@ int examine(const Arguments& arguments) {
   const auto compare_with = arguments.value("--compare");
   const auto other = compare_with ? std::optional(doctor::read_saved_report(*compare_with)) : std::nullopt;
 
-  const auto limit = time_option(arguments, "--limit");
+  const auto limit = arguments.time("--limit");
   if (limit && request.command.empty()) throw Error("--limit needs a COMMAND. For the driver, use --timeout.");
   if (!request.command.empty()) request.run = traced_run(request.command, limit);
 

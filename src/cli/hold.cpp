@@ -7,9 +7,6 @@
 namespace glowplug::cli {
 namespace {
 
-// A driver without persistence has been seen to take over a minute to wake.
-constexpr Seconds longest_start(180);
-
 int hold(const Arguments& arguments) {
   const Environment environment = Environment::current();
   if (arguments.has("--release")) {
@@ -18,11 +15,7 @@ int hold(const Arguments& arguments) {
     return exit_status::ok;
   }
   const std::string text = arguments.value("--for").value_or("8h");
-  const auto seconds = parse_duration(text);
-  if (!seconds || *seconds <= 0 || *seconds > 365 * 86400) {
-    throw Error(fmt::format("--for takes a time of up to 365d, such as 90s, 30m or 8h, not '{}'", printable(text)));
-  }
-  const Hold started = start_hold(environment, Seconds(*seconds), longest_start);
+  const Hold started = start_hold(environment, arguments.time("--for").value_or(std::chrono::hours(8)));
   fmt::print("Holding the driver open for {}{} in process {}. `glowplug hold --release` lets go.\n", trim(text),
              parse_integer(trim(text)) ? "s" : "", started.pid);
   return exit_status::ok;

@@ -1,9 +1,9 @@
 #include <unistd.h>
 
 #include "base/fd.hpp"
+#include "cli/jit_stall.hpp"
 #include "cli/parser.hpp"
 #include "cli/run.hpp"
-#include "cli/warm.hpp"
 #include "probe/python/protocol.hpp"
 #include "probe/trace/jit_help.hpp"
 #include "run/keeper/keeper.hpp"

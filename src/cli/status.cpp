@@ -14,8 +14,9 @@ Command status_command() {
           .options = {{"--json", "", "Print JSON"}, {"--wait", "", "Return once preparation is over"}},
           .run = [](const Arguments& arguments) {
             const auto holdings = gather_holdings(runtime_folder(Environment::current()), arguments.has("--wait"));
-            fmt::print("{}", arguments.has("--json") ? holdings_as_json(holdings)
-                                                     : holdings_as_text(holdings, Terminal::of(STDOUT_FILENO)));
+            const auto hold = current_hold(Environment::current());
+            fmt::print("{}", arguments.has("--json") ? holdings_as_json(holdings, hold)
+                                                     : holdings_as_text(holdings, hold, Terminal::of(STDOUT_FILENO)));
             return exit_status::ok;
           }};
 }

@@ -50,12 +50,7 @@ void check_outputs(const Arguments& arguments) {
 }
 
 int run(const Arguments& arguments) {
-  trace::Options options{.command = arguments.command};
-  if (const auto limit = arguments.value("--limit")) {
-    const auto seconds = parse_duration(*limit);
-    if (seconds.value_or(0) <= 0) throw Error("--limit: '" + printable(*limit) + "' is not a time such as 90s or 5m");
-    options.limit = Seconds(*seconds);
-  }
+  trace::Options options{.command = arguments.command, .limit = arguments.time("--limit")};
   check_outputs(arguments);
   const Terminal terminal = Terminal::of(STDERR_FILENO);
   if (::isatty(STDERR_FILENO) != 0) {

@@ -1,34 +1,21 @@
-#include "cli/warm.hpp"
+#include "warm/warm.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
-#include <memory>
-
-#include "base/detach.hpp"
 #include "base/parallel.hpp"
 #include "base/process.hpp"
 #include "cli/command.hpp"
 #include "host/state_folders.hpp"
-#include "probe/trace/jit_help.hpp"
 #include "profile/store.hpp"
 #include "report/progress_bar.hpp"
 #include "report/warm_views.hpp"
 #include "run/request.hpp"
-#include "run/signals.hpp"
-#include "warm/jit_help.hpp"
 
 namespace glowplug::cli {
 namespace {
 
 void notify(const std::string& text) {
   fmt::print(stderr, "{}\n", text);
-}
-
-warm::Progress begin_stage(const std::string& stage) {
-  return [bar = std::make_shared<ProgressBar>(stage)](auto done, auto total) { bar->show(done, total); };
 }
 
 int jobs_of(const Arguments& arguments) {
@@ -66,7 +53,7 @@ int warm_up(const Arguments& arguments) {
   warm::Options options{.paths = arguments.values("PATH"),
                         .jobs = jobs_of(arguments),
                         .environment = Environment::current(),
-                        .begin_stage = begin_stage,
+                        .begin_stage = show_progress,
                         .notify = notify};
   auto python = arguments.value("--python");
   if (python && !arguments.command.empty()) throw Error("give --python or a COMMAND, not both");
@@ -83,27 +70,6 @@ int warm_up(const Arguments& arguments) {
 }
 
 }  // namespace
-
-int serve_jit_stall(const Strings& arguments) {
-  // The program's streams get nothing from us, but for a progress bar on its terminal.
-  const bool is_in_foreground = ::tcgetpgrp(STDERR_FILENO) == ::getpgrp();
-  release_inherited_descriptors(is_in_foreground ? std::vector{STDERR_FILENO} : std::vector<int>());
-  const rlimit no_core{};
-  ::setrlimit(RLIMIT_CORE, &no_core);
-  write_all(Fd(::open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC)).get(), "1000");
-  reset_signals();
-  const auto number = [&](std::size_t index) {
-    return static_cast<int>(parse_integer(arguments.at(index)).value_or(0));
-  };
-  try {
-    const warm::Help help = warm::help_with_jit(
-        {arguments.at(0), number(1), number(2), number(3), number(4) / 1000.0, number(5)},
-        {.jobs = usable_cores(), .environment = Environment::current(), .begin_stage = begin_stage});
-    return help == warm::Help::not_yet ? protocol::not_worth_it_yet : exit_status::ok;
-  } catch (const std::exception&) {
-    return exit_status::finding;  // the program compiles for itself, as it would have
-  }
-}
 
 Command warm_command() {
   return {.name = "warm",

@@ -30,6 +30,22 @@ void apply(const Environment& environment) {
   if (!find_jit_cache(environment).place.has_entries) ::setenv("CUDA_CACHE_DISABLE", "1", 1);
 }
 
+void ask_capabilities(void* library, CudaStart& start) {
+  constexpr int major_attribute = 75;
+  auto* get_device = reinterpret_cast<int (*)(int*, int)>(::dlsym(library, "cuDeviceGet"));
+  auto* get_attribute = reinterpret_cast<int (*)(int*, int, int)>(::dlsym(library, "cuDeviceGetAttribute"));
+  if (get_device == nullptr || get_attribute == nullptr) return;
+  for (int ordinal = 0; ordinal < std::min<int>(start.visible_gpus, start.capabilities.size()); ++ordinal) {
+    int device = 0;
+    int major = 0;
+    int minor = 0;
+    get_device(&device, ordinal);
+    get_attribute(&major, major_attribute, device);
+    get_attribute(&minor, major_attribute + 1, device);
+    start.capabilities[ordinal] = major * 10 + minor;
+  }
+}
+
 void start_and_report(int channel) {
   CudaStart start;
   void* library = ::dlopen("libcuda.so.1", RTLD_LAZY);
@@ -44,6 +60,7 @@ void start_and_report(int channel) {
     start.outcome = start.error == 0 ? Outcome::started : Outcome::failed;
     ask("cuDriverGetVersion", &start.cuda_version);
     ask("cuDeviceGetCount", &start.visible_gpus);
+    ask_capabilities(library, start);
   }
   ::send(channel, &start, sizeof start, MSG_NOSIGNAL);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 
@@ -9,6 +10,9 @@
 
 namespace glowplug {
 
+// A driver without persistence has been seen to take over a minute to wake.
+constexpr Seconds longest_driver_start(180);
+
 // What became of one call of cuInit.
 struct CudaStart {
   enum class Outcome { started, no_library, failed, timed_out, crashed };
@@ -16,7 +20,8 @@ struct CudaStart {
   int error = 0;  // the driver's code, if it failed
   double seconds = 0;
   int visible_gpus = 0;
-  int cuda_version = 0;  // 13000 for 13.0
+  int cuda_version = 0;                // 13000 for 13.0
+  std::array<int, 64> capabilities{};  // of the visible GPUs, such as 90
 
   [[nodiscard]] bool started() const { return outcome == Outcome::started; }
   // "cuInit failed with error 802 (system not ready)", and the like.
@@ -36,6 +41,8 @@ class DriverHolder {
   ~DriverHolder();
 
   [[nodiscard]] const CudaStart& start() const { return start_; }
+  // Spares the destructor's caller the wait.
+  void close_in_background() { limit_ = Seconds(0); }
   // Becomes readable if the process ends.
   [[nodiscard]] int descriptor() const { return channel_.get(); }
 

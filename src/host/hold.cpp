@@ -41,8 +41,8 @@ Fd take_over_lock(const Environment& environment, double end) {
 }
 
 // The driver is opened before the old hold goes, so that the GPU does not sleep in between.
-void hold_driver(const Environment& environment, Seconds duration, Seconds limit, Fd& report) {
-  const DriverHolder holder(environment, limit);
+void hold_driver(const Environment& environment, Seconds duration, Fd& report) {
+  const DriverHolder holder(environment, longest_driver_start);
   if (!holder.start().started()) {
     throw Error(fmt::format("cannot hold the driver: {}. See `glowplug doctor`.", holder.start().description()));
   }
@@ -82,14 +82,14 @@ bool release_hold(const Environment& environment) {
   return true;
 }
 
-Hold start_hold(const Environment& environment, Seconds duration, Seconds limit) {
+Hold start_hold(const Environment& environment, Seconds duration) {
   Pipe report = make_pipe();
   const pid_t child = fork_child([&] {
     ::setsid();
     ::prctl(PR_SET_NAME, "glowplug: hold");
     release_inherited_descriptors({report.write.get()});
     try {
-      hold_driver(environment, duration, limit, report.write);
+      hold_driver(environment, duration, report.write);
     } catch (const Error& error) {
       write_all(report.write.get(), error.what());
     }

@@ -19,8 +19,8 @@ struct Hold {
 
 std::optional<Hold> current_hold(const Environment& environment);
 
-// Replaces the current hold, and returns once the driver is open. Throws if it does not open within `limit`.
-Hold start_hold(const Environment& environment, Seconds duration, Seconds limit);
+// Replaces the current hold, and returns once the driver is open. Throws if it does not open.
+Hold start_hold(const Environment& environment, Seconds duration);
 
 // Whether there was one.
 bool release_hold(const Environment& environment);

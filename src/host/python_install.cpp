@@ -1,6 +1,5 @@
 #include "host/python_install.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include "base/error.hpp"
 #include "base/fd.hpp"
 #include "base/process.hpp"
+#include "host/python_options.hpp"
 
 namespace glowplug {
 namespace {
@@ -96,31 +96,17 @@ void take(PythonInstall& python, const std::string& key, const std::string& valu
   if (key.starts_with("module ")) python.modules[key.substr(key.find(' ') + 1)] = value;
 }
 
-std::string first_bytes(const fs::path& path, std::size_t count) {
-  std::string bytes(count, '\0');
-  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  bytes.resize(std::max<ssize_t>(file ? ::read(file.get(), bytes.data(), count) : 0, 0));
-  return bytes;
-}
-
 // `command` starts with the interpreter.
 PythonQuery parse_python_command(const Strings& command) {
+  const PythonOptions options = read_python_options(command);
   PythonQuery query{.program = command.front()};
-  for (auto word = command.begin() + 1; word < command.end() && *word != "-"; ++word) {
-    if (!word->starts_with('-')) {
-      const fs::path script = real_path(*word);
-      std::error_code ignored;
-      query.script_folder = fs::is_directory(script, ignored) ? script : fs::absolute(script, ignored).parent_path();
-      break;
-    }
-    if (word->starts_with("--")) continue;
-    const auto takes_value = word->find_first_of("cmWX");
-    for (const char letter : word->substr(0, takes_value)) {
-      if (contains("EIPsS", {&letter, 1})) query.flags.push_back({'-', letter});
-    }
-    if (takes_value == std::string::npos) continue;
-    if (contains("cm", word->substr(takes_value, 1))) break;
-    if (takes_value + 1 == word->size() && word + 1 != command.end()) ++word;
+  std::ranges::copy_if(options.flags, std::back_inserter(query.flags), [](const std::string& flag) {
+    return flag.size() == 2 && flag[0] == '-' && contains("EIPsS", flag.substr(1));
+  });
+  if (options.form == "script") {
+    const fs::path script = real_path(options.target);
+    std::error_code ignored;
+    query.script_folder = fs::is_directory(script, ignored) ? script : fs::absolute(script, ignored).parent_path();
   }
   return query;
 }

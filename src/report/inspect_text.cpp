@@ -20,10 +20,6 @@ std::string size_text(std::uint64_t bytes) {
   return bytes >= 1 << 10 ? fmt::format("{} KiB", bytes >> 10) : fmt::format("{} bytes", bytes);
 }
 
-std::string count_text(std::size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 // "cubins sm_80 sm_86; PTX sm_86"
 std::string images_text(const FileResult& file) {
   std::map<ImageKind, std::set<Arch>> kinds;
@@ -165,7 +161,7 @@ class View {
       file(*notable[shown], notable[shown]->judgements[index]);
     }
     if (notable.size() > most_files_listed) {
-      line("  and {}; --json lists all", count_text(notable.size() - most_files_listed, "more file"));
+      line("  and {}; --json lists all", counted(notable.size() - most_files_listed, "more file"));
     }
   }
 
@@ -175,7 +171,7 @@ class View {
          file.is_optional ? " (optional: it counts only if the program uses it)" : "");
     if (judgement.verdict == Verdict::jit) {
       line("{}{} of PTX in {}", indent, size_text(judgement.ptx_bytes),
-           count_text(judgement.jit_containers.size(), "container"));
+           counted(judgement.jit_containers.size(), "container"));
     }
     if (judgement.verdict == Verdict::fails) line("{}{}", indent, judgement.cause);
     if (judgement.verdict != Verdict::native || result_.files.size() == 1) {
@@ -183,9 +179,8 @@ class View {
     }
     if (!judgement.missing_matters && (judgement.verdict != Verdict::fails || result_.files.size() > 1)) return;
     if (judgement.verdict != Verdict::fails) {
-      line(
-          "{}{} for other GPUs only; a launch from there fails with error 209", indent,
-          count_text(judgement.missing_containers, "container") + (judgement.missing_containers == 1 ? " is" : " are"));
+      line("{}{} for other GPUs only; a launch from there fails with error 209", indent,
+           counted(judgement.missing_containers, "container") + (judgement.missing_containers == 1 ? " is" : " are"));
     }
     const Strings& kernels = judgement.missing_kernels;
     const std::size_t listed = std::min(kernels.size(), most_kernels_listed);
@@ -214,7 +209,7 @@ class View {
     for (const NeededLibrary& library : report.missing) {
       const std::size_t others = library.needed_by.size() - 1;
       line("  {} {}, needed by {}{}", terminal_.paint(Colour::red, "missing "), printable(library.name),
-           short_path(library.needed_by.front()), others == 0 ? "" : " and " + count_text(others, "other"));
+           short_path(library.needed_by.front()), others == 0 ? "" : " and " + counted(others, "other"));
       if (library.is_among_inputs)
         line("           it is at {}, but no RPATH leads there", short_path(library.found_at));
     }

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <memory>
+
 #include "base/fd.hpp"
 
 namespace glowplug {
@@ -29,6 +31,10 @@ void ProgressBar::show(std::uint64_t done_bytes, std::uint64_t total_bytes) {
   const std::string line = fmt::format("{} [{:<{}}] {:3}%  {} of {} MiB", label_, filled, width,
                                        done_bytes * 100 / total_bytes, done_bytes >> 20, total_bytes >> 20);
   write_all(STDERR_FILENO, fmt::format("{}{}", wipe_line, line.substr(0, terminal_.columns - 1)));
+}
+
+std::function<void(std::uint64_t, std::uint64_t)> show_progress(const std::string& label) {
+  return [bar = std::make_shared<ProgressBar>(label)](auto done, auto total) { bar->show(done, total); };
 }
 
 }  // namespace glowplug

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <string>
 
@@ -27,5 +28,8 @@ class ProgressBar {
   Instant next_drawing_;
   bool is_drawn_ = false;
 };
+
+// A new bar, which lasts as long as the function does.
+std::function<void(std::uint64_t done_bytes, std::uint64_t total_bytes)> show_progress(const std::string& label);
 
 }  // namespace glowplug

@@ -46,10 +46,11 @@ std::string verification_as_text(const Verification& verification) {
   return text;
 }
 
-std::string holdings_as_json(const std::vector<Holding>& holdings) {
+std::string holdings_as_json(const std::vector<Holding>& holdings, const std::optional<Hold>& hold) {
   Json document = json_document();
   document["templates"] = Json::array();
   document["spares"] = Json::array();
+  document["hold"] = hold ? Json{{"pid", hold->pid}, {"expires_in_s", std::lround(hold->expires_in_s)}} : Json();
   for (const Holding& holding : holdings) {
     Json entry{{"pid", holding.pid},
                {"memory_mib", std::lround(holding.memory_mib)},
@@ -65,8 +66,12 @@ std::string holdings_as_json(const std::vector<Holding>& holdings) {
   return json_text(document);
 }
 
-std::string holdings_as_text(const std::vector<Holding>& holdings, const Terminal& terminal) {
-  if (holdings.empty()) return "glowplug is holding nothing.\n";
+std::string holdings_as_text(const std::vector<Holding>& holdings, const std::optional<Hold>& hold,
+                             const Terminal& terminal) {
+  const std::string driver = hold ? fmt::format("Process {} holds the driver open for {:.0f} min more.\n", hold->pid,
+                                                std::ceil(hold->expires_in_s / 60))
+                                  : "";
+  if (holdings.empty()) return hold ? driver : "glowplug is holding nothing.\n";
   constexpr auto row = "{:<9}{:>8}  {:<10}{:>10}{:>12}{:>11}  {}";
   std::string text = terminal.paint(Colour::bold, fmt::format(row, "", "PID", "STATE", "MEMORY", "GPU MEMORY",
                                                               "LEAVES IN", "PYTHON")) +
@@ -81,7 +86,7 @@ std::string holdings_as_text(const std::vector<Holding>& holdings, const Termina
     for (const auto& why : holding.left_out)
       text += "  " + terminal.paint(Colour::yellow, "leaves out ") + printable(why) + "\n";
   }
-  return text;
+  return text + driver;
 }
 
 }  // namespace glowplug

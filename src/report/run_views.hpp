@@ -1,5 +1,6 @@
 #pragma once
 
+#include "host/hold.hpp"
 #include "report/terminal.hpp"
 #include "run/holdings.hpp"
 #include "run/verify.hpp"
@@ -8,7 +9,8 @@ namespace glowplug {
 
 std::string outcome_as_json(const RunOutcome& outcome);
 std::string verification_as_text(const Verification& verification);
-std::string holdings_as_json(const std::vector<Holding>& holdings);
-std::string holdings_as_text(const std::vector<Holding>& holdings, const Terminal& terminal);
+std::string holdings_as_json(const std::vector<Holding>& holdings, const std::optional<Hold>& hold);
+std::string holdings_as_text(const std::vector<Holding>& holdings, const std::optional<Hold>& hold,
+                             const Terminal& terminal);
 
 }  // namespace glowplug

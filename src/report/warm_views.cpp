@@ -9,10 +9,6 @@ namespace {
 
 using Variables = std::map<std::string, std::optional<std::string>>;
 
-std::string counted(std::size_t count, std::string_view one, std::string_view ending = "s") {
-  return fmt::format("{} {}{}", count, one, count == 1 ? "" : ending);
-}
-
 std::string counted_entries(std::size_t count, const std::string& kind) {
   return counted(count, kind == "profile" ? kind : printable(kind) + " file");
 }

@@ -1,13 +1,10 @@
 #include "run/python_command.hpp"
 
-#include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "base/fd.hpp"
 #include "base/files.hpp"
 #include "base/process.hpp"
 #include "host/python_install.hpp"
@@ -22,10 +19,7 @@ Recognition plain(std::string why) {
 }
 
 std::string start_of(const std::string& path) {
-  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  std::string start(4096, '\0');
-  start.resize(std::max<ssize_t>(0, ::read(file.get(), start.data(), start.size())));
-  return start;
+  return first_bytes(path, 4096);
 }
 
 bool is_known_to_be_old(const std::string& name) {
@@ -52,38 +46,6 @@ std::string unsuitable_option(const Strings& flags, const Environment& environme
     if (!environment.text(name).empty()) return name;
   }
   return "";
-}
-
-// Reads options as Python does. Returns the index of the first argument that belongs to the program.
-std::size_t read_options(PythonCommand& python) {
-  const Strings& command = python.command;
-  std::size_t index = 1;
-  while (index < command.size() && python.form.empty() && command[index].size() > 1 && command[index][0] == '-') {
-    const std::string& word = command[index++];
-    if (word == "--") break;
-    if (word == "--check-hash-based-pycs" && index < command.size()) {
-      python.flags.insert(python.flags.end(), {word, command[index++]});
-      continue;
-    }
-    for (std::size_t place = 1; place < word.size(); ++place) {
-      const char letter = word[place];
-      const bool takes_value = contains("cmWX", {&letter, 1});
-      if (!takes_value && !contains("bBdEiIOPqRsSuvx", {&letter, 1})) return command.size() + 1;
-      if (takes_value && place + 1 == word.size() && index == command.size()) return command.size() + 1;
-      if (letter != 'c' && letter != 'm') python.flags.push_back({'-', letter});
-      if (!takes_value) continue;
-      std::string value = place + 1 < word.size() ? word.substr(place + 1) : command[index++];
-      if (letter == 'c' || letter == 'm') {
-        python.form = letter == 'c' ? "code" : "module";
-        python.target = std::move(value);
-        python.argv = {{'-', letter}};
-      } else {
-        python.flags.push_back(std::move(value));
-      }
-      break;
-    }
-  }
-  return index;
 }
 
 Recognition follow_script(const std::string& path, const std::string& start, const Strings& command,
@@ -122,20 +84,15 @@ Recognition follow_script(const std::string& path, const std::string& start, con
 
 Recognition parse_python_arguments(const std::string& path, const Strings& command, const Environment& environment) {
   std::error_code ignored;
-  PythonCommand python{
-      .executable = fs::absolute(path, ignored), .command = command, .name = fs::path(path).filename()};
-  const std::size_t index = read_options(python);
-  if (index > command.size()) return plain("Python is given an option that runs no program");
-  if (python.form.empty()) {
-    if (index == command.size() || command[index] == "-") return plain("the program comes from standard input");
-    python.form = "script";
-    python.target = command[index];
+  PythonCommand python{read_python_options(command), fs::absolute(path, ignored), command, fs::path(path).filename()};
+  if (!python.are_usual) return plain("Python is given an option that runs no program");
+  if (python.form.empty()) return plain("the program comes from standard input");
+  if (python.form == "script") {
     // Not a pipe, which can be read only once.
     const bool is_there = fs::is_regular_file(python.target, ignored) || fs::is_directory(python.target, ignored);
     if (!is_there || python.target.starts_with("/dev/") || python.target.ends_with(".pyc"))
       return plain("the script is not a source file");
   }
-  python.argv.insert(python.argv.end(), command.begin() + static_cast<std::ptrdiff_t>(index), command.end());
   const std::string option = unsuitable_option(python.flags, environment);
   if (!option.empty()) return plain(option + " needs an interpreter that starts afresh");
   return {.python = std::move(python)};

@@ -3,18 +3,15 @@
 #include <optional>
 
 #include "base/environment.hpp"
+#include "host/python_options.hpp"
 
 namespace glowplug {
 
 // A command line of CPython, taken apart.
-struct PythonCommand {
+struct PythonCommand : PythonOptions {
   std::string executable;  // absolute, with links kept: they are what makes a venv
   Strings command;         // as Python would receive it
-  Strings flags;
-  std::string form;  // "script", "module" or "code"
-  std::string target;
-  Strings argv;      // sys.argv
-  std::string name;  // as the kernel would call the process
+  std::string name;        // as the kernel would call the process
 };
 
 // What a command turns out to be, once "#!" lines are followed.

@@ -40,8 +40,8 @@ Message Request::to_message() const {
 }
 
 Request Request::from_message(const Message& message) {
-  Request request{.python = {message.text("executable"), message.all("command"), message.all("flag"),
-                             message.text("form"), message.text("target"), message.all("argv")},
+  const PythonOptions options{message.all("flag"), message.text("form"), message.text("target"), message.all("argv")};
+  Request request{.python = {options, message.text("executable"), message.all("command")},
                   .environment = Environment(message.all("env")),
                   .folder = message.text("folder"),
                   .terminals = static_cast<int>(message.number("terminals")),

@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <cstring>
 #include <list>
 
 #include "base/detach.hpp"
@@ -21,8 +20,6 @@
 namespace glowplug::warm {
 namespace {
 
-// A driver without persistence has been seen to take over a minute to wake.
-constexpr Seconds longest_start(180);
 // Beside the driver's own codes.
 constexpr int no_such_function = -1;
 constexpr int unreadable = -2;
@@ -56,31 +53,6 @@ int make_context(int ordinal) {
   return error == 0 ? call_driver("cuCtxSetCurrent", context) : error;
 }
 
-int capability_of(int ordinal) {
-  constexpr int major_attribute = 75;
-  int device = 0;
-  int major = 0;
-  int minor = 0;
-  call_driver("cuDeviceGet", &device, ordinal);
-  call_driver("cuDeviceGetAttribute", &major, major_attribute, device);
-  call_driver("cuDeviceGetAttribute", &minor, major_attribute + 1, device);
-  return major * 10 + minor;
-}
-
-// Driver 580 has been seen to compile a "library" as it is loaded, under the same name in its cache, with no context
-// and so with next to no GPU memory. A library belongs to no one GPU, so they must all be alike.
-bool needs_context() {
-  constexpr int oldest_known_to_do_without = 13000;
-  int version = 0;
-  int count = 0;
-  call_driver("cuDriverGetVersion", &version);
-  call_driver("cuDeviceGetCount", &count);
-  for (int ordinal = 1; ordinal < count; ++ordinal) {
-    if (capability_of(ordinal) != capability_of(0)) return true;
-  }
-  return version < oldest_known_to_do_without;
-}
-
 int load_as_module(const char* image) {
   void* module = nullptr;
   const int error = call_driver("cuModuleLoadData", &module, image);
@@ -110,10 +82,10 @@ int load(const Job& job, bool has_context) {
 }
 
 // Answers once when it is ready, and then once for each job whose number it is sent.
-int serve(int channel, const std::vector<Job>& jobs, int ordinal) {
+int serve(int channel, const std::vector<Job>& jobs, const Device& device) {
   Answer answer{.error = call_driver("cuInit", 0U)};
-  const bool has_context = answer.error == 0 && needs_context();
-  if (has_context) answer.error = make_context(ordinal);
+  const bool has_context = answer.error == 0 && device.needs_context;
+  if (has_context) answer.error = make_context(device.ordinal);
   std::uint64_t total_bytes = 0;
   if (has_context) call_driver("cuMemGetInfo_v2", &answer.free_bytes, &total_bytes);
   std::size_t index = 0;
@@ -135,13 +107,13 @@ struct Compiler {
   pid_t process = 0;
   Fd channel;
   Job* job = nullptr;  // none while it starts
-  Instant must_start_by = now() + longest_start;
+  Instant must_start_by = now() + longest_driver_start;
 };
 
 class Pool {
  public:
-  Pool(std::vector<Job>& jobs, int ordinal, int most, const Environment& environment)
-      : jobs_(jobs), ordinal_(ordinal), most_(most), environment_(environment) {}
+  Pool(std::vector<Job>& jobs, const Device& device, int most, const Environment& environment)
+      : jobs_(jobs), device_(device), most_(most), environment_(environment) {}
 
   int run(const Progress& progress) {
     std::uint64_t total = 0;
@@ -173,7 +145,7 @@ class Pool {
       const Fd theirs(ends[1]);
       const pid_t process = fork_child([&] {
         become_drivers_client(theirs.get(), environment_);
-        return serve(theirs.get(), jobs_, ordinal_);
+        return serve(theirs.get(), jobs_, device_);
       });
       compilers_.push_back({.process = process, .channel = std::move(ours)});
     }
@@ -189,7 +161,8 @@ class Pool {
       if (event.revents != 0) {
         hear(compiler);
       } else if (compiler.job == nullptr && now() > compiler.must_start_by) {
-        do_without(compiler, fmt::format("the driver made no context within {:g} s", longest_start.count()), false);
+        do_without(compiler, fmt::format("the driver made no context within {:g} s", longest_driver_start.count()),
+                   false);
       }
     }
   }
@@ -231,7 +204,7 @@ class Pool {
   }
 
   std::vector<Job>& jobs_;
-  int ordinal_;
+  Device device_;
   int most_;
   const Environment& environment_;
   std::list<Compiler> compilers_;
@@ -242,56 +215,11 @@ class Pool {
   std::string why_no_context_;
 };
 
-struct Census {
-  int error = 0;
-  int cuda_version = 0;
-  int count = 0;
-  std::array<Device, 64> devices;
-};
-
-Census take_census() {
-  Census census{.error = call_driver("cuInit", 0U)};
-  if (census.error != 0) return census;
-  call_driver("cuDriverGetVersion", &census.cuda_version);
-  call_driver("cuDeviceGetCount", &census.count);
-  census.count = std::min<int>(census.count, census.devices.size());
-  for (int ordinal = 0; ordinal < census.count; ++ordinal) census.devices[ordinal] = {ordinal, capability_of(ordinal)};
-  return census;
-}
-
 }  // namespace
 
-VisibleGpus visible_gpus(const Environment& environment) {
-  Environment asking = environment;
-  asking.set("CUDA_CACHE_DISABLE", "1");  // or cuInit would create its folder
-  Census census;
-  const ChildResult result = in_child(longest_start, [&](int output) {
-    become_drivers_client(output, asking);
-    census = take_census();
-    return write_all(output, {reinterpret_cast<const char*>(&census), sizeof census}) ? 0 : 1;
-  });
-  CudaStart start{.outcome = CudaStart::Outcome::crashed, .seconds = longest_start.count()};
-  if (result.timed_out) start.outcome = CudaStart::Outcome::timed_out;
-  if (result.output.size() == sizeof census) {
-    std::memcpy(&census, result.output.data(), sizeof census);
-    start = {.outcome = CudaStart::Outcome::failed, .error = census.error};
-    if (census.error == no_such_function) return {.why_none = CudaStart().description()};
-    if (census.error == 34 || census.error == 100) return {.why_none = start.description()};
-  }
-  if (start.outcome != CudaStart::Outcome::failed || start.error != 0) {
-    throw Error(start.description() + ". `glowplug doctor` looks for the cause.", exit_status::finding);
-  }
-  VisibleGpus gpus{.cuda_version = census.cuda_version};
-  for (int ordinal = 0; ordinal < census.count; ++ordinal) {
-    const Device& device = census.devices[ordinal];
-    if (std::ranges::count(gpus.devices, device.capability, &Device::capability) == 0) gpus.devices.push_back(device);
-  }
-  return gpus;
-}
-
-int run_compilers(std::vector<Job>& jobs, int ordinal, int most_processes, const Environment& environment,
+int run_compilers(std::vector<Job>& jobs, const Device& device, int most_processes, const Environment& environment,
                   const Progress& progress) {
-  return Pool(jobs, ordinal, most_processes, environment).run(progress);
+  return Pool(jobs, device, most_processes, environment).run(progress);
 }
 
 }  // namespace glowplug::warm

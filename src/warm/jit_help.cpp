@@ -52,7 +52,7 @@ Help help_with_jit(const JitStall& stall, const Options& options) {
   if (!find_jit_cache(options.environment).is_usable() || !cache.why_moved.empty()) return Help::useless;
   note_size(cache, options.environment);
 
-  const Device device{stall.ordinal, stall.capability};
+  Device device{stall.ordinal, stall.capability};
   const GpuCode code = registered_code(stall.library);
   KernelResult result;
   std::vector<Job> jobs = jobs_for(device, stall.cuda_version, {stall.library}, {&code, 1}, result.problems);
@@ -63,6 +63,8 @@ Help help_with_jit(const JitStall& stall, const Options& options) {
   if (!loads_every_image(code, options.environment) && ahead.helped_s > stall.seconds) return Help::not_yet;
 
   const Fd turn = take_turn(stall.library, Seconds(10 + ahead.alone_s), options.environment);
+  const VisibleGpus gpus = visible_gpus(time_cuda_start(options.environment, longest_driver_start));
+  device.needs_context = gpus.devices.empty() || gpus.devices.front().needs_context;
   compile_for(device, jobs, cache, options, result);
   note_size(cache, options.environment);
   return Help::given;

@@ -107,7 +107,7 @@ void compile_for(const Device& device, std::vector<Job>& jobs, const KernelCache
   environment.set("CUDA_CACHE_PATH", cache.folder.native());
   environment.set("CUDA_CACHE_MAXSIZE", std::to_string(JitCache::largest_limit));
   environment.unset("CUDA_CACHE_DISABLE");
-  const int processes = run_compilers(jobs, device.ordinal, options.jobs, environment,
+  const int processes = run_compilers(jobs, device, options.jobs, environment,
                                       options.begin_stage(fmt::format("Compiling PTX for sm_{}", device.capability)));
   result.processes = std::max(result.processes, processes);
 
@@ -133,7 +133,10 @@ KernelResult compile_kernels(const Strings& files, const Options& options) {
     result.why_skipped = "these files hold no GPU code";
     return result;
   }
-  const VisibleGpus gpus = visible_gpus(options.environment);
+  // While one process has the driver open, the others start it in a tenth of the time.
+  DriverHolder holder(options.environment, longest_driver_start);
+  holder.close_in_background();
+  const VisibleGpus gpus = visible_gpus(holder.start());
   result.why_skipped = gpus.why_none;
   const KernelCache cache = choose_kernel_cache(options.environment);
   std::set<std::string> paths;

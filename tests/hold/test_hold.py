@@ -1,4 +1,5 @@
 import fcntl
+import json
 import os
 import re
 import subprocess
@@ -59,6 +60,18 @@ def test_the_driver_stays_open_until_it_is_released(machine):
     assert "Released" in machine.run("--release").stdout
     assert machine.driver_closes()
     assert "not held" in machine.run("--release").stdout
+
+
+def test_status_shows_the_hold(machine):
+    def status(*flags):
+        return subprocess.check_output([machine.glowplug, "status", *flags], env=machine.variables, text=True)
+
+    pid = machine.hold("--for", "30m")
+    shown = json.loads(status("--json"))["hold"]
+    assert shown["pid"] == pid and 1700 < shown["expires_in_s"] <= 1801
+    assert status().startswith(f"Process {pid} holds the driver open")
+    machine.run("--release")
+    assert json.loads(status("--json"))["hold"] is None
 
 
 def test_a_second_hold_replaces_the_first_and_ends_on_time(machine):

@@ -101,7 +101,7 @@ def test_disable(lab):
 
 
 def test_status_and_stop(lab):
-    assert lab.status() == {"schema": 1, "templates": [], "spares": []}
+    assert lab.status() == {"schema": 1, "templates": [], "spares": [], "hold": None}
     lab.check("import json")
     [template] = lab.wait()["templates"]
     assert (template["imports"], template["gpu_memory_mib"]) == (["json"], 0)

@@ -117,7 +117,7 @@ def test_a_state_folder_that_cannot_be_preloaded_from(trace, tmp_path):
         (["./plain"], 126, "Permission denied"),
         (["./orphan"], 127, "its interpreter was not found"),
         ([], 125, "COMMAND is missing"),
-        (["--limit", "soon", "touch", "ran"], 125, "not a time"),
+        (["--limit", "soon", "touch", "ran"], 125, "takes a time"),
         (["--html", "no/such/folder.html", "touch", "ran"], 125, "cannot write 'no/such/folder.html'"),
         (["--json", ".", "touch", "ran"], 125, "not the name of a file"),
         (["--json", "-", "touch", "ran"], 125, "must follow --json"),

@@ -152,7 +152,7 @@ TEST(StreamSource, ReadsLikeTheBytesThemselvesInAnyOrder) {
 }
 
 TEST(Elf, EveryDamagedByteOfTheTablesIsReadOrRefused) {
-  std::string content = read_file(real_path("/bin/true"));
+  std::string content = try_read_file("/bin/true").value_or("");
   MemorySource whole(content);
   const Linkage linkage = read_linkage(whole);
   EXPECT_EQ(linkage.needed, Strings{"libc.so.6"});

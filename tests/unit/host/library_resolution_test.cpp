@@ -50,7 +50,7 @@ TEST(LibraryResolution, AgreesWithTheLoaderOnThisProcess) {
     EXPECT_EQ(real_path(library.path), real_path(loaded->l_name));
   }
   EXPECT_TRUE(search.cache.contains("libc.so.6"));
-  EXPECT_TRUE(parse_loader_cache(read_file("/etc/ld.so.cache").substr(0, 60)).empty());
+  EXPECT_TRUE(parse_loader_cache(first_bytes("/etc/ld.so.cache", 60)).empty());
 }
 
 }  // namespace

@@ -6,6 +6,14 @@
 namespace glowplug {
 namespace {
 
+TEST(PythonOfCommand, TakesOnlyTheFlagsThatMoveModules) {
+  const auto query = [](const Strings& command) { return python_of_command(command, {}).value_or(PythonQuery()); };
+  EXPECT_EQ(query({"python", "-uEs", "-W", "error", "-XI", "/no/main.py", "-S"}).flags, (Strings{"-E", "-s"}));
+  EXPECT_EQ(query({"python2", "-3", "/no/main.py"}).script_folder, "/no");
+  EXPECT_EQ(query({"python", "--check-hash-based-pycs", "never", "/no/main.py"}).script_folder, "/no");
+  EXPECT_EQ(query({"python", "-Im", "/no/main.py"}).script_folder, ".");
+}
+
 TEST(JitCache, FollowsTheDriversVariables) {
   EXPECT_EQ(find_jit_cache(Environment({"HOME=/home/a"})).place.folder, "/home/a/.nv/ComputeCache");
   EXPECT_EQ(find_jit_cache(Environment({"HOME=/home/a", "CUDA_CACHE_PATH=/c"})).place.folder, "/c");

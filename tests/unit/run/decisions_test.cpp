@@ -72,7 +72,7 @@ TEST(Judgement, AnEditOrNewArgumentsCostOnlyWhatTheyPutInDoubt) {
   };
   for (const Change& change : changes) {
     const Profile profile{.sources = {{"/no/main.py", scan_source(change.before)}}};
-    const Request first{.python = {.argv = {"main.py"}}};
+    const Request first{.python = {{.argv = {"main.py"}}}};
     Request second = first;
     second.python.argv.insert(second.python.argv.end(), change.new_arguments.begin(), change.new_arguments.end());
     const Ceiling ceiling = judge_changes(profile, {{"/no/main.py", scan_source(change.after)}},

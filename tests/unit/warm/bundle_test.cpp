@@ -29,7 +29,7 @@ TEST(Bundle, ANameThatLeadsOutOfTheCacheIsRefusedBeforeAnythingIsWritten) {
   }
   EXPECT_EQ(list_folder(folder), Strings{"bundle"});
   EXPECT_EQ(import_with("of a later version", "x").left.size(), 1U);
-  EXPECT_EQ(read_file(folder / "state/cache/bytecode-1" / std::string(32, 'a')), "sound");
+  EXPECT_EQ(try_read_file(folder / "state/cache/bytecode-1" / std::string(32, 'a')), "sound");
   fs::remove_all(folder);
 }
 
