@@ -132,9 +132,8 @@ class Pool {
 
  private:
   void hire() {
-    // The driver starts its clients largely one after another, so a crowd would only delay the first, which has the
-    // longest job.
-    const std::size_t most_starting = took_part_ == 0 ? 1 : 4;
+    // The driver makes contexts largely one after another, and a crowd would only delay the longest jobs.
+    const std::size_t most_starting = took_part_ == 0 ? 1 : device_.needs_context ? 4 : most_;
     const std::size_t busy =
         std::ranges::count_if(compilers_, [](const Compiler& each) { return each.job != nullptr; });
     while (compilers_.size() < std::min<std::size_t>(most_, busy + std::min(most_starting, jobs_.size() - next_))) {

@@ -1,4 +1,5 @@
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -103,6 +104,7 @@ def test_a_spare_for_jax_holds_no_preallocation(lab):
     assert hits(lab) > 0
     [spare] = lab.wait()["spares"]
     assert spare["gpu_memory_mib"] < 1500, subprocess.getoutput("nvidia-smi")
+    assert "/xla_cuda_plugin.so" in Path(f"/proc/{spare['pid']}/maps").read_text()
 
 
 @pytest.mark.gpu

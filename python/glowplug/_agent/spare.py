@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from posix import _exit, close, dup, fstat, getpid, pread, register_at_fork
+from typing import Callable
 
 from glowplug._agent import frameworks, native
 from glowplug._agent.fallback import Fallback
@@ -48,7 +49,7 @@ class Spare:
             stage = order.text("kind")
             native.take_notes(True)
             try:
-                stages[stage](order)
+                self._with_modules_shown(stages[stage], order)
             except Exception as error:
                 self._give_up(f"a spare failed: {describe(error)}", "context" if stage == "rehearse" else "fork")
             self._check_stage(stage, order)
@@ -59,6 +60,13 @@ class Spare:
             )
         for fd in (*placeholders, self._keeper):
             close(fd)
+
+    def _with_modules_shown(self, stage: Callable[[Message], None], order: Message) -> None:
+        shown_before = dict(sys.modules)
+        sys.modules.update(self._graph.modules)
+        stage(order)
+        sys.modules.clear()
+        sys.modules.update(shown_before)
 
     def _give_up(self, why: str, ceiling: str, **more: object) -> None:
         send(self._keeper, "unfit", why=why, ceiling=ceiling, **more)
@@ -77,6 +85,8 @@ class Spare:
             error = native.make_context(int(device))
             if error:
                 self._give_up(f"the driver gave no context (error {error})", "fork")
+        for adapter, module in self._adapters:
+            adapter.load_libraries(module)
         self.level = "context"
 
     def _rehearse(self, order: Message) -> None:
@@ -89,8 +99,6 @@ class Spare:
             last = operator
             return native.first_readable(self._door, -1, 0) < 0
 
-        hidden = dict(sys.modules)
-        sys.modules.update(self._graph.modules)
         operators = order.texts("operator")
         if order.text("record"):
             record = read_file(order.text("record"))
@@ -104,10 +112,7 @@ class Spare:
                 if not adapter.rehearse(module, self._operators, may_go_on, not order.number("children_may_train")):
                     may_go_on("")
                     self._give_up("its operators could not be rehearsed without a trace", "context")
-        is_complete = may_go_on("")
-        sys.modules.clear()
-        sys.modules.update(hidden)
-        if self._operators and is_complete:
+        if may_go_on("") and self._operators:
             self.level = "rehearsed"
 
     def _check_stage(self, stage: str, order: Message) -> None:

@@ -47,6 +47,9 @@ class Adapter:
     def refresh(self, module: Any) -> None:
         """The program imports the preloaded module: renew what it took from its process at import."""
 
+    def load_libraries(self, module: Any) -> None:
+        """A spare has its context: load what the module would at its first use of the GPU, but start none of it."""
+
     def operators(self, module: Any, record: bytes) -> list[str]:
         """The distinct GPU calls in what observe() recorded, each as text that rehearse() understands."""
         return []

@@ -1,7 +1,7 @@
 """JAX: a compile cache, a quicker preallocation, and a spare's guards.
 
-A spare stops at the CUDA context. JAX's backend would take most of the GPU's memory, and fix settings that the
-program has yet to make.
+A spare stops at the CUDA context and JAX's libraries. JAX's backend would take most of the GPU's memory, and
+fix settings that the program has yet to make.
 """
 
 from __future__ import annotations
@@ -35,6 +35,17 @@ class Jax(Adapter):
         """For each GPU, XLA fills a table in main memory that is a 32nd of what it takes there: 2 GB for an H100."""
         if getattr(backend, "platform", "") == "gpu":
             native.fault_in_large_allocations(b"/xla_cuda_plugin.so", backend.local_device_count())
+
+    def load_libraries(self, module: Any) -> None:
+        """The plugin's module is preloaded only if the program has been seen to start JAX's backend."""
+        for name in [name for name in sys.modules if name.startswith("jax_plugins.xla_cuda")]:
+            plugin = sys.modules[name]
+            if hasattr(plugin, "_load_nvidia_libraries") and hasattr(plugin, "_get_library_path"):
+                plugin._load_nvidia_libraries()
+                try:
+                    plugin.ctypes.CDLL(str(plugin._get_library_path()))
+                except OSError:  # the run meets this itself
+                    return
 
     def has_used_gpu(self, module: Any) -> bool | None:
         return "cuda" in self._bridge._backends if self._bridge else None
