@@ -1,8 +1,10 @@
-"""A spare, on a stand-in driver, in the oldest and the newest Python that glowplug supports."""
+"""The oldest and the newest Python that glowplug supports: a spare on a stand-in driver, and real torch."""
+
+import json
 
 import pytest
 
-from support.machine import environment
+from support.machine import REPOSITORY, environment
 from support.shared_gpus import add_gpus, contexts
 
 
@@ -25,3 +27,34 @@ def test_only_a_module_that_asks_for_the_folder_ties_the_template_to_it(lab, sou
     lab.bare(*command)
     lab.cold_then_hot(*command)
     lab.same(*command, level=level, cwd=lab.folder)
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.14"])
+def test_torch_is_preloaded_whole(lab, version):
+    command = [environment(f"torch{version}") / "bin/python", REPOSITORY / "bench/workloads/train_step.py"]
+    assert lab.cold_then_hot(*command).status == 0
+    assert lab.left_out() == ""
+
+
+def test_each_run_gets_the_module_that_older_torch_generates(lab):
+    source = """
+        import logging, os, sys, torch
+        class Shown(logging.Handler):
+            def emit(self, record): lines.append(record.getMessage())
+        lines = []
+        logger = logging.getLogger("torch.distributed.nn")
+        logger.handlers, logger.propagate = [Shown()], False
+        logger.setLevel(logging.INFO)
+        import torch.distributed.nn
+        generated = torch.distributed.nn.api.remote_module._NON_SCRIPTABLE_REMOTE_MODULE_MODULE
+        folder = os.path.dirname(generated.forward.__code__.co_filename)
+        print(repr([lines, sys.path, sorted(os.listdir(folder)), sorted(sys.modules)]).replace(folder, "FOLDER"))
+    """
+    temporary = lab.folder / "tmp"
+    temporary.mkdir()
+    command = [environment("torch3.8") / "bin/python", lab.write("main.py", source)]
+    assert "'Writing FOLDER/_remote_module" in lab.cold_then_hot(*command, env={"TMPDIR": str(temporary)}).stdout
+    assert lab.left_out() == ""
+    assert list(temporary.iterdir()) == []
+    [profile] = lab.home.glob("cache/profiles/*")
+    assert "_remote_module_non_scriptable.py" not in json.dumps(json.loads(profile.read_text())["sources"])

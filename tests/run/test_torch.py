@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.lab import PYTHON
-from support.machine import REPOSITORY
+from support.machine import REPOSITORY, environment
 
 DUMP = """
 import sys
@@ -73,7 +73,8 @@ def test_a_training_script_before_and_after_an_edit(lab):
     assert lab.again() != before
 
 
-def test_recorded_operators_can_be_rehearsed(lab):
+@pytest.mark.parametrize("is_newest_python", [False, True])
+def test_recorded_operators_can_be_rehearsed(lab, is_newest_python):
     """The adapter's own code, on the CPU in place of a GPU."""
     source = f"""
         import json, os, sys, types, torch
@@ -96,7 +97,7 @@ def test_recorded_operators_can_be_rehearsed(lab):
         print(json.dumps([calls, rehearsal.succeeded, cut_short, torch_operators.distinct_calls(record, "cuda")]))
     """
     lab.write("main.py", source)
-    result = lab.bare(PYTHON, "main.py")
+    result = lab.bare(environment("torch3.14") / "bin/python" if is_newest_python else PYTHON, "main.py")
     assert result.status == 0, result.stderr
     calls, succeeded, cut_short, on_gpu = json.loads(result.stdout)
     names = {tuple(json.loads(call)[:2]) for call in calls[1:]}

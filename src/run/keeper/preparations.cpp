@@ -139,12 +139,12 @@ void Preparations::learn_from(Run& run) {
   const bool was_edited = has_been_edited(command.profile, run.sources);
   for (const auto& path : journal.all("source")) {
     if (run.sources.contains(real_path(path))) continue;
-    // A file that changed during the run is remembered as empty, so that all of it counts as new next time.
     struct stat status{};
+    if (::stat(path.c_str(), &status) != 0) continue;  // generated, and gone with the run
+    // A file that changed during the run is remembered as empty, so that all of it counts as new next time.
     const bool is_as_it_ran =
-        ::stat(path.c_str(), &status) == 0 &&
         std::chrono::seconds(status.st_ctim.tv_sec) + std::chrono::nanoseconds(status.st_ctim.tv_nsec) <=
-            run.began_at.time_since_epoch();
+        run.began_at.time_since_epoch();
     run.sources[real_path(path)] = is_as_it_ran ? scan_source_file(path) : SourceFacts{.digest = "unknown"};
   }
   learn_sources(command.profile, run.sources);

@@ -28,6 +28,8 @@ ADAPTERS: dict[str, Adapter] = {
     "threading": from_file("standard_library").Threading(),
     "torch": from_file("torch").Torch(),
     "torch.distributed.elastic.multiprocessing": from_file("launchers").Launcher("/torch/distributed/elastic/"),
+    "torch.distributed.nn.api.remote_module": from_file("torch_remote").RemoteModule(),
+    "torch.distributed.nn.jit.instantiator": from_file("torch_remote").Instantiator(),
 }
 
 

@@ -29,6 +29,10 @@ class Adapter:
     def loaded(self, module: Any) -> None:
         """A template has imported the module."""
 
+    def is_run_again(self, module: Any) -> bool:
+        """Whether each run executes the module's code afresh, in place of the effects that it had in the template."""
+        return False
+
     def live_objects(self, module: Any, builtin: str) -> list[tuple[object, str]]:
         """The attributes that would answer differently in a program that has added this name to the builtins."""
         return []

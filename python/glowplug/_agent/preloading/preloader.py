@@ -8,6 +8,7 @@ import sys
 from typing import Any, Callable, NoReturn
 
 from glowplug._agent import frameworks, native
+from glowplug._agent.frameworks.adapter import Adapter
 from glowplug._agent.hooks import Hook
 from glowplug._agent.installed import file_of, is_installed, is_standard_library, is_users, places_of
 from glowplug._agent.messages import Message
@@ -297,9 +298,15 @@ class Preloader:
             node.modules[node.name] = self._known_modules[node.name] = module
             self._announce(node.name, module)
             if node.name in frameworks.ADAPTERS:
-                self._book(node, Call(frameworks.ADAPTERS[node.name].refresh, module))
+                self._book_renewal(node, frameworks.ADAPTERS[node.name], module)
         self._step.nodes.append(node)
         native.take_notes(not self._searching)
+
+    def _book_renewal(self, node: Node, adapter: Adapter, module: Any) -> None:
+        if adapter.is_run_again(module):
+            node.events = [event for event in node.events if not isinstance(event, Effect)]
+            self._book(node, Call(module.__spec__.loader.exec_module, module))
+        self._book(node, Call(adapter.refresh, module))
 
     def _claim_new_modules(self) -> None:
         """Modules put aliases and submodules of their own into sys.modules."""
