@@ -43,6 +43,11 @@ void declare(CLI::App& app, const Command& command) {
   }
 }
 
+std::string advice_on_unknown(const std::string& word) {
+  return word.ends_with(".py") ? fmt::format(". Try `glowplug python {}`.", printable(shell_quote(word)))
+                               : ". `glowplug --help` lists glowplug's own commands.";
+}
+
 int parse_and_run(Strings arguments) {
   const std::vector<Command> commands = all_commands();
   const auto named = [&] { return std::ranges::find(commands, arguments.front(), &Command::name); };
@@ -52,9 +57,9 @@ int parse_and_run(Strings arguments) {
     arguments =
         !arguments.empty() && named() != commands.end() ? Strings{arguments.front(), "--help"} : Strings{"--help"};
   }
-  if (named() == commands.end() && (!arguments.front().starts_with('-') || arguments.front() == "--")) {
-    arguments.insert(arguments.begin(), "run");
-  }
+  const bool is_shorthand =
+      named() == commands.end() && (!arguments.front().starts_with('-') || arguments.front() == "--");
+  if (is_shorthand) arguments.insert(arguments.begin(), "run");
   const auto command = named();
   const bool is_known = command != commands.end();
 
@@ -73,7 +78,11 @@ int parse_and_run(Strings arguments) {
   // A command that exits as COMMAND does keeps the low statuses for it.
   const bool wraps = is_known && command->wrapped == Wrapped::after_options;
   const int failure = wraps ? exit_status::own_failure : exit_status::bad_input;
-  const std::string hint = fmt::format("See `glowplug {}--help`.", is_known ? command->name + " " : "");
+  std::string hint = fmt::format("See `glowplug {}--help`.", is_known ? command->name + " " : "");
+  if (is_known && command->wrapped == Wrapped::after_dashes) hint.insert(0, "A COMMAND goes after `--`. ");
+  const std::string misplaced =
+      fmt::format("{} must follow a command, as in `glowplug run --level fork python train.py`. {}",
+                  printable(arguments.front()), hint);
   try {
     std::ranges::reverse(arguments);
     app.parse(arguments);
@@ -83,13 +92,14 @@ int parse_and_run(Strings arguments) {
     std::fputs(text.str().c_str(), stdout);
     return exit_status::ok;
   } catch (const CLI::ParseError& error) {
+    if (!is_known) throw Error(misplaced);
     throw Error(fmt::format("{}. {}", printable(error.what()), hint), failure);
   }
   if (wants_man_page) {
     std::fputs(man_page(commands).c_str(), stdout);
     return exit_status::ok;
   }
-  if (!is_known) throw Error("the command must come before its options. " + hint);
+  if (!is_known) throw Error(misplaced);
   if (wraps && parsed.command.empty()) throw Error("COMMAND is missing. " + hint, failure);
   for (const Option& option : command->options) {
     const CLI::Option& found = *app.get_subcommand(command->name)->get_option(option.name);
@@ -99,6 +109,8 @@ int parse_and_run(Strings arguments) {
   try {
     return command->run(parsed);
   } catch (const Error& error) {
+    if (is_shorthand && std::string_view(error.what()).ends_with("command not found"))
+      throw Error(error.what() + advice_on_unknown(parsed.command.front()), error.status());
     throw Error(error.what(), error.status() == exit_status::bad_input ? failure : error.status());
   } catch (const std::exception& error) {
     throw Error(error.what(), failure);

@@ -8,6 +8,7 @@
 #include "base/fd.hpp"
 #include "base/process.hpp"
 #include "cli/command.hpp"
+#include "cli/output_file.hpp"
 #include "report/run_views.hpp"
 #include "run/caller.hpp"
 #include "run/run.hpp"
@@ -46,6 +47,7 @@ int run(const Arguments& arguments) {
   RunOptions options{.command = arguments.command,
                      .level = parse_level(lowercase(arguments.value("--level").value_or(""))),
                      .report_file = arguments.value("--report")};
+  if (options.report_file) refuse_to_replace_program("--report", *options.report_file);
   if (!arguments.has("--verify")) run_and_report(options);
   options.inherited = inherited_descriptors();
   const Verification verification = verify(options);

@@ -10,6 +10,7 @@
 #include "base/files.hpp"
 #include "base/process.hpp"
 #include "cli/command.hpp"
+#include "cli/output_file.hpp"
 #include "report/trace_files.hpp"
 #include "report/trace_text.hpp"
 
@@ -45,6 +46,7 @@ void check_outputs(const Arguments& arguments) {
     const auto path = arguments.value(format.option);
     if (!path) continue;
     check_writable(format.option, *path);
+    refuse_to_replace_program(format.option, *path);
     if (!is_new(*path)) throw Error(fmt::format("{}: another option writes '{}' too", format.option, printable(*path)));
   }
 }

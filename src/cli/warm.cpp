@@ -55,6 +55,9 @@ int warm_up(const Arguments& arguments) {
                         .environment = Environment::current(),
                         .begin_stage = show_progress,
                         .notify = notify};
+  for (const std::string& path : options.paths) {
+    if (path.ends_with(".py")) throw Error(printable(path) + " holds no GPU code. A COMMAND goes after `--`.");
+  }
   auto python = arguments.value("--python");
   if (python && !arguments.command.empty()) throw Error("give --python or a COMMAND, not both");
   if (!python && arguments.command.empty() && options.paths.empty()) {

@@ -31,6 +31,8 @@ BundleWriter::BundleWriter(fs::path path, const GpuSetup& setup)
       table_(Message().add("driver", setup.driver).add_all("gpu", setup.gpus).encode()) {
   if (fs::exists(path_) && !fs::is_regular_file(path_))
     throw Error(printable(path_.native()) + " is not an ordinary file");
+  if (fs::exists(path_) && !fs::is_empty(path_) && first_bytes(path_, family.size()) != family)
+    throw Error(printable(path_.native()) + " exists, and is not an exported cache. It was left as it is");
   file_.reset(::mkostemp(draft_.data(), O_CLOEXEC));
   if (!file_) throw errno_error("cannot write " + printable(path_.native()));
 }

@@ -70,6 +70,31 @@ def test_what_cannot_be_run_gets_a_shells_message_and_status(lab, command, statu
         assert (result.status, message in result.stderr) == (status, True)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["train.py"], "Try `glowplug python train.py`"),
+        (["stauts"], "`glowplug --help` lists"),
+        (["--level", "fork", "python"], "glowplug: --level must follow a command"),
+        (["doctor", "python", "train.py"], "A COMMAND goes after `--`"),
+        (["warm", "python", "train.py"], "A COMMAND goes after `--`"),
+    ],
+)
+def test_a_slip_gets_advice(lab, arguments, advice):
+    result = lab.bare(lab.glowplug, *arguments)
+    assert result.status != 0 and advice in result.stderr
+
+
+@pytest.mark.parametrize("command", ["run --report", "trace --json", "trace --html", "cache export"])
+@pytest.mark.parametrize(("name", "content"), [("train.py", "pass"), ("launch", "#!/bin/sh"), ("python", "\x7fELF")])
+def test_a_program_is_not_taken_for_an_output_file(lab, command, name, content):
+    program = lab.write(name, content)
+    before = program.read_bytes()
+    result = lab.bare(lab.glowplug, *command.split(), name, *([] if "cache" in command else ["true"]))
+    assert result.status != 0 and "It was left as it is" in result.stderr
+    assert program.read_bytes() == before
+
+
 def test_without_a_report_the_first_run_is_the_very_process(lab):
     lab.write("main.py", "import os; print(os.getpid())")
     for is_same in (True, False):
