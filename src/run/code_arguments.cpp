@@ -12,6 +12,15 @@ bool is_test_runner(const std::string& word) {
   return name == "pytest" || name == "py.test" || name == "unittest" || name == "coverage";
 }
 
+// These decide which modules pytest imports in its own way.
+bool chooses_rewriting(const std::string& previous, const std::string& argument) {
+  const auto is_given = [&](const std::string& option) {
+    return previous == option || (argument != option && argument.starts_with(option));
+  };
+  return contains(argument, "python_files") ||
+         std::ranges::any_of(Strings{"-p", "-c", "--config-file", "--assert", "--import-mode"}, is_given);
+}
+
 bool chooses_tests(const std::string& argument, const fs::path& folder) {
   if (argument.starts_with("--cov") || argument.starts_with("--source") || argument.starts_with("--include"))
     return true;
@@ -37,7 +46,7 @@ Strings code_arguments(const Request& request) {
     std::error_code ignored;
     if (argument.ends_with(".py") && fs::is_regular_file(folder / argument, ignored)) {
       chosen.push_back(real_path(folder / argument));
-    } else if (runs_tests && chooses_tests(argument, folder)) {
+    } else if (runs_tests && (chooses_tests(argument, folder) || chooses_rewriting(word[-1], argument))) {
       chosen.push_back(argument);
     }
   }

@@ -80,6 +80,17 @@ def test_what_a_lazy_package_imports_is_preloaded(lab):
     source = "import library, sys\nprint('heavy' in sys.modules)\nprint(library.extra.copier.size)"
     assert lab.check(source).stdout == "False\nawake\n2\n"
     assert "heavy" in lab.wait()["templates"][-1]["imports"]
+    lab.install("sleeper/part.py", "import heavy\nheavy.size = 3\nimport copier")
+    assert lab.again(level="plain").stdout == "False\nawake\n3\n"
+
+
+def test_an_edit_to_an_installed_module_that_was_left_out_is_noticed(lab):
+    lab.install("talker.py", "print('hello')\nimport heavy, copier")
+    lab.install("heavy.py", "size = 1")
+    lab.install("copier.py", "import heavy\nsize = heavy.size")
+    assert lab.check("import talker\nprint(talker.copier.size)").stdout == "hello\n1\n"
+    lab.install("talker.py", "print('hello')\nimport heavy\nheavy.size = 2\nimport copier")
+    assert lab.again(level="plain").stdout == "hello\n2\n"
 
 
 def test_a_library_that_asks_whether_logging_is_set_up(lab):

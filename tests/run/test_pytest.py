@@ -64,6 +64,12 @@ def test_a_preloaded_module_that_pytest_now_rewrites_is_noticed(lab, change):
     assert "At index 1 diff" in same(lab, level="fork")
 
 
+def test_an_option_that_changes_what_is_rewritten_is_observed_first(lab):
+    for options in [], ["-o", "python_files=test_*.py libr*.py"], ["--assert=plain"]:
+        for level in ("plain", "fork"):
+            assert "2 failed, 1 passed" in same(lab, *options, level=level)
+
+
 def test_coverage_sees_the_import_of_an_installed_module(lab):
     lab.write("test_model.py", "import measured, model, json\ndef test_it(): assert model.double(measured.base) == 10")
     for level in ("plain", "fork"):

@@ -176,9 +176,10 @@ class Revealer:
         if has_installed and (changed := self._installs.first_changed(batch.files)):
             return f"{changed} has changed since it was preloaded"
         suspects = set(batch.lookups) if has_installed else self._search_path.suspects(batch)
-        moved = first_moved(suspects, batch.lookups) or self._first_claimed(batch)
-        if moved:
+        if moved := first_moved(suspects, batch.lookups):
             return f"the module {moved} is no longer found where it was"
+        if claimed := self._first_claimed(batch):
+            return f"an import hook of the program's now loads the module {claimed}"
         return next(filter(None, (effect.objection() for effect in batch.guarded_effects)), "")
 
     def _first_claimed(self, batch: Batch) -> str:

@@ -210,6 +210,7 @@ void Preparations::prepare_template(Run& run, const Message& journal, bool was_o
   const auto process = shared != templates_.end() ? *shared
                                                   : templates_.emplace_back(std::make_shared<TemplateProcess>(
                                                         workshop_, request, plan, journal.all("uncompiled"), run_time));
+  process->watch_too(journal.all("module"));
   process->keep_for(request.settings);
   std::erase_if(command.preparations, [&](const auto& each) {
     const bool is_outgrown = each.process == forerunner && !process->is_preparing();

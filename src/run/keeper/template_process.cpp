@@ -104,9 +104,9 @@ void TemplateProcess::on_ready(const Message& report) {
   guards_ = {{variables.begin(), variables.end()}, report.all("prefix"), {circumstances.begin(), circumstances.end()}};
   libraries_ = report.all("library");
   std::erase_if(libraries_, [](const auto& path) { return !contains(path, "/") || path.starts_with("/proc/"); });
-  Strings files = report.all("file");
-  files.insert(files.end(), libraries_.begin(), libraries_.end());
-  watched_ = WatchList(files, report.all("folder"), request_.folder);
+  for (const Strings& files : {report.all("file"), libraries_}) files_.insert(files.begin(), files.end());
+  folders_ = report.all("folder");
+  stamp_files();
   if (const auto path = watched_.first_newer_than(started_at_)) {
     if (attempts_ >= 3) return retire(*path + " changes each time that a template is built");
     workshop_.kill(pid_);
@@ -115,6 +115,16 @@ void TemplateProcess::on_ready(const Message& report) {
   build_time_ = time_limit_ - (deadline_ - now());
   state_ = State::ready;
   keep_for(request_.settings);
+}
+
+void TemplateProcess::stamp_files() {
+  watched_ = WatchList({files_.begin(), files_.end()}, folders_, request_.folder);
+}
+
+void TemplateProcess::watch_too(const Strings& files) {
+  const std::size_t known = files_.size();
+  files_.insert(files.begin(), files.end());
+  if (state_ == State::ready && files_.size() > known) stamp_files();
 }
 
 std::vector<Message> TemplateProcess::advance() {

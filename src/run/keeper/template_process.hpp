@@ -52,6 +52,8 @@ class TemplateProcess {
 
   // Handles what has arrived or expired. Returns its reports on its children.
   std::vector<Message> advance();
+  // Installed modules that runs import for themselves. An edit to one may change what a preloaded module would see.
+  void watch_too(const Strings& files);
   // Retires it if something that it was made from has changed.
   bool check_freshness(const Request& request);
   // The fork gets these sockets: the door for a client and, for a spare, one to the keeper.
@@ -69,6 +71,7 @@ class TemplateProcess {
   void build();
   void on_left_out(const Message& report);
   void on_ready(const Message& report);
+  void stamp_files();
 
   Workshop& workshop_;
   Request request_;
@@ -87,6 +90,8 @@ class TemplateProcess {
   Strings left_out_;
   ImportGuards guards_;
   Strings libraries_;
+  std::set<std::string> files_;
+  Strings folders_;
   WatchList watched_;
   std::string why_gone_;
 };
