@@ -3,10 +3,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <climits>
 #include <cstring>
+#include <utility>
 
 namespace glowplug::probe {
 
@@ -80,6 +82,37 @@ std::uintptr_t LoadedObject::dynamic_value(ElfW(Sxword) tag) const {
     if (entry->d_tag == tag) return entry->d_un.d_val;
   }
   return 0;
+}
+
+void** LoadedObject::import_of(const char* name) const {
+  using Relocation = ElfW(Rela);
+  const auto* symbols = dynamic_table<ElfW(Sym)>(DT_SYMTAB);
+  const char* names = dynamic_table<char>(DT_STRTAB);
+  // Code that was built with -fno-plt has its imports in the second table.
+  for (const auto& [table, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), std::pair(DT_RELA, DT_RELASZ)}) {
+    for (const auto& each : std::span(dynamic_table<Relocation>(table), dynamic_value(size) / sizeof(Relocation))) {
+      const auto type = ELF64_R_TYPE(each.r_info);
+      if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) continue;
+      if (std::strcmp(names + symbols[ELF64_R_SYM(each.r_info)].st_name, name) == 0)
+        return reinterpret_cast<void**>(base + each.r_offset);
+    }
+  }
+  return nullptr;
+}
+
+std::span<const LoadedObject::Routine> LoadedObject::destructors() const {
+  return {dynamic_table<Routine>(DT_FINI_ARRAY), dynamic_value(DT_FINI_ARRAYSZ) / sizeof(Routine)};
+}
+
+void LoadedObject::run_destructors() const {
+  const auto routines = destructors();
+  std::for_each(routines.rbegin(), routines.rend(), [](Routine routine) { routine(); });
+  if (const char* last = dynamic_table<char>(DT_FINI)) reinterpret_cast<Routine>(const_cast<char*>(last))();
+}
+
+void LoadedObject::run_constructors() const {
+  const std::span routines(dynamic_table<Routine>(DT_INIT_ARRAY), dynamic_value(DT_INIT_ARRAYSZ) / sizeof(Routine));
+  for (const Routine routine : routines) routine();
 }
 
 void LoadedObject::overwrite(void** place, void* value) const {

@@ -36,6 +36,14 @@ struct LoadedObject {
     return reinterpret_cast<const T*>(value != 0 && value < base ? value + base : value);
   }
 
+  // Where the loader keeps the address of a function that the object takes from another; null if it takes none such.
+  [[nodiscard]] void** import_of(const char* name) const;
+
+  using Routine = void (*)();
+  [[nodiscard]] std::span<const Routine> destructors() const;
+  void run_destructors() const;
+  void run_constructors() const;
+
   // Works also where the loader has made the page read-only.
   void overwrite(void** place, void* value) const;
 };

@@ -46,7 +46,7 @@ def test_jax_keeps_what_it_compiles_unless_it_has_a_cache_of_its_own(lab):
     assert not (lab.home / "cache/jax-1").exists()
 
 
-def test_only_the_first_large_allocation_of_xla_is_faulted_in(lab):
+def test_only_xla_s_table_for_each_gpu_is_faulted_in(lab):
     """The plugin needs a GPU, so a library of the same name allocates in its place."""
     plugin = """
         #include <new>
@@ -67,18 +67,21 @@ def test_only_the_first_large_allocation_of_xla_is_faulted_in(lab):
         is_resident.argtypes = [ctypes.c_ulong]
         is_resident(8)
         backend = types.SimpleNamespace(platform="gpu", device_count=lambda: 2, local_device_count=lambda: 2)
-        backend.local_devices, backend.process_index = list, int
+        gpu = types.SimpleNamespace(memory_stats=lambda: {"bytes_limit": 32 * 200 << 20})
+        backend.local_devices, backend.process_index = lambda: [gpu], int
         xla_bridge.register_backend_factory("stand_in", lambda: backend)
         xla_bridge._init_backend("stand_in")
-        resource.setrlimit(resource.RLIMIT_AS, (15 << 30, -1))
-        print([is_resident(size << 20) for size in (64, 15 << 10, 200, 200)])
+        resource.setrlimit(resource.RLIMIT_AS, (int(open("/proc/self/statm").read().split()[0]) * 4096, -1))
+        refused = is_resident(200 << 20)
+        resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+        print([refused] + [is_resident(size << 20) for size in (64, 400, 200, 200)])
     """
     command = environment("jax") / "bin/python", lab.write("main.py", source)
-    assert lab.bare(*command).stdout == "[0, -1, 0, 0]\n"
+    assert lab.bare(*command).stdout == "[-1, 0, 0, 0, 0]\n"
     for level in ("plain", "fork"):
         lab.wait()
         result = lab.run(*command)
-        assert (result.level, result.stdout) == (level, "[0, -1, 1, 0]\n"), result.stderr
+        assert (result.level, result.stdout) == (level, "[-1, 0, 0, 1, 0]\n"), result.stderr
 
 
 @pytest.mark.gpu

@@ -18,6 +18,21 @@ UNSYNCHRONISED = """
 #include <iostream>
 extern "C" void speak() { std::ios::sync_with_stdio(false); std::cout << "said\\n"; }
 """
+WIDE = UNSYNCHRONISED.replace("std::cout", "std::wcout")
+GFORTRAN = ("gfortran", "-ffree-form", "-xf95")
+needs_gfortran = pytest.mark.skipif(not shutil.which("gfortran"), reason="needs gfortran")
+# The internal write makes the runtime allocate a table that its destructor frees.
+PRINTING_FORTRAN = """
+subroutine prepare() bind(c)
+  character(9) text
+  write(text, *) "x"
+end subroutine
+subroutine speak() bind(c)
+  character(9) text
+  write(text, "(a)") "said"
+  print "(a)", trim(text)
+end subroutine
+"""
 FORTRAN = """
 subroutine speak() bind(c)
   open(10, file="out/said")
@@ -33,7 +48,7 @@ def build(lab, library, source, compiler=("g++", "-xc++")):
 
 
 @pytest.mark.parametrize("place", ["work", "site"])
-@pytest.mark.parametrize("names", [["one"], ["one", "two"]])
+@pytest.mark.parametrize("names", [["one"], ["one", "two"], ["libcustom_ops"], ["libtorch_mine"]])
 def test_libraries_that_the_run_loads_are_finalised(lab, place, names):
     loads = [build(lab, getattr(lab, place) / f"{name}.so", FAREWELLS.replace("NAME", name)) for name in names]
     source = ["import ctypes, logging", "logging.getLogger().addHandler(logging.StreamHandler())", *loads, "exit(3)"]
@@ -55,12 +70,34 @@ def test_only_your_own_library_has_the_preloaded_ones_taken_apart(lab, place, is
 
 
 @pytest.mark.parametrize("is_preloaded", [True, False])
-@pytest.mark.parametrize("language", ["C++", "Fortran"])
-def test_what_a_language_buffers_is_written(lab, language, is_preloaded):
-    if language == "Fortran" and not shutil.which("gfortran"):
-        pytest.skip("needs gfortran")
-    recipe = (UNSYNCHRONISED,) if language == "C++" else (FORTRAN, ("gfortran", "-ffree-form", "-xf95"))
+@pytest.mark.parametrize(
+    "recipe",
+    [(UNSYNCHRONISED,), (WIDE,), pytest.param((FORTRAN, GFORTRAN), marks=needs_gfortran)],
+    ids=["C++", "wide C++", "Fortran"],
+)
+def test_what_a_language_buffers_is_written(lab, recipe, is_preloaded):
     load = build(lab, lab.site / "speaker.so", *recipe)
     lab.install("speaker_library.py", "import ctypes\n" + (f"held = {load}" if is_preloaded else ""))
     result = lab.check(f"import ctypes, speaker_library\n{load}.speak()")
     assert "said" in result.stdout or result.files["said"][0] == b"said\n"
+
+
+@needs_gfortran
+def test_fortran_buffers_its_output_only_for_a_file(lab):
+    load = build(lab, lab.site / "speaker.so", PRINTING_FORTRAN, GFORTRAN)
+    lab.install("speaker_library.py", f"import ctypes\nheld = {load}\nheld.prepare()")
+    source = "import speaker_library\nspeaker_library.held.speak()\nprint('after', flush=True)"
+    assert lab.check(source).stdout == "said\nafter\n"
+    assert lab.again(prefix=["sh", "-c", '"$@" > out/log', "sh"]).files["log"][0] == b"after\nsaid\n"
+    assert lab.left_out() == ""
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [(UNSYNCHRONISED,), pytest.param((PRINTING_FORTRAN, GFORTRAN), marks=needs_gfortran)],
+    ids=["C++", "Fortran"],
+)
+def test_an_import_that_prints_into_a_language_s_buffer_is_left_out(lab, recipe):
+    lab.install("speaker_library.py", f"import ctypes\n{build(lab, lab.site / 'speaker.so', *recipe)}.speak()")
+    assert lab.check("import speaker_library").stdout == "said\n"
+    assert "it prints" in lab.left_out()

@@ -17,29 +17,12 @@ from typing import Any, Callable
 from glowplug._agent import native
 from glowplug._agent.hooks import Hook
 from glowplug._agent.installed import is_installed
-from glowplug._agent.system import bootstrap, namespace_of, read_file, real_path, to_text
+from glowplug._agent.libraries import is_quiet, is_users_library
+from glowplug._agent.system import bootstrap, namespace_of, read_file
 
 # The next command may need what this run held, and a large process takes a while to give it back.
 LARGEST_UNAWAITED_GPU_BYTES = 256 << 20
 LARGEST_UNAWAITED_PAGES = (1 << 30) // 4096
-# Their destructors only give back what the kernel takes back anyway, or are always run. Any other library that the
-# run loaded might write something at exit.
-QUIET_LIBRARIES = (
-    b"/lib-dynload/",
-    b"/libcu",
-    b"/libnv",
-    b"/libmkl",
-    b"/libnss",
-    b"/gconv/",
-    b"/libtorch",
-    b"/libgcc_s",
-    b"/libgfortran",
-)
-SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", f"{sys.base_prefix}/lib/")
-
-
-def is_users_library(path: bytes) -> bool:
-    return not is_installed(to_text(path)) and not real_path(to_text(path)).startswith(SYSTEM_FOLDERS)
 
 
 def resident_pages() -> int:
@@ -113,7 +96,7 @@ class Finisher:
 
     def _libraries_to_finalise(self) -> list[bytes]:
         new = [path for path in native.loaded_libraries() if path not in self._libraries]
-        return [path for path in new if not any(name in path for name in QUIET_LIBRARIES)]
+        return [path for path in new if not is_quiet(path)]
 
     def _shelter_preloaded(self) -> None:
         """Python would empty them one by one, where it would have collected them whole, and their code would fail."""

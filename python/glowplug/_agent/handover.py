@@ -95,6 +95,7 @@ def take_streams(request: Message) -> None:
             reopen_stream(getattr(sys, name), number, is_unbuffered)
         else:
             vars(sys)[name] = vars(sys)[f"__{name}__"] = None
+    native.reopen_native_streams()
 
 
 def take_process(request: Message, start_up_writes: list[tuple[bytes, bytes | None]]) -> None:

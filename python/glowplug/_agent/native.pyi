@@ -49,9 +49,13 @@ def read_journal() -> bytes: ...
 def take_notes(go_on: bool, /) -> bytes:
     """The notes since the last call."""
 
+# language_runtimes.cpp
+def flush_native_streams() -> None: ...
+def reopen_native_streams() -> None: ...
+
 # large_allocations.cpp
-def fault_in_large_allocations(library: bytes, count: int, /) -> None:
-    """Speed up this many of the very large C++ allocations of the loaded library whose path holds `library`."""
+def fault_in_large_allocations(library: bytes, count: int, size: int, /) -> None:
+    """Speed up `count` C++ allocations of about this size by the loaded library whose path holds `library`."""
 
 # leaving.cpp
 def leave(status: int, tell_client_early: bool, /) -> NoReturn: ...
@@ -82,7 +86,6 @@ def signal_action(number: int, /) -> tuple[int, bytes]:
     """The address of the handler, and the whole setting."""
 
 def set_signal_action(number: int, setting: bytes, /) -> None: ...
-def flush_c_streams() -> None: ...
 
 # program.cpp
 def set_signal_mask(blocked: int, /) -> None: ...

@@ -125,7 +125,7 @@ class Spare:
             self._driver_reads = set(reads)
         for name in reads.keys() & set(order.raw("written")) - {HARMLESS_WRITE[0]}:
             self._give_up(f"the program sets {to_text(name)}, which is read as the GPU starts", ceiling)
-        native.flush_c_streams()
+        native.flush_native_streams()
         if fstat(1).st_size > self._printed_before:
             printed = pread(1, 200, self._printed_before).strip().partition(b"\n")[0]
             self._give_up(f"starting the GPU prints: {to_text(printed)}", ceiling)

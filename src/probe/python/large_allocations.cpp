@@ -18,11 +18,11 @@ namespace glowplug::probe {
 namespace {
 
 constexpr std::size_t smallest_allocation = 128UL << 20;
-constexpr std::size_t largest_allocation = 16UL << 30;
 constexpr std::size_t piece_bytes = 32UL << 20;
 
 void* (*library_allocate)(std::size_t) = nullptr;
 std::atomic<int> allocations_left;
+std::size_t expected_bytes = 0;
 
 struct Untouched {
   std::atomic<std::uintptr_t> next;
@@ -63,9 +63,13 @@ void fault_in(std::uintptr_t start, std::size_t size) {
   while (started > 0) ::pthread_join(helpers[--started], nullptr);
 }
 
+bool is_expected(std::size_t size) {
+  return allocations_left > 0 && size >= expected_bytes / 2 && size <= expected_bytes + expected_bytes / 16;
+}
+
 void* allocate(std::size_t size) {
   // A tail call, so that a small allocation costs no more and std::bad_alloc meets no frame of ours.
-  if (size < smallest_allocation || size > largest_allocation || allocations_left <= 0) return library_allocate(size);
+  if (size < smallest_allocation || !is_expected(size)) return library_allocate(size);
   --allocations_left;
   void* memory = library_allocate(size);
   const int error = errno;
@@ -75,24 +79,17 @@ void* allocate(std::size_t size) {
 }
 
 void watch_operator_new(const LoadedObject& library) {
-  using Relocation = ElfW(Rela);
-  const std::span<const Relocation> imports(library.dynamic_table<Relocation>(DT_JMPREL),
-                                            library.dynamic_value(DT_PLTRELSZ) / sizeof(Relocation));
-  for (const Relocation& import : imports) {
-    const auto& symbol = library.dynamic_table<ElfW(Sym)>(DT_SYMTAB)[ELF64_R_SYM(import.r_info)];
-    if (std::string_view(library.dynamic_table<char>(DT_STRTAB) + symbol.st_name) != "_Znwm") continue;
-    auto** place = reinterpret_cast<void**>(library.base + import.r_offset);
-    // An import that has never been called still leads to the loader, which would overwrite ours.
-    if (library.segment_at(*place) != nullptr) return;
-    library_allocate = reinterpret_cast<decltype(library_allocate)>(*place);
-    library.overwrite(place, reinterpret_cast<void*>(allocate));
-  }
+  void** place = library.import_of("_Znwm");
+  // An import that has never been called still leads to the loader, which would overwrite ours.
+  if (place == nullptr || library.segment_at(*place) != nullptr) return;
+  library_allocate = reinterpret_cast<decltype(library_allocate)>(*place);
+  library.overwrite(place, reinterpret_cast<void*>(allocate));
 }
 
 PyObject* fault_in_large_allocations(PyObject*, PyObject* arguments) {
   const char* name = nullptr;
   int count = 0;
-  if (PyArg_ParseTuple(arguments, "yi", &name, &count) == 0) return nullptr;
+  if (PyArg_ParseTuple(arguments, "yik", &name, &count, &expected_bytes) == 0) return nullptr;
   allocations_left = count;
   if (const auto library = LoadedObject::named(name); library && library_allocate == nullptr) {
     watch_operator_new(library);

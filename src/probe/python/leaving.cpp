@@ -2,7 +2,6 @@
 #include "probe/python/leaving.hpp"
 
 #include <dirent.h>
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,13 +11,12 @@
 
 #include "probe/loaded_objects.hpp"
 #include "probe/python/journal.hpp"
+#include "probe/python/language_runtimes.hpp"
 #include "probe/python/module.hpp"
 #include "probe/python/protocol.hpp"
 
 namespace glowplug::probe {
 namespace {
-
-using Destructor = void (*)();
 
 pid_t client = 0;
 pid_t program = 0;
@@ -49,17 +47,6 @@ bool release_descriptors() {
   return ::chdir("/") == 0;
 }
 
-std::span<const Destructor> destructors_of(const LoadedObject& library) {
-  return {library.dynamic_table<Destructor>(DT_FINI_ARRAY),
-          library.dynamic_value(DT_FINI_ARRAYSZ) / sizeof(Destructor)};
-}
-
-void run_destructors(const LoadedObject& library) {
-  const auto destructors = destructors_of(library);
-  std::for_each(destructors.rbegin(), destructors.rend(), [](Destructor destructor) { destructor(); });
-  if (const char* last = library.dynamic_table<char>(DT_FINI)) reinterpret_cast<Destructor>(const_cast<char*>(last))();
-}
-
 template <typename Action>
 void for_each_planned(const Action& action) {
   for (const char* path = plan.libraries; *path != '\0'; path += std::string_view(path).size() + 1) {
@@ -67,22 +54,6 @@ void for_each_planned(const Action& action) {
       if (std::string_view(library.path) == path) action(library);
     }
   }
-}
-
-// C++ and Fortran keep output in buffers of their own, which only their destructors write.
-void flush_language_runtimes() {
-  for (LoadedObject runtime; (runtime = LoadedObject::named("/libstdc++", runtime));) {
-    void* library = ::dlopen(runtime.path, RTLD_LAZY | RTLD_NOLOAD);
-    if (library == nullptr) continue;
-    auto* flush = reinterpret_cast<void (*)(void*)>(::dlsym(library, "_ZNSo5flushEv"));
-    for (const char* name : {"_ZSt4cout", "_ZSt4clog"}) {
-      // A stream that nothing has constructed is all zeros.
-      auto** stream = static_cast<void**>(::dlsym(library, name));
-      if (flush != nullptr && stream != nullptr && *stream != nullptr) flush(static_cast<void*>(stream));
-    }
-  }
-  for (LoadedObject runtime; (runtime = LoadedObject::named("/libgfortran", runtime));) run_destructors(runtime);
-  std::fflush(nullptr);
 }
 
 // For a client that has lost its keeper, and so cannot learn the wait status.
@@ -93,7 +64,7 @@ void journal_status(int status) {
 }
 
 [[noreturn]] void leave_now(int status, bool is_early) {
-  flush_language_runtimes();
+  close_language_runtimes();
   journal_status(status);
   if (is_early && ::getpid() == program && release_descriptors()) {
     ::sigqueue(client, protocol::notice_signal(), {.sival_int = protocol::finished + (status & 0xff)});
@@ -104,9 +75,9 @@ void journal_status(int status) {
 void after_own_exit_handlers(int status, void*) {
   // The compiler gives each library one destructor. Where several have more, only the loader knows their order.
   int with_more = 0;
-  if (plan.is_set) for_each_planned([&](const auto& library) { with_more += destructors_of(library).size() > 1; });
+  if (plan.is_set) for_each_planned([&](const auto& library) { with_more += library.destructors().size() > 1; });
   if (!plan.is_set || with_more > 1) return journal_status(status);
-  for_each_planned(run_destructors);
+  for_each_planned([](const auto& library) { library.run_destructors(); });
   leave_now(status, plan.is_early);
 }
 

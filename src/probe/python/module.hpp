@@ -18,6 +18,7 @@ void add_driver(PyObject* module);
 void add_fork_server(PyObject* module);
 void add_intercept(PyObject* module);
 void add_journal(PyObject* module);
+void add_language_runtimes(PyObject* module);
 void add_large_allocations(PyObject* module);
 void add_leaving(PyObject* module);
 void add_libc_hooks(PyObject* module);

@@ -113,11 +113,6 @@ PyObject* set_signal_action(PyObject*, PyObject* arguments) {
   return ::sigaction(number, &action, nullptr) == 0 ? none() : os_error();
 }
 
-PyObject* flush_c_streams(PyObject*, PyObject*) {
-  std::fflush(nullptr);
-  return none();
-}
-
 }  // namespace
 
 void remember_start(int count, char** arguments) {
@@ -141,7 +136,6 @@ void add_process(PyObject* module) {
   define(module, "resident_pages", resident_pages);
   define(module, "signal_action", signal_action);
   define(module, "set_signal_action", set_signal_action);
-  define(module, "flush_c_streams", flush_c_streams);
 }
 
 }  // namespace glowplug::probe

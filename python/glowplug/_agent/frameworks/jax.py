@@ -33,8 +33,13 @@ class Jax(Adapter):
 
     def _hasten_preallocation(self, _arguments: object, backend: Any) -> None:
         """For each GPU, XLA fills a table in main memory that is a 32nd of what it takes there: 2 GB for an H100."""
-        if getattr(backend, "platform", "") == "gpu":
-            native.fault_in_large_allocations(b"/xla_cuda_plugin.so", backend.local_device_count())
+        if getattr(backend, "platform", "") != "gpu":
+            return
+        try:
+            table_bytes = backend.local_devices()[0].memory_stats()["bytes_limit"] // 32
+        except Exception:  # another allocator, which has no limit and no table
+            return
+        native.fault_in_large_allocations(b"/xla_cuda_plugin.so", backend.local_device_count(), table_bytes)
 
     def load_libraries(self, module: Any) -> None:
         """The plugin's module is preloaded only if the program has been seen to start JAX's backend."""

@@ -122,7 +122,7 @@ class Obstacles(Tracker):
     def changes(self, node: Node) -> list[Effect]:
         sys.stdout.flush()
         sys.stderr.flush()
-        native.flush_c_streams()
+        native.flush_native_streams()
         if fstat(1).st_size:
             raise Obstacle("it prints")
         if _count():
