@@ -8,7 +8,6 @@
 #include <atomic>
 #include <climits>
 #include <cstring>
-#include <utility>
 
 namespace glowplug::probe {
 
@@ -84,13 +83,20 @@ std::uintptr_t LoadedObject::dynamic_value(ElfW(Sxword) tag) const {
   return 0;
 }
 
-void** LoadedObject::import_of(const char* name) const {
+std::array<std::span<const ElfW(Rela)>, 2> LoadedObject::import_tables() const {
   using Relocation = ElfW(Rela);
+  // Code built with -fno-plt has its imports in the second, after the many relocations that name no symbol.
+  const std::size_t skipped = dynamic_value(DT_RELACOUNT);
+  return {
+      std::span(dynamic_table<Relocation>(DT_JMPREL), dynamic_value(DT_PLTRELSZ) / sizeof(Relocation)),
+      std::span(dynamic_table<Relocation>(DT_RELA) + skipped, dynamic_value(DT_RELASZ) / sizeof(Relocation) - skipped)};
+}
+
+void** LoadedObject::import_of(const char* name) const {
   const auto* symbols = dynamic_table<ElfW(Sym)>(DT_SYMTAB);
   const char* names = dynamic_table<char>(DT_STRTAB);
-  // Code that was built with -fno-plt has its imports in the second table.
-  for (const auto& [table, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), std::pair(DT_RELA, DT_RELASZ)}) {
-    for (const auto& each : std::span(dynamic_table<Relocation>(table), dynamic_value(size) / sizeof(Relocation))) {
+  for (const auto& table : import_tables()) {
+    for (const auto& each : table) {
       const auto type = ELF64_R_TYPE(each.r_info);
       if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) continue;
       if (std::strcmp(names + symbols[ELF64_R_SYM(each.r_info)].st_name, name) == 0)

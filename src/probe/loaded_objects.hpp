@@ -2,6 +2,7 @@
 
 #include <link.h>
 
+#include <array>
 #include <cstdint>
 #include <span>
 
@@ -19,6 +20,10 @@ struct LoadedObject {
   // The first whose path holds this text, of those that were loaded after `previous`.
   static LoadedObject named(const char* text, const LoadedObject& previous);
   static LoadedObject named(const char* text) { return named(text, {}); }
+  template <typename Action>
+  static void for_each_named(const char* text, const Action& action) {
+    for (LoadedObject object; (object = named(text, object));) action(object);
+  }
 
   explicit operator bool() const { return path != nullptr; }
   [[nodiscard]] const ElfW(Phdr) * segment_at(const void* address, ElfW(Word) type = PT_LOAD) const;
@@ -36,6 +41,8 @@ struct LoadedObject {
     return reinterpret_cast<const T*>(value != 0 && value < base ? value + base : value);
   }
 
+  // The relocations among which its imports are.
+  [[nodiscard]] std::array<std::span<const ElfW(Rela)>, 2> import_tables() const;
   // Where the loader keeps the address of a function that the object takes from another; null if it takes none such.
   [[nodiscard]] void** import_of(const char* name) const;
 

@@ -1,4 +1,5 @@
 // The input and output of C++ and Fortran libraries, whose runtimes were started in the template.
+// Each wheel may bring its own copy of a runtime.
 #include "probe/python/language_runtimes.hpp"
 
 #include <dlfcn.h>
@@ -10,12 +11,6 @@
 
 namespace glowplug::probe {
 namespace {
-
-// Each wheel may bring a copy of its own.
-template <typename Action>
-void for_each_copy(const char* name, const Action& action) {
-  for (LoadedObject runtime; (runtime = LoadedObject::named(name, runtime));) action(runtime);
-}
 
 void flush_cpp(const LoadedObject& runtime) {
   constexpr const char* narrow = "_ZNSo5flushEv";
@@ -52,22 +47,22 @@ void restart_fortran(const LoadedObject& runtime) {
 }
 
 PyObject* flush_native_streams(PyObject*, PyObject*) {
-  for_each_copy("/libstdc++", flush_cpp);
-  for_each_copy("/libgfortran", flush_fortran);
+  LoadedObject::for_each_named("/libstdc++", flush_cpp);
+  LoadedObject::for_each_named("/libgfortran", flush_fortran);
   std::fflush(nullptr);
   return none();
 }
 
 PyObject* reopen_native_streams(PyObject*, PyObject*) {
-  for_each_copy("/libgfortran", restart_fortran);
+  LoadedObject::for_each_named("/libgfortran", restart_fortran);
   return none();
 }
 
 }  // namespace
 
 void close_language_runtimes() {
-  for_each_copy("/libstdc++", flush_cpp);
-  for_each_copy("/libgfortran", [](const LoadedObject& runtime) { runtime.run_destructors(); });
+  LoadedObject::for_each_named("/libstdc++", flush_cpp);
+  LoadedObject::for_each_named("/libgfortran", [](const LoadedObject& runtime) { runtime.run_destructors(); });
   std::fflush(nullptr);
 }
 

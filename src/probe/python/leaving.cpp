@@ -50,9 +50,9 @@ bool release_descriptors() {
 template <typename Action>
 void for_each_planned(const Action& action) {
   for (const char* path = plan.libraries; *path != '\0'; path += std::string_view(path).size() + 1) {
-    for (LoadedObject library; (library = LoadedObject::named(path, library));) {
+    LoadedObject::for_each_named(path, [&](const LoadedObject& library) {
       if (std::string_view(library.path) == path) action(library);
-    }
+    });
   }
 }
 

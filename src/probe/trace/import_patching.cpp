@@ -89,14 +89,7 @@ void patch(const LoadedObject& object, void* handle, std::span<const ElfW(Rela)>
 }
 
 void patch(const LoadedObject& object, void* handle) {
-  using Relocation = ElfW(Rela);
-  patch(object, handle,
-        {object.dynamic_table<Relocation>(DT_JMPREL), object.dynamic_value(DT_PLTRELSZ) / sizeof(Relocation)});
-  // Code built with -fno-plt has its imports here, after the many relocations that name no symbol.
-  const std::size_t skipped = object.dynamic_value(DT_RELACOUNT);
-  patch(object, handle,
-        {object.dynamic_table<Relocation>(DT_RELA) + skipped,
-         object.dynamic_value(DT_RELASZ) / sizeof(Relocation) - skipped});
+  for (const auto& table : object.import_tables()) patch(object, handle, table);
 }
 
 struct Candidate {
