@@ -1,0 +1,94 @@
+#include "probe/snapshot/changed_pages.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+
+namespace glowplug::snapshot {
+namespace {
+
+bool is_zero(Address page) {
+  return *at<char>(page) == 0 && std::memcmp(at(page), at(page + 1), page_bytes - 1) == 0;
+}
+
+}  // namespace
+
+ChangedPages::ChangedPages(Arena& scratch)
+    : pagemap_(kernel(SYS_openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC)),
+      buffer_(scratch.take<std::uint64_t>(1 << 17)) {}
+
+void ChangedPages::begin(const Mapping& mapping, const Backing& backing) {
+  mapping_ = &mapping;
+  backing_ = backing;
+  buffered_ = {};
+  left_ = {mapping.range.start, backing.readable_end};
+  if (file_ >= 0) kernel(SYS_close, file_);
+  file_ = -1;
+
+  // The kernel's counts spare a search through libraries' code and through reservations of terabytes.
+  const bool asks_kernel = pagemap_ >= 0 && backing.kind <= Backing::same_file;
+  unfound_bytes_ = asks_kernel ? mapping.private_bytes : left_.bytes();
+  if (!asks_kernel && backing.kind == Backing::zeros) unfound_bytes_ = mapping.resident_bytes;
+  if ((mapping.marks & mark::wipe_on_fork) != 0) unfound_bytes_ = 0;
+  if ((mapping.marks & mark::shared) != 0 && backing.kind == Backing::same_file) unfound_bytes_ = 0;
+  if (unfound_bytes_ == 0) return;
+
+  if ((mapping.protection & PROT_READ) == 0) kernel(SYS_mprotect, left_.start, left_.bytes(), PROT_READ);
+  if (!asks_kernel && backing.path != nullptr) file_ = kernel(SYS_openat, AT_FDCWD, backing.path, O_RDONLY | O_CLOEXEC);
+}
+
+Address ChangedPages::next() {
+  while (left_.start < left_.end && unfound_bytes_ != 0) {
+    const Address page = left_.start;
+    left_.start += page_bytes;
+    if (!is_changed(page)) continue;
+    unfound_bytes_ -= page_bytes;
+    return page;
+  }
+  return 0;
+}
+
+bool ChangedPages::is_changed(Address page) {
+  switch (backing_.kind) {
+    case Backing::zeros:
+      return (pagemap_ < 0 || is_private(page)) && !is_zero(page);
+    case Backing::same_file:
+      return pagemap_ >= 0 ? is_private(page) : differs_from_file(page);
+    case Backing::similar_file:
+      return differs_from_file(page);
+    case Backing::nameless:
+      break;
+  }
+  return !is_zero(page);
+}
+
+// pagemap has a word for each page. Writing to a private mapping of a file swaps the file's page for an anonymous one.
+bool ChangedPages::is_private(Address page) {
+  constexpr std::uint64_t present = 1ULL << 63, swapped = 1ULL << 62, of_file = 1ULL << 61;
+  if (!buffered_.holds(page)) {
+    const std::size_t count = std::min<std::size_t>(buffer_.size(), (left_.end - page) / page_bytes);
+    const Address into = address_of(buffer_.data());
+    buffered_ = {page, page + count * page_bytes};
+    if (!transfer(SYS_pread64, pagemap_, {into, into + count * sizeof present}, page / page_bytes * sizeof present)) {
+      std::fill_n(buffer_.begin(), count, present);
+      unfound_bytes_ = mapping_->range.bytes();
+    }
+  }
+  const std::uint64_t entry = buffer_[(page - buffered_.start) / page_bytes];
+  return (entry & (present | swapped)) != 0 && (entry & of_file) == 0;
+}
+
+bool ChangedPages::differs_from_file(Address page) {
+  char* const contents = reinterpret_cast<char*>(buffer_.data());
+  if (!buffered_.holds(page)) {
+    const long got = kernel(SYS_pread64, file_, contents, std::min(buffer_.size_bytes(), left_.end - page),
+                            mapping_->offset + page - mapping_->range.start);
+    if (got <= 0) return true;
+    std::memset(contents + got, 0, page_up(got) - got);
+    buffered_ = {page, page + page_up(got)};
+  }
+  return std::memcmp(at(page), contents + (page - buffered_.start), page_bytes) != 0;
+}
+
+}  // namespace glowplug::snapshot

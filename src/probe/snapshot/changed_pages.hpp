@@ -1,0 +1,44 @@
+// Which pages of a mapping hold something that mapping it afresh would not give.
+#pragma once
+
+#include "probe/snapshot/mappings.hpp"
+
+namespace glowplug::snapshot {
+
+// What lies behind a mapping.
+struct Backing {
+  enum Kind {
+    zeros,
+    same_file,     // the path leads to the very file that is mapped
+    similar_file,  // it leads to a file with another inode number, as on some overlays
+    nameless,      // a memfd or a deleted file
+  } kind = zeros;
+  const char* path = nullptr;
+  Address readable_end = 0;  // pages past a file's end fault
+};
+
+class ChangedPages {
+ public:
+  explicit ChangedPages(Arena& scratch);
+
+  // Makes the mapping readable if it has to be read.
+  void begin(const Mapping& mapping, const Backing& backing);
+  // In order of address; 0 after the last.
+  Address next();
+
+ private:
+  bool is_private(Address page);
+  bool differs_from_file(Address page);
+  bool is_changed(Address page);
+
+  int pagemap_;
+  std::span<std::uint64_t> buffer_;
+  Range buffered_;  // the pages that the buffer is about
+  const Mapping* mapping_ = nullptr;
+  Backing backing_;
+  int file_ = -1;
+  Range left_;
+  std::uint64_t unfound_bytes_ = 0;
+};
+
+}  // namespace glowplug::snapshot

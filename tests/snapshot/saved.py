@@ -1,0 +1,19 @@
+"""python saved.py SNAPSHOT CODE runs the code and saves itself. Resumed, it runs the code in its new last argument."""
+
+import ctypes
+import os
+import sys
+
+harness = ctypes.PyDLL(None)
+harness.harness_argument.restype = ctypes.c_char_p
+SAVED, RESUMED, FAILED = range(3)
+
+exec(sys.argv[2])
+outcome = harness.harness_save(os.fsencode(sys.argv[1]))
+if outcome != RESUMED:
+    os._exit(outcome)
+ctypes.pythonapi.PyOS_AfterFork_Child()
+harness.harness_unblock()
+exec(harness.harness_argument(2))
+sys.stdout.flush()
+os._exit(0)
