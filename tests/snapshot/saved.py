@@ -8,12 +8,18 @@ harness = ctypes.PyDLL(None)
 harness.harness_argument.restype = ctypes.c_char_p
 SAVED, RESUMED, FAILED = range(3)
 
+
+def save(path):
+    ctypes.pythonapi.PyOS_BeforeFork()
+    outcome = harness.harness_save(os.fsencode(path))
+    if outcome != RESUMED:
+        os._exit(outcome)
+    ctypes.pythonapi.PyOS_AfterFork_Child()
+    harness.harness_unblock()
+    exec(harness.harness_argument(2), globals())
+    sys.stdout.flush()
+    os._exit(0)
+
+
 exec(sys.argv[2])
-outcome = harness.harness_save(os.fsencode(sys.argv[1]))
-if outcome != RESUMED:
-    os._exit(outcome)
-ctypes.pythonapi.PyOS_AfterFork_Child()
-harness.harness_unblock()
-exec(harness.harness_argument(2))
-sys.stdout.flush()
-os._exit(0)
+save(sys.argv[1])

@@ -12,6 +12,17 @@ bool is_zero(Address page) {
   return *at<char>(page) == 0 && std::memcmp(at(page), at(page + 1), page_bytes - 1) == 0;
 }
 
+// The kernel counts resident pages by mapping, and a part that is protected differently is a mapping of its own.
+bool is_untouched(Range part, int protection) {
+  if (kernel(SYS_mprotect, part.start, part.bytes(), protection ^ PROT_EXEC) != 0) return false;
+  std::uint64_t resident_bytes = 0;
+  MappingReader reader(MappingReader::Detail::full);
+  for (Mapping mapping; reader.next(mapping) && mapping.range.start < part.end;)
+    resident_bytes += mapping.range.overlaps(part) ? mapping.resident_bytes : 0;
+  kernel(SYS_mprotect, part.start, part.bytes(), protection);
+  return resident_bytes == 0 && reader.error() == 0;
+}
+
 }  // namespace
 
 ChangedPages::ChangedPages(Arena& scratch)
@@ -23,6 +34,7 @@ void ChangedPages::begin(const Mapping& mapping, const Backing& backing) {
   backing_ = backing;
   buffered_ = {};
   left_ = {mapping.range.start, backing.readable_end};
+  next_skip_ = left_.start;
   if (file_ >= 0) kernel(SYS_close, file_);
   file_ = -1;
 
@@ -40,6 +52,7 @@ void ChangedPages::begin(const Mapping& mapping, const Backing& backing) {
 
 Address ChangedPages::next() {
   while (left_.start < left_.end && unfound_bytes_ != 0) {
+    if (left_.start == next_skip_) skip_untouched();
     const Address page = left_.start;
     left_.start += page_bytes;
     if (!is_changed(page)) continue;
@@ -47,6 +60,20 @@ Address ChangedPages::next() {
     return page;
   }
   return 0;
+}
+
+// For a vast reservation with a few pages in use. It leaves at least one page.
+void ChangedPages::skip_untouched() {
+  const std::uint64_t quickly_searched = pagemap_ >= 0 ? std::uint64_t{16} << 30 : 64 << 20;
+  if (backing_.kind != Backing::zeros || mapping_->range.bytes() < mapping_->resident_bytes + 4 * quickly_searched)
+    return;
+  for (std::uint64_t stride = quickly_searched; stride >= quickly_searched;) {
+    const Range part{left_.start, left_.start + stride};
+    const bool is_skipped = part.end < left_.end && is_untouched(part, mapping_->protection | PROT_READ);
+    if (is_skipped) left_.start = part.end;
+    stride = is_skipped ? stride * 2 : stride / 2;
+  }
+  next_skip_ = left_.start + quickly_searched;
 }
 
 bool ChangedPages::is_changed(Address page) {

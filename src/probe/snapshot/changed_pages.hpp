@@ -27,6 +27,7 @@ class ChangedPages {
   Address next();
 
  private:
+  void skip_untouched();
   bool is_private(Address page);
   bool differs_from_file(Address page);
   bool is_changed(Address page);
@@ -38,6 +39,7 @@ class ChangedPages {
   Backing backing_;
   int file_ = -1;
   Range left_;
+  Address next_skip_ = 0;
   std::uint64_t unfound_bytes_ = 0;
 };
 

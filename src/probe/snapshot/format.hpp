@@ -73,6 +73,10 @@ struct Region {
   std::uint16_t marks;
 };
 
+constexpr bool is_stored(const Region& region) {
+  return region.source == Source::snapshot || region.source == Source::copy;
+}
+
 constexpr std::uint64_t table_bytes(const Header& header) {
   return sizeof(Header) + header.file_count * sizeof(File) + header.region_count * sizeof(Region) + header.path_bytes;
 }

@@ -1,6 +1,7 @@
 #include "probe/snapshot/mappings.hpp"
 
 #include <fcntl.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
@@ -60,8 +61,13 @@ void parse_detail(std::string_view line, Mapping& mapping) {
 
 }  // namespace
 
+// gVisor gives it no name.
+bool Mapping::is_vdso() const {
+  return range.start != 0 && range.start == ::getauxval(AT_SYSINFO_EHDR);
+}
+
 bool Mapping::is_kernels() const {
-  return name.starts_with("[v") || name == "[uprobes]" || name.starts_with("[uprobes-");
+  return is_vdso() || name.starts_with("[v") || name == "[uprobes]" || name.starts_with("[uprobes-");
 }
 
 MappingReader::MappingReader(Detail detail)

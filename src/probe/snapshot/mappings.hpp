@@ -20,6 +20,7 @@ struct Mapping {
   std::uint64_t resident_bytes = 0;  // swapped pages count in both
   std::uint64_t private_bytes = 0;
 
+  [[nodiscard]] bool is_vdso() const;
   // The vDSO, its data, and the like.
   [[nodiscard]] bool is_kernels() const;
 };

@@ -55,6 +55,13 @@ inline Address current_break() {
   return kernel(SYS_brk, 0);
 }
 
+// Where we would get a signal, a system call gets EFAULT. This one reads a word before it finds its first argument
+// wrong.
+inline bool is_readable(const void* pointer) {
+  const Address page = page_down(address_of(pointer));
+  return page != 0 && kernel(SYS_rt_sigprocmask, -1, page, nullptr, sizeof(std::uint64_t)) != 0 && errno == EINVAL;
+}
+
 // Repeats SYS_pread64 or SYS_pwrite64 until all is moved.
 inline bool transfer(long call, int file, Range memory, std::uint64_t offset) {
   while (memory.start < memory.end) {

@@ -6,8 +6,6 @@
 
 #include <utility>
 
-#include "probe/snapshot/vdso.hpp"
-
 namespace glowplug::snapshot {
 namespace {
 
@@ -73,7 +71,7 @@ Failure RegionMapper::copy_contents(const Region& region, Range place) {
   if (!map_at(place, writable, region.marks)) return {refused, errno};
   if (!transfer(SYS_pread64, snapshot_, {place.end - range_of(region).bytes(), place.end}, region.offset))
     return {"the snapshot could not be read", errno};
-  if ((region.marks & mark::vdso) != 0 && !redirect_vdso(place, vdso_)) return {"the saved vDSO is of an unknown kind"};
+  if ((region.marks & mark::vdso) != 0 && !vdso_.redirect(place)) return {"the saved vDSO is of an unknown kind"};
   if (region.protection != writable && kernel(SYS_mprotect, place.start, place.bytes(), region.protection) != 0)
     return {refused, errno};
   return {};

@@ -4,12 +4,13 @@
 #include "probe/snapshot/loader_state.hpp"
 #include "probe/snapshot/snapshot.hpp"
 #include "probe/snapshot/tables.hpp"
+#include "probe/snapshot/vdso.hpp"
 
 namespace glowplug::snapshot {
 
 class RegionMapper {
  public:
-  RegionMapper(int snapshot, Tables tables, Address vdso, List<Renumbering>& renumberings)
+  RegionMapper(int snapshot, Tables tables, const Vdso& vdso, List<Renumbering>& renumberings)
       : snapshot_(snapshot), tables_(tables), vdso_(vdso), renumberings_(renumberings) {}
   ~RegionMapper() { close_file(); }
   RegionMapper(const RegionMapper&) = delete;
@@ -26,7 +27,7 @@ class RegionMapper {
 
   int snapshot_;
   Tables tables_;
-  Address vdso_;
+  const Vdso& vdso_;
   List<Renumbering>& renumberings_;
   int file_ = -1;  // a library's regions come together, so one descriptor is enough
   std::uint32_t file_index_ = 0;

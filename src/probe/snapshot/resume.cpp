@@ -68,8 +68,7 @@ class Resumer {
     tables_ = {at<Header>(tables)};
     if (tables_.checksum() != header.checksum) return damaged;
     for (const Region& region : tables_.regions()) {
-      const bool is_stored = region.source == Source::snapshot || region.source == Source::copy;
-      if (is_stored && region.offset + range_of(region).bytes() > header.memory_bytes) return damaged;
+      if (is_stored(region) && region.offset + range_of(region).bytes() > header.memory_bytes) return damaged;
     }
     return {};
   }
@@ -84,9 +83,10 @@ class Resumer {
 
     MappingReader reader(MappingReader::Detail::brief);
     for (Mapping mapping; reader.next(mapping);) {
-      if (mapping.name == "[vdso]") vdso_ = mapping.range;
       if (mapping.range.holds(address_of(this)))
         kernel_stack_ = mapping.range;
+      else if (mapping.is_vdso() || mapping.name.starts_with("[vvar"))
+        vdso_.add(mapping);
       else
         add_joined(mapping.is_kernels() ? kernels_ : own_, mapping.range);
     }
@@ -126,12 +126,12 @@ class Resumer {
 
   // Without address randomization, the same kernel puts the same vDSO in the same place.
   [[nodiscard]] bool is_there_already(const Region& region) const {
-    return (region.marks & mark::vdso) != 0 && region.start == vdso_.start &&
-           checksum_of(vdso_) == tables_.header->vdso_checksum;
+    return (region.marks & mark::vdso) != 0 && !must_move_vdso_ && region.start == vdso_.code().start &&
+           checksum_of(vdso_.code()) == tables_.header->vdso_checksum;
   }
 
   [[nodiscard]] bool must_be_staged(Range place) const {
-    return overlaps_any(own_, place) ||
+    return overlaps_any(own_, place) || place.overlaps(vdso_.whole()) ||
            place.overlaps({kernel_stack_.start - 2 * stack_guard_bytes, kernel_stack_.end});
   }
 
@@ -145,12 +145,17 @@ class Resumer {
       for (const Range used : own_.items()) pass(used);
       for (const Range used : kernels_.items()) pass(used);
       pass(kernel_stack_);
+      pass(vdso_.whole());
     }
     return {start, start + bytes};
   }
 
-  // The room holds: the tables, the arrival | the script's runner, its calls | the staged mappings.
+  // The room holds: the tables, the arrival | the script's runner, its calls | the vDSO | the staged mappings.
   Failure make_room() {
+    must_move_vdso_ = std::ranges::any_of(tables_.regions(), [&](const Region& region) {
+      return place_of(region).overlaps(vdso_.whole()) && !is_there_already(region);
+    });
+    const std::uint64_t vdso_bytes = must_move_vdso_ ? vdso_.whole().bytes() : 0;
     std::uint64_t staged_bytes = 0;
     std::size_t call_count = own_.count + 2;
     for (const Region& region : tables_.regions()) {
@@ -165,10 +170,11 @@ class Resumer {
     const std::uint64_t arrival_bytes = page_up(sizeof(Arrival) + tables_.files().size() * sizeof(Renumbering) +
                                                 NewStart::bytes_to_carry(start_, used_stack, must_move_start_));
     const std::uint64_t script_bytes = page_bytes + page_up(call_count * sizeof(Call));
-    room_ = find_room(tables_bytes + arrival_bytes + script_bytes + staged_bytes);
+    room_ = find_room(tables_bytes + arrival_bytes + script_bytes + vdso_bytes + staged_bytes);
     Arena arena{{room_.start + tables_bytes, room_.start + tables_bytes + arrival_bytes}};
     const Range script{arena.left.end, arena.left.end + script_bytes};
-    staging_ = script.end;
+    if (must_move_vdso_) vdso_.plan_move(script.end);
+    staging_ = script.end + vdso_bytes;
 
     if (kernel(SYS_mmap, room_.start, tables_bytes, PROT_READ, MAP_PRIVATE | MAP_FIXED, file_, 0) == -1 ||
         kernel(SYS_mmap, arena.left.start, arrival_bytes + script_bytes, PROT_READ | PROT_WRITE,
@@ -183,18 +189,13 @@ class Resumer {
     *arrival_ = {NewStart::carry(start_, used_stack, must_move_start_, arena), {}, {at<Header>(room_.start)}, script};
     calls_ = {{at<Call>(script.start + page_bytes), call_count}};
     for (const Range range : own_.items()) calls_.add({SYS_munmap, {range.start, range.bytes()}});
-    if (must_move_start_) {
-      // It may have grown since the survey. Nothing was mapped straight into that margin.
-      const Address start = kernel_stack_.start - stack_guard_bytes;
-      const Range stack{overlaps_any(kernels_, {start, kernel_stack_.end}) ? kernel_stack_.start : start,
-                        kernel_stack_.end};
-      calls_.add({SYS_munmap, {stack.start, stack.bytes()}});
-    }
+    arrival_->start.set_vdso(vdso_.final_address());
+    if (must_move_start_) calls_.add({SYS_munmap, {kernel_stack_.start, kernel_stack_.bytes()}});
     return {};
   }
 
   Failure map_regions() {
-    RegionMapper mapper(file_, tables_, vdso_.start, renumberings_);
+    RegionMapper mapper(file_, tables_, vdso_, renumberings_);
     for (const Region& region : tables_.regions()) {
       ++tried_regions_;
       if (is_there_already(region)) continue;
@@ -217,10 +218,11 @@ class Resumer {
     const SignalMask mask = set_signal_mask(all_signals);
     Rseq rseq;
     const bool is_unregistered = rseq.unregister();
-    if (is_unregistered && (!must_move_start_ || arrival_->start.announce_move())) {
+    if (is_unregistered && vdso_.move() && (!must_move_start_ || arrival_->start.announce_move())) {
       kernel(SYS_close, file_);
       run_script(arrival_->script.start, calls_.items(), tables_.header->stack_pointer, arrival_);
     }
+    vdso_.move_back();
     rseq.register_again();
     set_signal_mask(mask);
     return is_unregistered ? collision : Failure{"the kernel keeps its hold on this thread's memory"};
@@ -249,12 +251,13 @@ class Resumer {
   Range own_ranges_[256];
   Range kernels_ranges_[8];
   List<Range> own_{own_ranges_};
-  List<Range> kernels_{kernels_ranges_};
+  List<Range> kernels_{kernels_ranges_};  // what else the kernel has mapped, which can neither go nor move
   Range kernel_stack_;
-  Range vdso_;
+  Vdso vdso_;
 
   Range stack_;
   bool must_move_start_ = false;  // the kernel's stack is in the way, so what it holds is copied
+  bool must_move_vdso_ = false;
   Range room_;
   Address staging_ = 0;
   std::size_t tried_regions_ = 0;

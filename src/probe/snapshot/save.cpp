@@ -5,8 +5,10 @@
 #include <new>
 
 #include "probe/snapshot/arrival.hpp"
+#include "probe/snapshot/discarding.hpp"
 #include "probe/snapshot/machine.hpp"
 #include "probe/snapshot/mappings.hpp"
+#include "probe/snapshot/missing_folders.hpp"
 #include "probe/snapshot/signal_state.hpp"
 #include "probe/snapshot/thread_state.hpp"
 #include "probe/snapshot/writer.hpp"
@@ -55,6 +57,7 @@ Outcome be_saved(int file, Shared& shared) {
   prepare_for_saving();
   if (!job.thread.capture()) end_child(shared, {"this libc keeps its threads in an unknown way"});
   if (!job.loader.capture()) end_child(shared, {"this libc keeps its libraries in an unknown way"});
+  forget_missing_folders();
   job.signals.capture();
   job.start.capture();
 
@@ -64,6 +67,7 @@ Outcome be_saved(int file, Shared& shared) {
   job.signals.restore();
   job.loader.restore(arrival.renumberings);
   job.start.restore(arrival.start);
+  zero_discarded_pages_of(arrival.tables);
   ::brk(nullptr);  // fails, and so teaches libc where the break is now
   kernel(SYS_munmap, arrival.script.start, arrival.script.bytes());
   return {Outcome::resumed, nullptr, 0, arrival.start.start};

@@ -38,7 +38,7 @@ Outcome save(int file);
 
 // Call it from a preloaded library's constructor, while there is one thread. It closes `file` and does not return,
 // unless it finds that it cannot be done; then the process is as it was. If `why` is "collision", the kernel has put
-// something of its own where the saved process lay, and another exec will most likely do.
+// something of its own where the saved process lay and would not let it move; another exec will most likely do.
 Failure resume(int file, const Start& start);
 
 }  // namespace glowplug::snapshot

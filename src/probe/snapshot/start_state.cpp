@@ -88,7 +88,7 @@ std::size_t NewStart::bytes_to_carry(const Start& start, Range stack, bool must_
 }
 
 NewStart NewStart::carry(const Start& start, Range stack, bool must_move, Arena& arena) {
-  NewStart fresh{start, nullptr, stack, 0};
+  NewStart fresh{start, nullptr, 0};
   const auto copy_of = [&]<typename T>(const T* items, std::size_t count) {
     return static_cast<T*>(std::memcpy(arena.take<T>(count).data(), items, count * sizeof(T)));
   };
@@ -108,6 +108,12 @@ NewStart NewStart::carry(const Start& start, Range stack, bool must_move, Arena&
     *next = nullptr;
   }
   return fresh;
+}
+
+void NewStart::set_vdso(Address address) const {
+  for (auto* entry = auxiliary; entry->a_type != AT_NULL; ++entry) {
+    if (entry->a_type == AT_SYSINFO_EHDR) entry->a_un.a_val = address;
+  }
 }
 
 bool NewStart::can_move() {

@@ -13,11 +13,13 @@ namespace glowplug::snapshot {
 struct NewStart {
   Start start;
   Elf64_auxv_t* auxiliary;
-  Range stack;            // the part that is in use
-  std::int64_t moved_by;  // how far that part was copied, if it cannot stay
+  std::int64_t moved_by;  // how far away the copy of the kernel's stack is, if that cannot stay
 
+  // `stack` is the part of it that is in use.
   static std::size_t bytes_to_carry(const Start& start, Range stack, bool must_move);
   static NewStart carry(const Start& start, Range stack, bool must_move, Arena& arena);
+
+  void set_vdso(Address address) const;
 
   // Whether the kernel can be told that the arguments have moved. Linux can since 3.18, if built for checkpoints.
   static bool can_move();

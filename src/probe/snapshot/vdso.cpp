@@ -1,6 +1,7 @@
 #include "probe/snapshot/vdso.hpp"
 
 #include <elf.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <string_view>
@@ -45,9 +46,33 @@ Address function_named(std::string_view wanted, Address image) {
   return found;
 }
 
+bool remap(Address from, std::uint64_t bytes, Address to) {
+  return kernel(SYS_mremap, from, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, to) != -1;
+}
+
 }  // namespace
 
-bool redirect_vdso(Range copy, Address current) {
+void Vdso::add(const Mapping& mapping) {
+  if (mapping.is_vdso()) code_ = mapping.range;
+  if (count_ < std::size(parts_)) parts_[count_++] = mapping.range;
+}
+
+bool Vdso::move() {
+  for (; distance_ != 0 && moved_count_ < count_; ++moved_count_) {
+    const Range part = parts_[moved_count_];
+    if (!remap(part.start, part.bytes(), part.start + distance_)) return false;
+  }
+  return true;
+}
+
+void Vdso::move_back() {
+  for (; moved_count_ != 0; --moved_count_) {
+    const Range part = parts_[moved_count_ - 1];
+    remap(part.start + distance_, part.bytes(), part.start);
+  }
+}
+
+bool Vdso::redirect(Range copy) const {
   // A function may be too short for more than a near jump. The rest goes over the dead code behind the last one.
   Address thunk = 0;
   std::size_t count = 0;
@@ -57,8 +82,8 @@ bool redirect_vdso(Range copy, Address current) {
   });
   if (count == 0 || thunk + count * thunk_bytes > copy.end) return false;
   for_each_function(copy.start, [&](const char* name, Address function) {
-    const Address target = function_named(name, current);
-    target != 0 ? write_far_jump(thunk, target) : write_system_call(thunk, name);
+    const Address target = function_named(name, code_.start);
+    target != 0 ? write_far_jump(thunk, target + distance_) : write_system_call(thunk, name);
     write_near_jump(function, thunk);
     thunk += thunk_bytes;
   });

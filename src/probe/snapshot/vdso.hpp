@@ -3,11 +3,33 @@
 // its functions becomes a jump to this kernel's, or a system call.
 #pragma once
 
-#include "probe/snapshot/memory.hpp"
+#include "probe/snapshot/mappings.hpp"
 
 namespace glowplug::snapshot {
 
-// `copy` is writable, and may be moved afterwards. `current` is 0 if this kernel has no vDSO.
-bool redirect_vdso(Range copy, Address current);
+// This kernel's vDSO and the pages of data beside it, which it finds by their distance.
+class Vdso {
+ public:
+  void add(const Mapping& mapping);
+
+  [[nodiscard]] Range code() const { return code_; }  // empty if there is no vDSO
+  [[nodiscard]] Range whole() const { return count_ == 0 ? Range{} : Range{parts_[0].start, parts_[count_ - 1].end}; }
+
+  // For when the saved process lay there. Nothing moves until `move`, after which this process's libc has no clocks.
+  void plan_move(Address destination) { distance_ = destination - whole().start; }
+  [[nodiscard]] Address final_address() const { return code_.start + distance_; }
+  [[nodiscard]] bool move();
+  void move_back();
+
+  // `copy` is a saved vDSO. It is writable, and may be moved afterwards.
+  [[nodiscard]] bool redirect(Range copy) const;
+
+ private:
+  Range code_;
+  Range parts_[8];
+  std::size_t count_ = 0;
+  std::size_t moved_count_ = 0;
+  std::int64_t distance_ = 0;
+};
 
 }  // namespace glowplug::snapshot

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include "probe/snapshot/changed_pages.hpp"
 #include "probe/snapshot/machine.hpp"
@@ -27,10 +26,6 @@ constexpr std::uint64_t widest_bridged_gap = 16 * page_bytes;
 bool starts_mapped_block(Address page) {
   const auto* words = at<std::uint64_t>(page);
   return words[0] == 0 && words[1] % page_bytes == 2 && words[1] > page_bytes && words[1] >> 40 == 0;
-}
-
-bool is_stored(const Region& region) {
-  return region.source == Source::snapshot || region.source == Source::copy;
 }
 
 class Writer {
@@ -69,7 +64,7 @@ class Writer {
   Failure list_mappings() {
     MappingReader reader(MappingReader::Detail::full);
     for (Mapping mapping; reader.next(mapping);) {
-      if (mapping.range.holds(scratch_.left.start) || (mapping.is_kernels() && mapping.name != "[vdso]")) continue;
+      if (mapping.range.holds(scratch_.left.start) || (mapping.is_kernels() && !mapping.is_vdso())) continue;
       const char* name = names_.room.data() + names_.count;
       for (const char letter : std::span(mapping.name.data(), mapping.name.size() + 1)) names_.add(letter);
       mapping.name = {name, mapping.name.size()};
@@ -119,15 +114,14 @@ class Writer {
     return kernel(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0;
   }
 
-  // The size of a file that has no name cannot be asked. But where we would get SIGBUS, a system call gets EFAULT.
+  // The size of a file that has no name cannot be asked.
   static Address end_of_readable(const Mapping& mapping) {
     if ((mapping.protection & PROT_READ) == 0)
       kernel(SYS_mprotect, mapping.range.start, mapping.range.bytes(), PROT_READ);
     Range unknown = mapping.range;
     while (unknown.start < unknown.end) {
       const Address middle = page_down(unknown.start + unknown.bytes() / 2);
-      // All signals are blocked already, so this only reads.
-      if (kernel(SYS_rt_sigprocmask, SIG_BLOCK, middle, nullptr, sizeof(std::uint64_t)) == 0)
+      if (is_readable(at(middle)))
         unknown.start = middle + page_bytes;
       else
         unknown.end = middle;
@@ -159,7 +153,7 @@ class Writer {
 
   void add_regions(const Entry& entry) {
     const Range whole = entry.mapping.range;
-    if (entry.mapping.is_kernels()) {
+    if (entry.mapping.is_vdso()) {
       vdso_checksum_ = checksum_of(whole);
       return add_region(entry, whole, Source::copy, mark::vdso);
     }
