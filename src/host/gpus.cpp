@@ -2,22 +2,24 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
 #include "base/detach.hpp"
 #include "base/fd.hpp"
+#include "base/files.hpp"
 #include "base/json.hpp"
 #include "base/process.hpp"
 
 namespace glowplug {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuProcess, pid, memory_mib)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuProcess, pid, memory_mib, is_stranger)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, uuid, capability, total_mib, free_mib, exclusive, persistent, processes,
-                                   unlicensed)
+                                   unlicensed, allocated_mib, is_under_windows, unanswered)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuSurvey, failure, timed_out, driver_version, cuda_version, gpus, start_error,
-                                   lost_gpus)
+                                   lost_gpus, mig_instances)
 
 namespace {
 
@@ -42,22 +44,72 @@ std::string nvml_text(const char* name, Arguments... arguments) {
   return text.data();
 }
 
-std::vector<GpuProcess> processes_on(void* device) {
-  struct Entry {  // the first version of the call, which every driver has
+void note_error(Gpu& gpu, const char* subject, int error) {
+  if (error != 0 && gpu.unanswered.empty())
+    gpu.unanswered = fmt::format("NVML did not give its {} (error {})", subject, error);
+}
+
+// Outside the first PID namespace the driver's number for a stranger may be that of some process of ours.
+bool could_be_on_a_gpu(int pid) {
+  static const bool has_the_drivers_numbers = link_target("/proc/self/ns/pid") == "pid:[4026531836]";
+  if (has_the_drivers_numbers) return true;
+  const std::string maps = try_read_file(fmt::format("/proc/{}/maps", pid)).value_or("");
+  return contains(maps, "/libcuda.so") || contains(maps, "/dev/nvidia");
+}
+
+bool is_stranger(int pid, bool only_draws) {
+  constexpr uid_t first_ordinary_user = 1000;
+  const auto owner = process_owner(pid);
+  const bool is_familiar = owner && (*owner == ::geteuid() || (only_draws && *owner < first_ordinary_user));
+  return !is_familiar || !could_be_on_a_gpu(pid);
+}
+
+// Returns NVML's error.
+int add_processes(void* device, bool only_draws, std::vector<GpuProcess>& processes) {
+  struct Entry {  // the first version of the calls, which every driver has
     unsigned pid;
     unsigned long long bytes;
   };
   constexpr unsigned capacity = 1024;
   std::vector<Entry> entries(capacity);
   unsigned count = capacity;
-  if (nvml("nvmlDeviceGetComputeRunningProcesses", device, &count, entries.data()) != 0) return {};
+  const char* call = only_draws ? "nvmlDeviceGetGraphicsRunningProcesses" : "nvmlDeviceGetComputeRunningProcesses";
+  if (const int error = nvml(call, device, &count, entries.data())) return error;
   entries.resize(count);
-  std::vector<GpuProcess> processes;
-  for (const auto& [pid, bytes] : entries) {
+  for (const auto& [number, bytes] : entries) {
+    const auto pid = static_cast<int>(number);
+    if (only_draws && std::ranges::count(processes, pid, &GpuProcess::pid) > 0) continue;
     const bool is_known = bytes != ~0ULL;
-    processes.push_back({static_cast<int>(pid), is_known ? static_cast<double>(bytes) / mebibyte : 0});
+    processes.push_back({pid, is_known ? static_cast<double>(bytes) / mebibyte : 0, is_stranger(pid, only_draws)});
   }
-  return processes;
+  return 0;
+}
+
+void read_memory(void* device, Gpu& gpu) {
+  struct Memory {
+    unsigned version = sizeof(Memory) | 2U << 24;
+    unsigned long long total = 0, reserved = 0, free = 0, used = 0;
+  } memory;
+  if (nvml("nvmlDeviceGetMemoryInfo_v2", device, &memory) != 0) {  // before driver 510
+    std::array<unsigned long long, 3> total_free_used{};
+    note_error(gpu, "memory", nvml("nvmlDeviceGetMemoryInfo", device, total_free_used.data()));
+    memory = {.total = total_free_used[0], .free = total_free_used[1]};
+  }
+  gpu.total_mib = static_cast<double>(memory.total) / mebibyte;
+  gpu.free_mib = static_cast<double>(memory.free) / mebibyte;
+  // Not `used`, of which NVML's manuals disagree on whether it includes what is reserved.
+  gpu.allocated_mib = std::max(0.0, gpu.total_mib - gpu.free_mib - static_cast<double>(memory.reserved) / mebibyte);
+}
+
+// What a GPU and each of its MIG instances have of their own.
+Gpu with_use_of(void* device, Gpu gpu) {
+  gpu.uuid = nvml_text("nvmlDeviceGetUUID", device);
+  read_memory(device, gpu);
+  const int error = add_processes(device, false, gpu.processes);
+  if (gpu.is_under_windows) return gpu;
+  note_error(gpu, "processes", error);
+  add_processes(device, true, gpu.processes);  // if this fails, their memory is unexplained
+  return gpu;
 }
 
 bool is_unlicensed(void* device) {
@@ -78,25 +130,30 @@ bool is_unlicensed(void* device) {
          std::ranges::none_of(licences.features, &Feature::is_licensed);
 }
 
-Gpu describe(void* device) {
+void add_gpu(void* device, GpuSurvey& survey) {
   int major = 0;
   int minor = 0;
   int compute_mode = 0;
   int persistence = 0;
-  std::array<unsigned long long, 3> total_free_used{};
   nvml("nvmlDeviceGetCudaComputeCapability", device, &major, &minor);
-  nvml("nvmlDeviceGetComputeMode", device, &compute_mode);
   nvml("nvmlDeviceGetPersistenceMode", device, &persistence);
-  nvml("nvmlDeviceGetMemoryInfo", device, total_free_used.data());
-  return {.name = nvml_text("nvmlDeviceGetName", device),
-          .uuid = nvml_text("nvmlDeviceGetUUID", device),
+  const int mode_error = nvml("nvmlDeviceGetComputeMode", device, &compute_mode);
+  Gpu gpu{.name = nvml_text("nvmlDeviceGetName", device),
           .capability = major * 10 + minor,
-          .total_mib = static_cast<double>(total_free_used[0]) / mebibyte,
-          .free_mib = static_cast<double>(total_free_used[1]) / mebibyte,
           .exclusive = compute_mode != 0,
           .persistent = persistence != 0,
-          .processes = processes_on(device),
-          .unlicensed = is_unlicensed(device)};
+          .unlicensed = is_unlicensed(device),
+          .is_under_windows = ::access("/dev/dxg", F_OK) == 0};
+  note_error(gpu, "compute mode", mode_error);
+  survey.gpus.push_back(with_use_of(device, gpu));
+
+  unsigned places = 0;
+  nvml("nvmlDeviceGetMaxMigDeviceCount", device, &places);
+  for (unsigned place = 0; place < places; ++place) {
+    void* instance = nullptr;
+    if (nvml("nvmlDeviceGetMigDeviceHandleByIndex", device, place, &instance) == 0)
+      survey.mig_instances.push_back(with_use_of(instance, gpu));
+  }
 }
 
 GpuSurvey survey_from_this_process() {
@@ -112,7 +169,7 @@ GpuSurvey survey_from_this_process() {
     void* device = nullptr;
     constexpr int no_permission = 4;  // a GPU outside this job's allocation
     const int error = nvml("nvmlDeviceGetHandleByIndex_v2", index, &device);
-    if (error == 0) survey.gpus.push_back(describe(device));
+    if (error == 0) add_gpu(device, survey);
     if (error != 0 && error != no_permission) ++survey.lost_gpus;
   }
   return survey;
@@ -137,6 +194,12 @@ GpuSurvey survey_gpus(Seconds limit) {
   });
   if (!result.timed_out) return decode_survey(result.output);
   return {.failure = fmt::format("the driver did not answer within {:g} s", limit.count()), .timed_out = true};
+}
+
+std::string mps_control_file(const Environment& environment, const std::string& folder) {
+  const fs::path pipes = environment.get("CUDA_MPS_PIPE_DIRECTORY").value_or("/tmp/nvidia-mps");
+  const fs::path control = folder / pipes / "control";
+  return ::access(control.c_str(), F_OK) == 0 ? control.string() : "";
 }
 
 }  // namespace glowplug

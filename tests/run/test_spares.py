@@ -7,21 +7,14 @@ from pathlib import Path
 import pytest
 
 from support.lab import PYTHON, eventually
-from support.shared_gpus import add_gpus, contexts
+from support.shared_gpus import A_STRANGER, add_gpus, contexts, set_gpu
 
 PROGRAM = "import os, sys, cuda\ncuda.use_gpu()"
-A_STRANGER = 1 << 23  # above any process id
 
 
 @pytest.fixture
 def lab(lab, driver):
     return add_gpus(lab, driver)
-
-
-def set_gpu(lab, **settings):
-    for name, value in settings.items():
-        (lab.folder / "draft").write_text(str(value))
-        (lab.folder / "draft").rename(lab.gpus / name)
 
 
 def test_a_spare_serves_one_run_and_is_replaced(lab):

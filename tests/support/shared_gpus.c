@@ -1,6 +1,8 @@
 // A stand-in for libcuda and NVML: two GPUs that processes share, through files in the folder $SHARED_GPUS.
 // It keeps the real driver's rules: CUDA_VISIBLE_DEVICES is read once, by cuInit; nothing works before cuInit or in
 // a fork made after it; and a context holds memory for as long as its process lives.
+// NVML's rules, from its manual: memory counts every process, listed or not; the first memory call counts what is
+// reserved as used; with MIG on, only an instance's handle answers an ordinary user.
 #include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +10,8 @@
 #include <unistd.h>
 
 enum { gpus = 2, context_mib = 500, not_initialized = 3, no_device = 100, invalid_device = 101 };
+enum { invalid_argument = 2, not_supported = 3, no_permission = 4, not_found = 6, insufficient_size = 7 };
+enum { reserved_mib = 480, bookkeeping_mib = 9, instance_bit = 4, foreign_pids = 1 << 24 };
 
 static pid_t started_in;
 static int visible[gpus], visible_count, active[gpus];
@@ -45,14 +49,15 @@ static unsigned processes_on(int gpu, struct process* found) {
     }
   }
   if (folder) closedir(folder);
-  if (setting("stranger", 0)) found[count++] = (struct process){setting("stranger", 0), 1 << 20};
+  if (setting("stranger", 0)) found[count++] = (struct process){setting("stranger", 0), context_mib << 20};
   return count;
 }
 
 static void memory_of(int gpu, unsigned long long* total, unsigned long long* free) {
   struct process found[256];
   *total = setting("total_mib", 40000) << 20;
-  *free = *total - ((setting("used_mib", 0) + processes_on(gpu, found) * context_mib) << 20);
+  const long processes_mib = processes_on(gpu, found) * (context_mib + bookkeeping_mib);
+  *free = *total - ((reserved_mib + setting("used_mib", 0) + setting("display_mib", 0) + processes_mib) << 20);
 }
 
 static int check(int device) {
@@ -70,6 +75,10 @@ int cuInit(unsigned flags) {
   }
   if (!visible_count) return no_device;
   started_in = getpid();
+  char path[4096];
+  snprintf(path, sizeof path, "%s/started-%d", getenv("SHARED_GPUS"), getpid());
+  FILE* mark = fopen(path, "w");
+  if (mark) fclose(mark);
   return 0;
 }
 
@@ -81,6 +90,12 @@ int cuDeviceGetCount(int* count) {
 int cuDeviceGetUuid(unsigned char* uuid, int device) {
   if (!check(device)) memset(uuid, 0x11 * (visible[device] + 1), 16);
   return check(device);
+}
+
+int cuDeviceGetUuid_v2(unsigned char* uuid, int device) {
+  if (check(device) || !setting("mig", 0)) return cuDeviceGetUuid(uuid, device);
+  memset(uuid, 0x11 * (instance_bit + visible[device] + 1), 16);
+  return 0;
 }
 
 int cuDevicePrimaryCtxRetain(void** context, int device) {
@@ -131,22 +146,74 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, long* device) {
 }
 
 int nvmlDeviceGetUUID(long device, char* text, unsigned size) {
-  snprintf(text, size, "GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx");
+  snprintf(text, size, "%s-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx", device & instance_bit ? "MIG" : "GPU");
   for (; (text = strchr(text, 'x')); ++text) *text = '0' + device;
   return 0;
 }
 
-int nvmlDeviceGetComputeMode(long device, int* mode) {
-  *mode = setting("exclusive", 0) ? 3 : 0;
+int nvmlDeviceGetMaxMigDeviceCount(long device, unsigned* count) {
+  *count = 7;
   return 0;
+}
+
+int nvmlDeviceGetMigDeviceHandleByIndex(long device, unsigned index, long* instance) {
+  if (!setting("mig", 0)) return not_supported;
+  if (index != 2) return not_found;
+  *instance = device | instance_bit;
+  return 0;
+}
+
+static int gpu_of(long device) {
+  return (device & ~instance_bit) - 1;
+}
+
+static int error_of(long device, const char* name) {
+  return setting("mig", 0) && !(device & instance_bit) ? no_permission : setting(name, 0);
+}
+
+int nvmlDeviceGetComputeMode(long device, int* mode) {
+  const int error = device & instance_bit ? invalid_argument : setting("mode_error", 0);
+  if (!error) *mode = setting("exclusive", 0) ? 3 : 0;
+  return error;
 }
 
 int nvmlDeviceGetMemoryInfo(long device, unsigned long long* total_free_used) {
-  memory_of(device - 1, total_free_used, total_free_used + 1);
+  if (error_of(device, "memory_error")) return error_of(device, "memory_error");
+  memory_of(gpu_of(device), total_free_used, total_free_used + 1);
+  total_free_used[2] = total_free_used[0] - total_free_used[1];
   return 0;
 }
 
+struct memory {
+  unsigned version;
+  unsigned long long total, reserved, free, used;
+};
+
+int nvmlDeviceGetMemoryInfo_v2(long device, struct memory* memory) {
+  if (memory->version != (sizeof *memory | 2 << 24)) return invalid_argument;
+  if (error_of(device, "memory_error")) return error_of(device, "memory_error");
+  memory_of(gpu_of(device), &memory->total, &memory->free);
+  memory->reserved = reserved_mib << 20;
+  memory->used = memory->total - memory->free - memory->reserved;
+  return 0;
+}
+
+// From a container, drivers list processes under the host's numbers ("foreign_pids") or not at all ("unlisted").
 int nvmlDeviceGetComputeRunningProcesses(long device, unsigned* count, struct process* found) {
-  *count = processes_on(device - 1, found);
+  if (error_of(device, "processes_error")) return error_of(device, "processes_error");
+  struct process all[256];
+  const unsigned capacity = *count;
+  *count = setting("unlisted", 0) ? 0 : processes_on(gpu_of(device), all);
+  if (*count > capacity) return insufficient_size;
+  for (unsigned index = 0; index < *count; ++index) {
+    found[index] = all[index];
+    if (setting("foreign_pids", 0)) found[index].pid += foreign_pids;
+  }
+  return 0;
+}
+
+int nvmlDeviceGetGraphicsRunningProcesses(long device, unsigned* count, struct process* found) {
+  *count = setting("display_mib", 0) != 0;
+  if (*count) *found = (struct process){setting("display_pid", 0), setting("display_mib", 0) << 20};
   return 0;
 }

@@ -5,6 +5,8 @@ import subprocess
 from support.lab import is_alive
 from support.machine import REPOSITORY
 
+A_STRANGER = 1 << 23  # above any process id
+
 CUDA = """
 import ctypes
 def use_gpu(device=0):
@@ -28,6 +30,17 @@ def add_gpus(lab, driver):
     lab.env.update(LD_LIBRARY_PATH=str(driver), SHARED_GPUS=str(lab.gpus))
     lab.install("cuda.py", CUDA)
     return lab
+
+
+def set_gpu(lab, **settings):
+    for name, value in settings.items():
+        (lab.folder / "draft").write_text(str(value))
+        (lab.folder / "draft").rename(lab.gpus / name)
+
+
+def driver_starts(lab):
+    """The id of each process that has called cuInit, alive or not."""
+    return [int(path.name.split("-")[1]) for path in lab.gpus.glob("started-*")]
 
 
 def contexts(lab):

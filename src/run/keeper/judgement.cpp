@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/files.hpp"
+#include "host/ranks.hpp"
 
 namespace glowplug {
 namespace {
@@ -20,13 +21,6 @@ bool is_read_as_the_gpu_starts(const std::string& variable) {
 
 bool differ(const Request& one, const Request& other, const std::string& variable) {
   return one.environment.get(variable) != other.environment.get(variable);
-}
-
-std::int64_t ranks_on_this_machine(const Environment& environment) {
-  for (const char* name : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "WORLD_SIZE"}) {
-    if (const auto count = parse_integer(environment.text(name))) return *count;
-  }
-  return 1;
 }
 
 bool arguments_differ(const Request& one, const Request& other) {

@@ -231,6 +231,7 @@ void Preparations::make_spare() {
   if (!is_allowed || preparation == command.preparations.end()) return;
   if (spare_) spare_->retire("the spare had made way for another command's");
   spare_ = std::make_unique<SpareProcess>(workshop_, heir_, preparation->process);
+  if (spare_->is_gone()) spare_.reset();
 }
 
 std::vector<Message> Preparations::advance(bool may_make_spare) {

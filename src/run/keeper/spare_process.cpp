@@ -23,6 +23,10 @@ SpareProcess::SpareProcess(Workshop& workshop, std::shared_ptr<CommandState> com
   if (profile.devices.empty()) goal_.lower_to(Level::fork, "the program asks about GPUs but puts nothing on one");
   if (profile.operators.empty() && command_->record.empty())
     goal_.lower_to(Level::context, "the program runs no operators that can be rehearsed");
+  if (const auto refusal = why_no_driver(mps_control_file(request_.environment, request_.folder))) {
+    retire(explain(*refusal));
+    return;
+  }
   auto [door, their_door] = Channel::make_pair();
   auto [control, their_control] = Channel::make_pair();
   door_ = door.release();
@@ -95,69 +99,55 @@ void SpareProcess::on_report(const Message& report) {
   }
 }
 
-Neighbourhood SpareProcess::look_around(const Gpu& gpu) const {
+Neighbourhood SpareProcess::look_around() const {
   const std::string batch = batch_job_variable(request_.environment);
   return {.spares = request_.settings.spares,
           .batch_variable = batch.empty() ? ci_variable(request_.environment) : batch,
-          .is_another_user_logged_in = stage_ == Stage::asking_leave && is_another_user_logged_in(),
-          .strangers = strangers_on(gpu)};
+          .is_another_user_logged_in = is_another_user_logged_in()};
 }
 
 void SpareProcess::decide_on_context(const std::vector<Gpu>& gpus) {
+  const Neighbourhood around = look_around();
   for (const Gpu& gpu : gpus) {
-    const Neighbourhood around = look_around(gpu);
-    const std::string why = why_no_context(gpu, around);
-    if (!why.empty() && !workshop_.dying.empty() && now() - created_ < Seconds(5)) {
+    const auto refusal = why_no_context(gpu, around);
+    if (!refusal) continue;
+    if (!workshop_.dying.empty() && now() - created_ < Seconds(5)) {
       next_survey_ = now() + Seconds(0.02);  // it may be the run that has just ended, not yet off the GPU
       return;
     }
-    if (gpu.exclusive) return retire(why);
-    if (!why.empty()) goal_.lower_to(Level::fork, why);
+    if (!may_keep_driver(*refusal)) return retire(explain(*refusal));
+    goal_.lower_to(Level::fork, explain(*refusal));
   }
   if (goal_.level == Level::fork) return enter(Stage::idle);
-  for (const Gpu& gpu : gpus) {
-    free_before_mib_ += gpu.free_mib;
-    known_strangers_.merge(strangers_on(gpu));
-  }
+  before_context_ = gpus;
   gpus_ = wanted_gpus_;
   order(Stage::context, Message("context").add_all("device", command_->profile.devices));
 }
 
 void SpareProcess::watch(const std::vector<Gpu>& gpus) {
   if (stage_ == Stage::measuring) {
-    double own_mib = 0;
-    double free_mib = 0;
-    for (const Gpu& gpu : gpus) {
-      auto own = std::ranges::find(gpu.processes, pid_, &GpuProcess::pid);
-      // In a container the driver knows the spare by another number: it is the one newcomer.
-      if (own == gpu.processes.end())
-        own =
-            std::ranges::find_if(gpu.processes, [&](const auto& each) { return !known_strangers_.contains(each.pid); });
-      if (own != gpu.processes.end()) known_strangers_.insert(own->pid);
-      own_mib += own != gpu.processes.end() ? own->memory_mib : 0;
-      free_mib += gpu.free_mib;
-    }
-    gpu_memory_mib_ = own_mib > 0 ? own_mib : std::max(0.0, free_before_mib_ - free_mib);
+    for (std::size_t index = 0; index < gpus.size(); ++index)
+      gpu_memory_mib_ += tenancies_.emplace_back(before_context_[index], gpus[index], pid_).held_mib();
     enter(Stage::idle);
   }
   next_survey_ = now() + between_surveys;
-  for (const Gpu& gpu : gpus) {
-    const double held_mib = gpu_memory_mib_ / static_cast<double>(gpus.size());
-    const std::string why = why_leave(gpu, look_around(gpu), known_strangers_, held_mib);
-    if (takes_too_much(gpu, request_.settings.spares, held_mib)) command_->spare_ceiling.lower_to(Level::fork, why);
-    if (!why.empty()) return retire(why);
+  for (std::size_t index = 0; index < gpus.size(); ++index) {
+    const auto refusal = tenancies_[index].why_leave(gpus[index], request_.settings.spares);
+    if (!refusal) continue;
+    if (refusal->id == Refusal::Id::gpu_small) command_->spare_ceiling.lower_to(Level::fork, explain(*refusal));
+    return retire(explain(*refusal));
   }
 }
 
 void SpareProcess::on_survey(const GpuSurvey& survey) {
   if (stage_ != Stage::asking_leave && stage_ < Stage::measuring) return;
   std::vector<Gpu> gpus;
-  std::ranges::copy_if(survey.gpus, std::back_inserter(gpus),
-                       [&](const Gpu& gpu) { return std::ranges::count(wanted_gpus_, gpu.uuid) > 0; });
-  if (gpus.size() == wanted_gpus_.size()) return stage_ == Stage::asking_leave ? decide_on_context(gpus) : watch(gpus);
-  goal_.lower_to(Level::fork, "there is no telling who else uses the GPU: " +
-                                  (survey.failure.empty() ? "NVML does not list it" : survey.failure));
-  stage_ == Stage::asking_leave ? enter(Stage::idle) : retire(goal_.why);
+  for (const std::string& uuid : wanted_gpus_) {
+    const Gpu* gpu = find_gpu(survey, uuid);
+    if (gpu == nullptr) return retire(why_not_found(survey).evidence);
+    gpus.push_back(*gpu);
+  }
+  stage_ == Stage::asking_leave ? decide_on_context(gpus) : watch(gpus);
 }
 
 void SpareProcess::advance() {

@@ -42,7 +42,7 @@ class SpareProcess {
   void watch(const std::vector<Gpu>& gpus);
   void rehearse();
   void enter(Stage stage);
-  [[nodiscard]] Neighbourhood look_around(const Gpu& gpu) const;
+  [[nodiscard]] Neighbourhood look_around() const;
 
   Workshop& workshop_;
   std::shared_ptr<CommandState> command_;
@@ -59,8 +59,8 @@ class SpareProcess {
   Instant deadline_;
   Strings wanted_gpus_;
   Strings gpus_;
-  std::set<int> known_strangers_;
-  double free_before_mib_ = 0;
+  std::vector<Gpu> before_context_;
+  std::vector<Tenancy> tenancies_;
   double gpu_memory_mib_ = 0;
 };
 

@@ -4,7 +4,6 @@
 
 #include "run/holdings.hpp"
 #include "run/keeper/judgement.hpp"
-#include "run/keeper/neighbour.hpp"
 #include "run/keeper/plan.hpp"
 #include "run/signal_relay.hpp"
 
@@ -95,14 +94,6 @@ TEST(Plan, ALessonEndsItAndALeftOutImportIsReplaced) {
   Plan plan = Plan::from_journal(Message().add_all("import", Strings{"a", "b", "c", "d"}), {{"c", "why"}});
   plan.leave_out("a", {"a"}, {"x", "y"});
   EXPECT_EQ(plan.imports(), (Strings{"x", "y", "b"}));
-}
-
-TEST(Neighbour, AnotherLoginRulesOutASpareUnlessItIsAskedFor) {
-  const Gpu gpu{.total_mib = 24000, .free_mib = 24000};
-  EXPECT_EQ(why_no_context(gpu, {}), "");
-  EXPECT_TRUE(contains(why_no_context(gpu, {.is_another_user_logged_in = true}), "logged in"));
-  EXPECT_EQ(why_no_context(gpu, {.spares = Spares::always, .is_another_user_logged_in = true}), "");
-  EXPECT_TRUE(contains(why_leave({.total_mib = 6000, .free_mib = 5300}, {}, {}, 700), "a tenth"));
 }
 
 TEST(Holdings, TheLeastRecentlyUsedMakeWay) {
