@@ -1,15 +1,19 @@
 #include "host/confinement.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <net/if.h>
 #include <sched.h>
 #include <sys/personality.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <array>
 
+#include "base/fd.hpp"
 #include "base/files.hpp"
 #include "base/process.hpp"
 
@@ -50,6 +54,35 @@ std::string describe_scheduling() {
                      ::personality(0xffffffff));
 }
 
+// For namespaces that have no names: what can be seen of them from inside.
+void describe_view(Strings& facts) {
+  for (const char* file : {"uid_map", "gid_map", "mountinfo"}) {
+    facts.push_back(try_read_file(fs::path("/proc/self") / file).value_or(""));
+  }
+  utsname system{};
+  ::uname(&system);
+  const bool sees_own_pids = link_target("/proc/self") == std::to_string(::getpid());
+  facts.push_back(fmt::format("{} {}", static_cast<const char*>(system.nodename), sees_own_pids));
+  if (auto* interfaces = ::if_nameindex()) {
+    for (const auto* each = interfaces; each->if_index != 0; ++each) facts.emplace_back(each->if_name);
+    ::if_freenameindex(interfaces);
+  }
+}
+
+void describe_namespaces(Strings& facts) {
+  bool are_all_named = true;
+  for (const char* kind : {"cgroup", "ipc", "mnt", "net", "pid", "pid_for_children", "time", "user", "uts"}) {
+    const fs::path link = fs::path("/proc/self/ns") / kind;
+    const std::string name = link_target(link);
+    // A namespace is named by its inode. gVisor makes a number up for each look.
+    struct stat status{};
+    const bool is_made_up = ::stat(link.c_str(), &status) == 0 && !name.ends_with(fmt::format("[{}]", status.st_ino));
+    facts.push_back(is_made_up ? "" : name);
+    are_all_named &= !is_made_up;
+  }
+  if (!are_all_named) describe_view(facts);
+}
+
 std::string first_set(const Environment& environment, std::initializer_list<const char*> names) {
   const auto* found = std::ranges::find_if(names, [&](const char* name) { return environment.is_on(name); });
   return found != names.end() ? *found : "";
@@ -64,9 +97,7 @@ Strings describe_confinement() {
   for (const char* file : {"cgroup", "attr/current", "loginuid"}) {
     facts.push_back(try_read_file(fs::path("/proc/self") / file).value_or(""));
   }
-  for (const char* kind : {"cgroup", "ipc", "mnt", "net", "pid", "pid_for_children", "time", "user", "uts"}) {
-    facts.push_back(link_target(fs::path("/proc/self/ns") / kind));
-  }
+  describe_namespaces(facts);
   struct stat root{};
   ::stat("/", &root);
   constexpr long get_keyring_id = 0;
@@ -83,6 +114,14 @@ std::string batch_job_variable(const Environment& environment) {
 
 std::string ci_variable(const Environment& environment) {
   return first_set(environment, {"CI", "GITHUB_ACTIONS", "GITLAB_CI", "JENKINS_URL", "BUILDKITE", "TF_BUILD"});
+}
+
+bool has_controlling_terminal() {
+  if (process_state(::getpid()).value_or(ProcessState()).terminal != 0) return true;
+  // gVisor always gives 0 there, and its older versions cannot open /dev/tty. Only the controlling terminal tells its
+  // foreground group.
+  return std::ranges::any_of(std::array{0, 1, 2}, [](int fd) { return ::tcgetpgrp(fd) >= 0; }) ||
+         Fd(::open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC));
 }
 
 bool is_another_user_logged_in() {

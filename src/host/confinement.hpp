@@ -14,6 +14,8 @@ Strings describe_confinement();
 std::string batch_job_variable(const Environment& environment);
 std::string ci_variable(const Environment& environment);
 
+bool has_controlling_terminal();
+
 // Whether another person has a terminal on this machine.
 bool is_another_user_logged_in();
 

@@ -100,7 +100,7 @@ void start_keeper(const Fd& listener, const fs::path& socket, bool has_own_sessi
 }  // namespace
 
 bool needs_own_session(const Environment& environment) {
-  return process_state(::getpid()).value_or(ProcessState()).terminal != 0 || !batch_job_variable(environment).empty();
+  return has_controlling_terminal() || !batch_job_variable(environment).empty();
 }
 
 Channel connect_to_own_keeper(const Environment& environment) {

@@ -61,6 +61,7 @@ PyObject* set_soft_limit(PyObject*, PyObject* arguments) {
   if (PyArg_ParseTuple(arguments, "iK", &resource, &soft) == 0) return nullptr;
   rlimit limit{};
   ::getrlimit(static_cast<__rlimit_resource>(resource), &limit);
+  if (limit.rlim_cur == soft) return none();  // gVisor refuses to set some limits, even to what they are
   limit.rlim_cur = soft;
   return ::setrlimit(static_cast<__rlimit_resource>(resource), &limit) == 0 ? none() : os_error();
 }

@@ -82,8 +82,9 @@ class Keeper {
       : socket_(environment.text(keeper_socket_variable)),
         socket_inode_(inode_of(socket_)),
         workshop_{socket_.parent_path(), make_probe_library()} {
-    if (needs_own_session(environment) && ::getsid(0) > 0) session_leader_.emplace(::getsid(0));
-    shares_session_ = needs_own_session(environment);
+    // It was started in a new session, or else in a new group of the caller's. gVisor would not show it the terminal.
+    shares_session_ = ::getsid(0) != ::getpgrp();
+    if (shares_session_ && ::getsid(0) > 0) session_leader_.emplace(::getsid(0));
   }
 
   void serve() {

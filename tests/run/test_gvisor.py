@@ -1,0 +1,79 @@
+"""Under gVisor, which several GPU clouds use. Its /proc and its pipes differ from Linux's."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from support.lab import PYTHON
+from support.machine import REPOSITORY
+
+INSIDE = """
+import os, pty, signal, subprocess, sys
+from pathlib import Path
+from support.lab import PYTHON, Lab, eventually, is_alive
+
+lab = Lab(sys.argv[1], Path(sys.argv[2]))
+lab.install("library.py", "")
+"""
+
+
+@pytest.fixture
+def in_sandbox(glowplug, tmp_path):
+    """Runs Python source that has a `lab` in a sandbox without a network, and returns the JSON that it prints."""
+    if not shutil.which("runsc") or os.geteuid() != 0:
+        pytest.skip("needs runsc and root")
+    runsc = ["runsc", "--root", tmp_path / "runsc", "--network=none", "--ignore-cgroups", "do"]
+
+    def run(*command):
+        # The shell is there to adopt orphans, as a container's first process does.
+        done = subprocess.run(
+            [*runsc, "/bin/bash", "-c", '"$@"; exit', "-", *command],
+            env={**os.environ, "PYTHONPATH": str(REPOSITORY / "tests")},
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        if os.path.ismount(tmp_path / "runsc/null-netns"):
+            subprocess.run(["umount", tmp_path / "runsc/null-netns"], check=True)
+        return done
+
+    def run_source(source):
+        done = run(PYTHON, "-c", INSIDE + source, glowplug, tmp_path)
+        if done.returncode != 0 and run("/bin/true").returncode != 0:
+            pytest.skip("runsc cannot make a sandbox here")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    return run_source
+
+
+def test_a_second_run_is_prepared_and_dies_with_its_client(in_sandbox):
+    source = """
+level = lab.check("import library, os, sys\\nprint('hi', flush=True)\\nsys.stdin.read()").level
+lab.write("main.py", "import library, os, sys\\nprint(os.getpid(), flush=True)\\nsys.stdin.read()")
+lab.wait()
+client = lab.start(PYTHON, "main.py", stdin=subprocess.PIPE)
+program = int(client.stdout.readline())
+client.kill()
+eventually(lambda: not is_alive(program))
+print(f'"{level}"')
+"""
+    assert in_sandbox(source) == "fork"
+
+
+def test_a_prepared_run_has_its_callers_terminal(in_sandbox):
+    source = """
+lab.check("import library, os\\nif os.isatty(0):\\n    assert os.tcgetpgrp(0) == os.getpgrp()")
+pid, terminal = pty.fork()
+if pid == 0:
+    command = [lab.glowplug, "run", "--report", lab.folder / "report.json", PYTHON, "main.py"]
+    statuses = [(subprocess.call(command, **lab.options(stdin=0)), lab.wait())[0] for _ in range(2)]
+    os._exit(max(statuses))
+assert os.waitpid(pid, 0)[1] == 0, "the program was not in its terminal's foreground group"
+print((lab.folder / "report.json").read_text())
+"""
+    assert in_sandbox(source)["level"] == "fork"
