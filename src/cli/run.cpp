@@ -10,6 +10,7 @@
 #include "cli/command.hpp"
 #include "cli/output_file.hpp"
 #include "report/run_views.hpp"
+#include "report/verification.hpp"
 #include "run/caller.hpp"
 #include "run/run.hpp"
 
@@ -50,10 +51,11 @@ int run(const Arguments& arguments) {
   if (options.report_file) refuse_to_replace_program("--report", *options.report_file);
   if (!arguments.has("--verify")) run_and_report(options);
   options.inherited = inherited_descriptors();
-  const Verification verification = verify(options);
+  const Verification verification =
+      verify(options, [](const std::string& step) { write_all(STDERR_FILENO, verification_step_as_text(step)); });
   if (options.report_file) write_file(*options.report_file, outcome_as_json(verification.outcome));
   write_all(STDOUT_FILENO, verification_as_text(verification));
-  return verification.differences.empty() ? exit_status::ok : exit_status::finding;
+  return verification.has_passed() ? exit_status::ok : exit_status::finding;
 }
 
 }  // namespace
@@ -71,7 +73,7 @@ Command run_command() {
           .example = "glowplug run --report start.json python train.py --epochs 3",
           .options = {{"--level", "LEVEL", "Go no higher than this level", level_names()},
                       {"--report", "FILE", "Write the level reached, why no higher, and the exit status, as JSON"},
-                      {"--verify", "", "Run a repeatable command both bare and prepared, and show any difference"}},
+                      {"--verify", "", "Run the command both bare and prepared, and show any difference"}},
           .wrapped = Wrapped::after_options,
           .run = run};
 }

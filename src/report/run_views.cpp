@@ -30,22 +30,6 @@ std::string outcome_as_json(const RunOutcome& outcome) {
   return json_text(document);
 }
 
-std::string verification_as_text(const Verification& verification) {
-  const RunOutcome& outcome = verification.outcome;
-  std::string text = fmt::format("The bare command and glowplug's run at level {} {}\n", name_of(outcome.level),
-                                 verification.differences.empty() ? "did the same." : "differ.");
-  if (outcome.level == Level::plain && !outcome.reason.empty())
-    text += "It went no higher because " + printable(outcome.reason) + ".\n";
-  constexpr std::size_t longest_shown = 200;
-  for (const Difference& each : verification.differences) {
-    text += fmt::format("\n{}\n  bare:     {}\n  glowplug: {}\n", printable(each.what),
-                        printable(each.bare.substr(0, longest_shown)), printable(each.ours.substr(0, longest_shown)));
-    if (!each.is_repeatable)
-      text += "  This differs between two bare runs as well. Seed the program, and leave out times.\n";
-  }
-  return text;
-}
-
 std::string holdings_as_json(const std::vector<Holding>& holdings, const std::optional<Hold>& hold) {
   Json document = json_document();
   document["templates"] = Json::array();

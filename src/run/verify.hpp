@@ -1,23 +1,23 @@
 #pragma once
 
+#include <functional>
+
 #include "run/run.hpp"
+#include "run/verify/comparison.hpp"
 
 namespace glowplug {
-
-struct Difference {
-  std::string what;  // "standard output, line 3"
-  std::string bare;
-  std::string ours;
-  bool is_repeatable = true;  // false if two bare runs differ in it too
-};
 
 struct Verification {
   RunOutcome outcome;
   std::vector<Difference> differences;
+
+  [[nodiscard]] bool has(Difference::Kind kind) const;
+  [[nodiscard]] bool has_passed() const { return !has(Difference::Kind::changed) && !has(Difference::Kind::frozen); }
 };
 
-// Runs the command observed, bare, prepared and, if they differ, bare again, each time with the same input. Compares
-// the exit status, both outputs, and the files that it changes under the current folder.
-Verification verify(RunOptions options);
+// Runs the command observed, bare and prepared, each time with the same input, and compares the exit status, both
+// outputs, and the files that it changes under the current folder. If they differ, up to four more runs tell why.
+// `announce` hears of each step before it is taken.
+Verification verify(RunOptions options, const std::function<void(const std::string& step)>& announce);
 
 }  // namespace glowplug

@@ -177,30 +177,3 @@ def test_no_value_of_a_variable_is_written_down(lab):
     assert "secret-" not in json.dumps(lab.wait())
     written = [*lab.home.rglob("*"), *lab.folder.glob("report-*")]
     assert [path for path in written if path.is_file() and b"secret-" in path.read_bytes()] == []
-
-
-def test_verify_finds_no_difference(lab):
-    lab.write("main.py", "import json, sys; print(input()); open('out/a', 'w').write('x'); sys.exit(3)")
-    result = lab.bare(lab.glowplug, "run", "--verify", PYTHON, "main.py", input="text\n")
-    assert (result.status, result.stdout) == (0, "The bare command and glowplug's run at level fork did the same.\n")
-
-
-def test_verify_shows_each_difference(lab):
-    source = """
-        import gc, sys
-        is_ours = gc.get_freeze_count() > 1000
-        print("same"), print(is_ours), print("same too", file=sys.stderr)
-        open("out/a", "w").write(str(is_ours))
-        sys.exit(is_ours)
-    """
-    lab.write("main.py", source)
-    result = lab.bare(lab.glowplug, "run", "--verify", PYTHON, "main.py")
-    assert result.status == 1
-    for expected in ("exit status", "standard output, line 2\n  bare:     False\n  glowplug: True", "out/a"):
-        assert expected in result.stdout
-    assert "standard error" not in result.stdout
-
-
-def test_verify_says_when_a_command_is_not_repeatable(lab):
-    result = lab.bare(lab.glowplug, "run", "--verify", PYTHON, "-c", "import random; print(random.random())")
-    assert (result.status, "differs between two bare runs" in result.stdout) == (1, True)
