@@ -46,6 +46,23 @@ def test_jax_keeps_what_it_compiles_unless_it_has_a_cache_of_its_own(lab):
     assert not (lab.home / "cache/jax-1").exists()
 
 
+def test_what_jax_compiled_shows_names_and_lines_as_they_are_after_an_edit(lab):
+    source = """
+import re
+def step(x):
+    with jax.named_scope("before"):
+        return jax.numpy.sin(x) * 2
+text = jax.jit(step).lower(jax.numpy.ones(4)).compile().as_text()
+print(*set(re.findall("/(before|after)/", text)), re.findall(r"line=(\\d+)", text))
+print(jax.config.jax_compilation_cache_include_metadata_in_key)
+"""
+    command = environment("jax") / "bin/python", lab.write("main.py", ON_THE_CPU_TOO + source)
+    assert lab.run(*command).stdout.startswith("before [")
+    assert list((lab.home / "cache/jax-1").iterdir())
+    lab.write("main.py", ON_THE_CPU_TOO + "\n" + source.replace('"before"', '"after"'))
+    assert lab.run(*command).stdout == lab.bare(*command).stdout
+
+
 def test_only_xla_s_table_for_each_gpu_is_faulted_in(lab):
     """The plugin needs a GPU, so a library of the same name allocates in its place."""
     plugin = """

@@ -1,7 +1,7 @@
 """A persistent cache for what XLA compiles, in programs that have not set one up.
 
 JAX's settings stay as they are, so the program sees none of it and can still choose a cache of its own. An entry is
-8 bytes of checksum and what JAX gave us, in a file named by JAX's key.
+8 bytes of checksum and what JAX gave us, in a file named by JAX's key for the computation with its metadata.
 """
 
 from __future__ import annotations
@@ -57,6 +57,7 @@ class CompileCache:
         self._config: Any = sys.modules["jax._src.config"]
         cache, compiler = sys.modules["jax._src.compilation_cache"], sys.modules["jax._src.compiler"]
         self._finding = Hook(cache, "_get_cache", self._find)
+        self._naming = Hook(cache, "get_cache_key", self._name)
         self._reading = Hook(cache, "get_executable_and_time", self._read)
         self._writing = Hook(cache, "put_executable_and_time", self._write)
         self._offering = Hook(compiler, "_cache_write", self._offer)
@@ -75,6 +76,15 @@ class CompileCache:
 
     def _find(self, backend: Any) -> tuple[Store] | None:
         return (self._store,) if self._serves(backend) else None
+
+    def _name(
+        self, module: object, devices: object, compile_options: object, backend: Any, *more: object, **named: object
+    ) -> tuple[str] | None:
+        """By default the key leaves out scope names and source lines, which profiles and errors then show stale."""
+        if not self._serves(backend):
+            return None
+        with self._config.compilation_cache_include_metadata_in_key(True):
+            return (self._naming.original(module, devices, compile_options, backend, *more, **named),)
 
     def _read(self, key: str, options: object, backend: Any, *more: object, **named: object) -> tuple[object] | None:
         try:
