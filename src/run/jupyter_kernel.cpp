@@ -1,9 +1,11 @@
 #include "run/jupyter_kernel.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 
+#include "base/detach.hpp"
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "base/process.hpp"
@@ -36,6 +38,28 @@ fs::path kernel_folder(const KernelChoice& choice, const Environment& environmen
   return folder;
 }
 
+// What ipykernel would install. It says what the kernel can do, such as encrypt.
+Json ipykernels_own_spec(const PythonInstall& python, const Environment& environment) {
+  constexpr const char* script = R"(
+import sys
+sys.path = [folder for folder in sys.path if folder]
+import json, ipykernel.kernelspec
+sys.stdout.write("\0" + json.dumps(ipykernel.kernelspec.get_kernel_dict()) + "\0")
+)";
+  const ChildResult result = in_child(Seconds(120), [&](int output) -> int {
+    release_inherited_descriptors({output});
+    ::dup2(output, STDOUT_FILENO);
+    ::dup2(output, STDERR_FILENO);
+    exec_program(python.executable, {python.executable, "-B", "-c", script}, environment);
+  });
+  const Strings parts = split(result.output, '\0');
+  Json spec = Json::parse(parts.size() == 3 ? parts[1] : "", nullptr, false);
+  if (spec.contains("argv") && spec["argv"].is_array() && !spec["argv"].empty()) return spec;
+  const std::string said = result.timed_out ? "it did not answer" : split(trim(result.output), '\n').back();
+  throw Error(
+      fmt::format("the ipykernel of {} does not work: {}", printable(python.executable.native()), printable(said)));
+}
+
 }  // namespace
 
 fs::path install_kernel(const KernelChoice& choice, const Environment& environment) {
@@ -48,14 +72,14 @@ fs::path install_kernel(const KernelChoice& choice, const Environment& environme
                             printable(python.executable.native()), printable(shell_quote(python.executable.native()))));
   }
 
-  Strings command{link_target("/proc/self/exe"), "run", "--", python.executable};
-  if (python.is_at_least(3, 11)) command.emplace_back("-Xfrozen_modules=off");  // or the debugger misses breakpoints
-  command.insert(command.end(), {"-m", "ipykernel_launcher", "-f", "{connection_file}"});
-  const Json spec{{"argv", command},
-                  {"display_name",
-                   choice.display_name.value_or(fmt::format("Python {}.{} (glowplug)", python.major, python.minor))},
-                  {"language", "python"},
-                  {"metadata", {{"debugger", true}, {"glowplug", {{"version", 1}}}}}};
+  Json spec = ipykernels_own_spec(python, environment);
+  Json command = Json::array({link_target("/proc/self/exe"), "run", "--", python.executable.native()});
+  if (python.is_at_least(3, 11)) command.push_back("-Xfrozen_modules=off");  // or the debugger misses breakpoints
+  command.insert(command.end(), spec["argv"].begin() + 1, spec["argv"].end());
+  spec["argv"] = command;
+  spec["display_name"] =
+      choice.display_name.value_or(fmt::format("Python {}.{} (glowplug)", python.major, python.minor));
+  spec["metadata"]["glowplug"] = {{"version", 1}};
 
   std::error_code error;
   fs::create_directories(folder, error);

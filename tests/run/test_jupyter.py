@@ -15,9 +15,9 @@ jupyter_client = pytest.importorskip("jupyter_client")
 
 
 class Notebook:
-    def __init__(self, lab, name="glowplug"):
+    def __init__(self, lab, name="glowplug", **options):
         specs = jupyter_client.kernelspec.KernelSpecManager(kernel_dirs=[str(lab.folder / "jupyter/kernels")])
-        self.manager = jupyter_client.KernelManager(kernel_name=name, kernel_spec_manager=specs)
+        self.manager = jupyter_client.KernelManager(kernel_name=name, kernel_spec_manager=specs, **options)
         self.manager.start_kernel(env=lab.env, cwd=str(lab.work))
         self.connect()
 
@@ -144,6 +144,29 @@ time.sleep(100)
         jupyter.send_signal(signal.SIGKILL)
     assert frozen > 1000
     eventually(lambda: not is_alive(program))
+
+
+def test_the_spec_is_ipykernels_own_and_so_the_kernel_can_be_encrypted(lab):
+    assert kernel(lab, "install", "--python", PYTHON).status == 0
+    assert lab.bare(PYTHON, "-m", "ipykernel", "install", "--user", "--name", "own").status == 0
+    kernels = lab.folder / "jupyter/kernels"
+    own, ours = (json.loads((kernels / name / "kernel.json").read_text()) for name in ("own", "glowplug"))
+    del ours["metadata"]["glowplug"]
+    assert {**ours, "display_name": "own"} == {**own, "argv": [lab.glowplug, "run", "--", *own["argv"]]}
+
+    notebook = Notebook(lab, transport_encryption="required")
+    try:
+        assert notebook.run("6 * 7") == "42"
+        assert "curve_publickey" in notebook.manager.get_connection_info()
+    finally:
+        notebook.close()
+
+
+def test_a_broken_ipykernel_installs_no_kernel(lab):
+    lab.install("ipykernel/__init__.py", "import missing_part")
+    result = kernel(lab, "install", "--python", PYTHON)
+    assert (result.status, "No module named 'missing_part'" in result.stderr) == (2, True)
+    assert not (lab.folder / "jupyter").exists()
 
 
 def test_installing_and_removing(lab):
