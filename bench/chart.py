@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import argparse
 import json
-import statistics
 from html import escape
 from pathlib import Path
 from typing import Any
+
+from starts.targets import medians_of
 
 WIDTH, LEFT, LONGEST_BAR, ROW, TOP = 720, 110, 500, 48, 58
 STYLE = """
@@ -33,9 +34,9 @@ def bar(kind: str, top: int, length: float, label: str) -> str:
 def draw(results: dict[str, Any]) -> str:
     medians = {}
     for name, workload in results["workloads"].items():
-        seconds = workload["seconds"]
-        highest = next(level for level in ("rehearsed", "context", "fork") if level in seconds)
-        medians[name] = statistics.median(seconds["bare"]), statistics.median(seconds[highest])
+        median = medians_of(workload)
+        if ours := median.get("spare") or median.get("snapshot"):
+            medians[name] = median["bare"], ours
     scale = LONGEST_BAR / max(bare for bare, _ in medians.values())
     height = TOP + ROW * len(medians)
     machine = escape(results["gpu"].partition(",")[0] or "no GPU")

@@ -1,228 +1,163 @@
-"""Times whole processes, start to exit: bare Python beside each level of `glowplug run`.
+"""Times whole processes, start to exit: bare Python beside `glowplug python`. Run it with the Python that has torch.
 
-    python bench/run.py [--glowplug PATH] [--runs N] [--together] [--json FILE] [WORKLOAD...]
+Each program is first run to warm its caches; then bare, observed and prepared, --jobs programs at a time. The chosen
+columns follow, and each of their timed runs has the machine to itself:
 
-Run it with the Python that has torch. It exits with 1 if an output differs from bare Python's, or if a run did not
-reach the level that it was meant to measure.
+    bare      the baseline; without it, the bare run that was paired with the observed one serves
+    snapshot  with nothing of glowplug's running, and no spare
+    spare     after `glowplug status --wait`
+    live      inside one process that has its imports and a context: "imported" at first, and then "repeat"
+    memory    of eight train_step processes together
+    reruns    train_step after an edit and back to back, and `glowplug run true`
+
+It exits with 1 if a program fails, or prints other digits than those on which its bare runs agree.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
-import sysconfig
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Callable
 
-WORKLOADS = Path(__file__).resolve().parent / "workloads"
-# The targets on a GPU, in times faster than bare.
-SPEED_UP_TARGETS = {"first_call": 100, "train_step": 100, "generate": 75, "classify": 20, "jax_step": 5, "cupy_heat": 5}
-MAIN_WORKLOADS = ("first_call", "train_step", "generate", "classify")
-NOT_REHEARSED = ("jax_step", "cupy_heat")
-# A workload whose bare and observed runs take less than this gets more pairs of them.
-SECONDS_FOR_A_PAIR = 18
-# The program, executed again and again inside one process. Nothing can start it faster than that.
-LIMIT = """
-import contextlib, io, json, runpy, sys, time
-seconds = []
-for _ in range(6):
-    start = time.perf_counter()
-    with contextlib.redirect_stdout(io.StringIO()):
-        runpy.run_path(sys.argv[1], run_name="__main__")
-    seconds.append(time.perf_counter() - start)
-print("seconds:", json.dumps(seconds[1:]))
-"""
+from starts.program import Program, script_of
+from starts.targets import EVERYDAY, SMALL, describe, medians_of, verdict
+from starts.timing import Failure, gpu_name, timed
+
+# The slowest first, so that those that run side by side end together.
+PROGRAMS = ("compile_step", "sweep", "workers", "generate", "fine_tune", "research", "molecules", "classify")
+PROGRAMS += ("train_step", "camera", "recurrent", "own_kernel", "first_call", "import_torch")
+COLUMNS = ("bare", "snapshot", "spare", "live", "memory", "reruns")
+NEED_A_GPU = ("own_kernel", "spare")
 
 
-def timed(command: list[str], environment: dict[str, str]) -> tuple[float, str]:
-    start = time.perf_counter()
-    done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    seconds = time.perf_counter() - start
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
-    return seconds, done.stdout + done.stderr
+class Benchmark:
+    def __init__(self, options: argparse.Namespace, gpu: str, scratch: Path) -> None:
+        self.options, self.gpu = options, gpu
+        self.programs = [Program(name, options.glowplug, scratch, options.limit) for name in options.programs]
+        self.cores = len(os.sched_getaffinity(0))
+        self._began, self._saving = time.monotonic(), threading.Lock()
+
+    def results(self) -> dict[str, Any]:
+        workloads = {program.name: program.results() for program in self.programs}
+        return {"gpu": self.gpu, "cores": self.cores, "jobs": self.options.jobs, "workloads": workloads}
+
+    def attempt(self, step: Callable[[Program], None], program: Program) -> None:
+        """A failure costs only that step, unless the program cannot run at all."""
+        if program.failures and "paired bare" not in program.seconds:
+            return
+        try:
+            step(program)
+        except Failure as failure:
+            program.failures.append(str(failure))
+            program.stop()
+        if self.options.json:
+            with self._saving:
+                self.options.json.write_text(json.dumps(self.results(), indent=1))
+
+    def for_each(self, title: str, at_once: int, step: Callable[[Program], None]) -> None:
+        print(f"[{time.monotonic() - self._began:4.0f} s] {title}, {at_once} at a time", flush=True)
+        with ThreadPoolExecutor(at_once) as pool:
+            list(pool.map(lambda program: self.attempt(step, program), self.programs))
+
+    def steps_alone(self, name: str) -> list[Callable[[Program], None]]:
+        options = self.options
+        steps: dict[str, Callable[[Program], None]] = {
+            "bare": lambda program: program.measure_bare(options.slow_runs),
+            "snapshot": lambda program: program.measure_snapshot(options.runs),
+            "spare": lambda program: program.measure_spare(options.runs),
+        }
+        if name == "train_step":
+            steps.update(memory=Program.measure_eight_processes, reruns=lambda each: each.measure_reruns(options.runs))
+        return [step for column, step in steps.items() if column in options.columns]
+
+    def measure(self) -> None:
+        options = self.options
+        self.for_each("warming caches", self.cores, Program.warm_caches)
+        self.for_each(
+            "bare, observed and prepared", options.jobs, lambda each: each.measure_first_run(options.slow_runs)
+        )
+        if "live" in options.columns:
+            self.for_each("importing", self.cores, lambda each: each.start_live(options.runs))
+            self.for_each("executing live", 1, Program.measure_live)
+        for program in self.programs:
+            for step in self.steps_alone(program.name):
+                self.attempt(step, program)
+            text = describe(program.name, program.results(), bool(self.gpu))
+            print(f"\n[{time.monotonic() - self._began:4.0f} s] {text}", flush=True)
+
+    def stop(self) -> None:
+        for program in self.programs:
+            with contextlib.suppress(Failure):
+                program.stop()
 
 
-class Workload:
-    """One program, with a glowplug state of its own."""
-
-    def __init__(self, name: str, glowplug: str, scratch: Path, has_gpu: bool) -> None:
-        self.name, self.glowplug, self.has_gpu = name, glowplug, has_gpu
-        self.levels = ["fork", "context", "rehearsed"][: 1 if not has_gpu else 2 if name in NOT_REHEARSED else 3]
-        self.script = Path(shutil.copy(WORKLOADS / f"{name}.py", scratch))
-        self.command = [sys.executable, str(self.script)]
-        self.report = scratch / f"{name}.json"
-        self.environment = {**os.environ, "GLOWPLUG_HOME": str(scratch / name), "GLOWPLUG_SPARES": "always"}
-        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)
-        if not os.access(sysconfig.get_path("purelib"), os.W_OK):  # the baseline must have bytecode
-            self.environment["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
-        self.expected = ""
-        self.seconds: dict[str, list[float]] = {}
-        self.cost: dict[str, Any] = {}
-        self.problems: list[str] = []
-
-    def bare(self) -> float:
-        seconds, self.expected = timed(self.command, self.environment)
-        return seconds
-
-    def control(self, *arguments: str) -> str:
-        return timed([self.glowplug, *arguments], self.environment)[1]
-
-    def wait(self) -> Any:
-        return json.loads(self.control("status", "--wait", "--json"))
-
-    def through(self, *options: str, level: str | None = None) -> float:
-        command = [self.glowplug, "run", "--report", str(self.report), *options, *self.command]
-        seconds, output = timed(command, self.environment)
-        report = json.loads(self.report.read_text())
-        if output != self.expected:
-            self.problems.append(f"{self.name} at {report['level']} printed {output!r}, not {self.expected!r}")
-        if level and report["level"] != level:
-            self.problems.append(f"{self.name} ran at {report['level']}, not {level}: {report['reason']}")
-        return seconds
-
-    def measure_first_run(self) -> None:
-        """Bare and observed runs alternate, so that drift affects both alike."""
-        self.control("stop")
-        shutil.rmtree(self.environment["GLOWPLUG_HOME"], ignore_errors=True)
-        self.seconds.setdefault("bare", []).append(self.bare())
-        self.seconds.setdefault("observed", []).append(self.through(level="plain"))
-
-    def measure_level(self, level: str, runs: int) -> None:
-        for _ in range(runs):
-            status = self.wait()
-            self.seconds.setdefault(level, []).append(self.through("--level", level, level=level))
-        self.cost[level] = {kind: status[kind][0] for kind in ("templates", "spares") if status[kind]}
-
-    def measure_edits(self, runs: int) -> None:
-        """Each run has a batch size that no earlier one had. Its output is checked afterwards, for the last."""
-        original = self.script.read_text()
-        for size in range(9, 9 + runs):
-            self.wait()
-            self.script.write_text(original.replace("(8,", f"({size},"))
-            seconds, output = timed([self.glowplug, *self.command], self.environment)
-            self.seconds.setdefault("after an edit", []).append(seconds)
-        if output != timed(self.command, self.environment)[1] or output == self.expected:
-            self.problems.append(f"{self.name} printed {output!r} after an edit")
-        self.script.write_text(original)
-        self.through()
-
-    def measure_back_to_back(self) -> None:
-        self.wait()
-        self.seconds["twenty back to back"] = [statistics.mean(self.through() for _ in range(20))]
-
-
-def measure_true(glowplug: str) -> tuple[float, float]:
+def print_cost_of_true(glowplug: str) -> None:
     true = shutil.which("true") or "true"
     pairs = [(timed([true], {})[0], timed([glowplug, "run", true], {})[0]) for _ in range(200)]
-    return statistics.median(bare for bare, _ in pairs), statistics.median(ours for _, ours in pairs)
+    extra = statistics.median(ours for _, ours in pairs) - statistics.median(bare for bare, _ in pairs)
+    print(f"`glowplug run true` takes {extra * 1000:.2f} ms over `true`: {verdict(extra <= 0.003)} at most 3 ms")
 
 
-def gpu_name() -> str:
-    if not shutil.which("nvidia-smi") or os.environ.get("CUDA_VISIBLE_DEVICES") == "":
-        return ""
-    return subprocess.getoutput("nvidia-smi --query-gpu=name,driver_version --format=csv,noheader").splitlines()[0]
+def print_median_gains(workloads: dict[str, Any]) -> None:
+    medians = [medians_of(workloads[name]) for name in (*SMALL, *EVERYDAY, "sweep", "workers") if name in workloads]
+    for column in ("snapshot", "spare"):
+        if gains := [each["bare"] / each[column] for each in medians if column in each and "bare" in each]:
+            print(f"{column}: a median of {statistics.median(gains):.1f} times faster, over {len(gains)} programs")
 
 
-def targets_of(workload: Workload) -> list[tuple[str, str, bool]]:
-    median = {key: statistics.median(values) for key, values in workload.seconds.items()}
-    slowdown = median["observed"] / median["bare"] - 1
-    targets = [("observed first run at most 10% slower", f"{slowdown:+.1%}", slowdown <= 0.1)]
-    wanted = {workload.levels[-1]: SPEED_UP_TARGETS.get(workload.name), "after an edit": 15, "twenty back to back": 5}
-    if not workload.has_gpu:
-        wanted = {"fork": 20} if workload.name == "train_step" else {}
-    for key, times in wanted.items():
-        if times and key in median:
-            ratio = median["bare"] / median[key]
-            targets.append((f"{key} {times} times faster", f"{ratio:.1f} times", ratio >= times))
-    if workload.has_gpu and workload.name in MAIN_WORKLOADS:
-        allowed = 0.030 + 1.2 * median["limit"]
-        name = f"within 30 ms plus 20% of the limit ({allowed * 1000:.0f} ms)"
-        targets.append((name, f"{median['rehearsed'] * 1000:.0f} ms", median["rehearsed"] <= allowed))
-    return sorted(targets)
+def read_options(has_gpu: bool) -> argparse.Namespace:
+    def default(names: tuple[str, ...]) -> list[str]:
+        return [name for name in names if has_gpu or name not in NEED_A_GPU]
 
-
-def print_results(workload: Workload) -> None:
-    bare = statistics.median(workload.seconds["bare"])
-    print(f"\n{workload.name}: median (least to most) in ms, runs, and times faster than bare")
-    for key, values in workload.seconds.items():
-        median, least, most = (1000 * pick(values) for pick in (statistics.median, min, max))
-        print(f"  {key:<20}{median:9.1f} ({least:.1f} to {most:.1f})  n={len(values)}  {1000 * bare / median:.1f}")
-    for kind, held in workload.cost[workload.levels[-1]].items():
-        print(
-            f"  {kind[:-1]}: {held['cpu_s']:.1f} s of CPU, {held['memory_mib']} MiB, GPU {held['gpu_memory_mib']} MiB"
-        )
-    for name, measured, is_met in targets_of(workload):
-        print(f"  {'met   ' if is_met else 'MISSED'} {name}: {measured}", flush=True)
-
-
-def measure_unprepared(workload: Workload, runs: int) -> None:
-    limit = timed([sys.executable, "-c", LIMIT, str(workload.script)], workload.environment)[1]
-    workload.seconds["limit"] = json.loads(limit.partition("seconds: ")[2].splitlines()[0])
-    start = time.perf_counter()
-    while len(workload.seconds.get("bare", ())) < runs or time.perf_counter() - start < runs * SECONDS_FOR_A_PAIR:
-        workload.measure_first_run()
-    workload.wait()
-
-
-def measure_prepared(workload: Workload, options: argparse.Namespace) -> None:
-    workload.measure_level(workload.levels[-1], options.runs)
-    if workload.name == "train_step" and workload.has_gpu:
-        workload.measure_edits(options.slow_runs)
-        workload.measure_back_to_back()
-    for level in workload.levels[-2::-1]:
-        workload.through("--level", level)  # what is prepared next follows this run's ceiling
-        workload.measure_level(level, options.slow_runs)
-    workload.control("stop")
-
-
-def measure(workloads: list[Workload], options: argparse.Namespace) -> Iterator[Workload]:
-    """Yields each workload when it is done. The limit's run comes first, to write the bytecode and warm the disk."""
-    try:
-        with ThreadPoolExecutor(len(workloads) if options.together else 1) as pool:
-            list(pool.map(lambda workload: measure_unprepared(workload, options.slow_runs), workloads))
-        for workload in workloads:
-            measure_prepared(workload, options)
-            yield workload
-    finally:
-        for workload in workloads:
-            workload.control("stop")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("programs", nargs="*", default=default(PROGRAMS), metavar="PROGRAM", help=", ".join(PROGRAMS))
+    parser.add_argument("--glowplug", default=shutil.which("glowplug") or "build/release/glowplug")
+    parser.add_argument("--columns", type=lambda text: text.split(","), default=default(COLUMNS), help="with commas")
+    parser.add_argument("--runs", type=int, default=5, help="of each prepared or live kind")
+    parser.add_argument("--slow-runs", type=int, default=1, help="of each bare or observed kind")
+    parser.add_argument("--jobs", type=int, default=1, help="programs that are observed and prepared side by side")
+    parser.add_argument("--limit", type=float, default=300, help="seconds after which any one command is killed")
+    parser.add_argument("--json", type=Path, help="write every measurement here as it is made")
+    options = parser.parse_args()
+    unknown = [name for name in options.programs if name != "import_torch" and not script_of(name)]
+    if unknown := unknown + [column for column in options.columns if column not in COLUMNS]:
+        parser.error(f"no such program or column: {', '.join(unknown)}")
+    if min(options.runs, options.slow_runs, options.jobs) < 1:
+        parser.error("--runs, --slow-runs and --jobs are at least 1")
+    options.glowplug = str(Path(options.glowplug).resolve())
+    return options
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("workloads", nargs="*", default=MAIN_WORKLOADS, metavar="WORKLOAD")
-    parser.add_argument("--glowplug", default=shutil.which("glowplug") or "build/release/glowplug")
-    parser.add_argument("--runs", type=int, default=9, help="of the highest level")
-    parser.add_argument("--slow-runs", type=int, default=3, help="of everything else")
-    parser.add_argument("--together", action="store_true", help="make the workloads' unprepared runs at the same time")
-    parser.add_argument("--json", type=Path, help="also write every measurement here")
-    options = parser.parse_args()
-    glowplug, gpu = str(Path(options.glowplug).resolve()), gpu_name()
-    print(f"{gpu or 'no GPU'}; {len(os.sched_getaffinity(0))} cores; Python {sys.version.split()[0]}")
-
-    results = {}
+    gpu = gpu_name()
+    options = read_options(bool(gpu))
     with tempfile.TemporaryDirectory() as scratch:
-        workloads = [Workload(name, glowplug, Path(scratch), bool(gpu)) for name in options.workloads]
-        for workload in measure(workloads, options):
-            print_results(workload)
-            results[workload.name] = {"seconds": workload.seconds, "cost": workload.cost}
-            if options.json:
-                options.json.write_text(json.dumps({"gpu": gpu, "workloads": results}, indent=1))
-    bare, ours = measure_true(glowplug)
-    verdict = "met" if ours - bare <= 0.003 else "MISSED"
-    print(f"\n{verdict}: `glowplug run true` at most 3 ms over `true`: {(ours - bare) * 1000:.2f} ms")
-    problems = [problem for workload in workloads for problem in workload.problems]
-    print("\n".join(problems) or "Every output was identical to bare Python's.")
-    return 1 if problems else 0
+        benchmark = Benchmark(options, gpu, Path(scratch))
+        print(f"{gpu or 'no GPU'}; {benchmark.cores} cores; Python {sys.version.split()[0]}")
+        try:
+            benchmark.measure()
+        finally:
+            benchmark.stop()
+    workloads = benchmark.results()["workloads"]
+    print()
+    print_median_gains(workloads)
+    if options.jobs > 1 and "bare" not in options.columns:
+        print(f"The baseline ran {options.jobs} programs at a time, which flatters the gains.")
+    if "reruns" in options.columns:
+        print_cost_of_true(options.glowplug)
+    troubled = [name for name, results in workloads.items() if results["problems"]]
+    print(f"Problems with: {', '.join(troubled)}" if troubled else "Every output agreed with bare Python's.")
+    return 1 if troubled else 0
 
 
 if __name__ == "__main__":

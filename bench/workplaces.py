@@ -18,7 +18,7 @@ import time
 from pathlib import Path
 from typing import Any, Iterator
 
-from run import WORKLOADS, gpu_name, timed
+from starts.timing import WORKLOADS, gpu_name, timed
 
 TEST = """
 import torch
