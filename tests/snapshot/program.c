@@ -107,6 +107,12 @@ static void check_discarding(void) {
   }
 }
 
+static void check_growing(void) {
+  memory = mremap(memory, 8 * page, 32 * mebibyte, MREMAP_MAYMOVE);
+  CHECK(memory != MAP_FAILED && memory[0] == 7 && memory[8 * page - 1] == 7);
+  CHECK(memory[8 * page] == 0 && memory[32 * mebibyte - 1] == 0);
+}
+
 static void reserve(void) {
   memory = map(atol(argument) << 30, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, -1);
   other = map(1UL << 28, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, -1);
@@ -307,6 +313,12 @@ static void check_library_has_appeared(void) {
   CHECK(number_in("first.so") == 101);
 }
 
+// Since glibc 2.41 this keeps its state in the process.
+static void draw_random(void) {
+  unsigned (*draw)(void) = (unsigned (*)(void))harness("arc4random");
+  if (draw != NULL) dprintf(STDOUT_FILENO, "%x%x\n", draw(), draw());
+}
+
 static void stop(void) {
   raise(SIGSTOP);
 }
@@ -319,6 +331,7 @@ static const struct {
     {"heap", fill_heap, check_heap},
     {"realloc", fill_large_block, check_realloc},
     {"discarding", fill_mapping, check_discarding},
+    {"growing", fill_mapping, check_growing},
     {"reservations", reserve, check_reservations},
     {"marks", mark, check_marks},
     {"file", map_file, check_file},
@@ -335,6 +348,7 @@ static const struct {
     {"start", nothing, check_start},
     {"renumbered", load_first, check_renumbered},
     {"appeared", miss_library, check_library_has_appeared},
+    {"random", draw_random, draw_random},
     {"stop", nothing, stop},
 };
 

@@ -18,7 +18,7 @@ def save(path):
     harness.harness_unblock()
     exec(harness.harness_argument(2), globals())
     sys.stdout.flush()
-    os._exit(0)
+    harness.exit(0)  # so that OpenMP removes its file from /dev/shm
 
 
 exec(sys.argv[2])

@@ -120,5 +120,10 @@ def test_a_limit(engine, program, case, limit, why):
     assert_refused(engine.resume(program, before=["prlimit", limit]), why)
 
 
+def test_a_saved_stack_past_the_new_limit(engine, program):
+    engine.save(program, engine.snapshot, "heap", variables={f"LONG{number}": "x" * 100000 for number in range(4)})
+    assert_refused(engine.resume(program, before=["prlimit", "--stack=300000"]), "the saved stack is larger")
+
+
 def test_one_spare_descriptor_is_enough(engine, program, data):
     assert engine.resume(program, before=["prlimit", "--nofile=5"]).stdout == "resumed\n"

@@ -1,12 +1,13 @@
 """What a resumed process is like. The checks themselves are in program.c."""
 
+import ctypes
 import os
 import shutil
 import subprocess
 
 import pytest
 
-CASES = ["heap", "realloc", "discarding", "reservations 4", "stack 7", "rounding", "clocks", "thread"]
+CASES = ["heap", "realloc", "discarding", "growing", "reservations 4", "stack 7", "rounding", "clocks", "thread"]
 
 
 def assert_resumed(done):
@@ -56,6 +57,14 @@ def test_signal_handlers_come_back_unless_the_new_process_ignores_the_signal(eng
 def test_the_stack_grows_to_the_new_limit(engine, program, limit):
     engine.save(program, engine.snapshot, "stack", "140")
     assert_resumed(engine.resume(program, before=["prlimit", f"--stack={limit}"]))
+
+
+@pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "arc4random"), reason="needs glibc 2.36")
+def test_random_numbers_do_not_repeat(engine, program, fixed_addresses):
+    engine.save(program, engine.snapshot, "random", before=fixed_addresses)
+    outputs = {engine.resume(program, before=before).stdout for before in ([], [], fixed_addresses, fixed_addresses)}
+    assert len(outputs) == 4
+    assert all(output.endswith("resumed\n") for output in outputs)
 
 
 def test_nothing_below_the_stack_pointer_is_saved(engine, program):

@@ -42,6 +42,7 @@ void ChangedPages::begin(const Mapping& mapping, const Backing& backing) {
   const bool asks_kernel = pagemap_ >= 0 && backing.kind <= Backing::same_file;
   unfound_bytes_ = asks_kernel ? mapping.private_bytes : left_.bytes();
   if (!asks_kernel && backing.kind == Backing::zeros) unfound_bytes_ = mapping.resident_bytes;
+  if (backing.kind == Backing::same_file && mapping.resident_bytes == 0) unfound_bytes_ = 0;
   if ((mapping.marks & mark::wipe_on_fork) != 0) unfound_bytes_ = 0;
   if ((mapping.marks & mark::shared) != 0 && backing.kind == Backing::same_file) unfound_bytes_ = 0;
   if (unfound_bytes_ == 0) return;

@@ -15,13 +15,14 @@ FileId& id_in(const link_map* library, std::size_t offset) {
 }  // namespace
 
 bool LoaderState::capture() {
-  // A link_map has been larger than this since before glibc 2.17, and its name is allocated right behind it.
-  constexpr std::size_t searched_bytes = 1120;
+  constexpr std::size_t searched_bytes = 2048;  // a whole link_map takes about 1,200
   for (const link_map* library = _r_debug.r_map; library != nullptr; library = library->l_next) {
     struct stat file{};
     if (library->l_name[0] != '/' || kernel(SYS_newfstatat, 0, library->l_name, &file, 0) != 0) continue;
     for (id_offset_ = sizeof(link_map); id_offset_ + sizeof(FileId) <= searched_bytes; id_offset_ += sizeof(long)) {
-      if (id_in(library, id_offset_) == FileId{file.st_dev, file.st_ino}) return true;
+      const FileId& id = id_in(library, id_offset_);
+      if (!is_readable(&id.inode)) break;
+      if (id == FileId{file.st_dev, file.st_ino}) return true;
     }
   }
   return false;

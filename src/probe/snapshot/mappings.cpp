@@ -51,7 +51,7 @@ void parse_detail(std::string_view line, Mapping& mapping) {
   mapping.resident_bytes += bytes_of("Rss:") + bytes_of("Swap:") + bytes_of("Private_Hugetlb:");
   mapping.private_bytes += bytes_of("Anonymous:") + bytes_of("Swap:");
   if (!line.starts_with("VmFlags:")) return;
-  const auto has = [&](const char* flag) { return std::strstr(line.data(), flag) != nullptr; };
+  const auto has = [&](const char* flag) { return line.find(flag) != std::string_view::npos; };
   static constexpr std::pair<const char*, std::uint16_t> marks[] = {
       {" nr", mark::no_reserve}, {" wf", mark::wipe_on_fork},  {" dc", mark::dont_fork}, {" dd", mark::dont_dump},
       {" hg", mark::huge_pages}, {" nh", mark::no_huge_pages}, {" dp", mark::droppable}};

@@ -4,8 +4,8 @@
 
 namespace glowplug::snapshot {
 
-// Does nothing if the loader's records are not as expected. It cannot bring back a path that the loader dropped because
-// all of its folders were missing: a library's own, or LD_LIBRARY_PATH under glibc 2.17.
+// Does nothing if the loader's records are not as expected. It cannot bring back a library's own search path that the
+// loader dropped because all of its folders were missing.
 void forget_missing_folders();
 
 }  // namespace glowplug::snapshot

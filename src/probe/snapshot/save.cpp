@@ -1,11 +1,12 @@
 // A fork does the writing: it has one thread, so its memory stands still, and it may be damaged in the process.
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <new>
 
+#include "probe/snapshot/anonymous_memory.hpp"
 #include "probe/snapshot/arrival.hpp"
-#include "probe/snapshot/discarding.hpp"
 #include "probe/snapshot/machine.hpp"
 #include "probe/snapshot/mappings.hpp"
 #include "probe/snapshot/missing_folders.hpp"
@@ -55,6 +56,7 @@ void write_and_end(void* data, Address stack_pointer) {
 Outcome be_saved(int file, Shared& shared) {
   Job job{file, &shared};
   prepare_for_saving();
+  ::malloc_trim(0);  // whole pages that are free become zeros, which are not stored
   if (!job.thread.capture()) end_child(shared, {"this libc keeps its threads in an unknown way"});
   if (!job.loader.capture()) end_child(shared, {"this libc keeps its libraries in an unknown way"});
   forget_missing_folders();
@@ -67,7 +69,7 @@ Outcome be_saved(int file, Shared& shared) {
   job.signals.restore();
   job.loader.restore(arrival.renumberings);
   job.start.restore(arrival.start);
-  zero_discarded_pages_of(arrival.tables);
+  keep_anonymous_behaviour(arrival.tables);
   ::brk(nullptr);  // fails, and so teaches libc where the break is now
   kernel(SYS_munmap, arrival.script.start, arrival.script.bytes());
   return {Outcome::resumed, nullptr, 0, arrival.start.start};

@@ -98,7 +98,7 @@ class Writer {
     entry.backing = {is_same ? Backing::same_file : Backing::similar_file,
                      &paths_.room[files_.room[entry.file].path_offset],
                      std::min(mapping.range.end, mapping.range.start + file_end - mapping.offset)};
-    if (!is_same) entry.backing.readable_end = std::min(entry.backing.readable_end, end_of_readable(mapping));
+    if (!is_same) entry.backing.readable_end = end_of_readable(mapping);
     return {};
   }
 
