@@ -1,134 +1,217 @@
 #include "binary/gpu_names.hpp"
 
 #include <fmt/format.h>
+#include <regex.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
-#include <optional>
-#include <set>
+#include <map>
+#include <numeric>
+#include <tuple>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
 #include "binary/arch.hpp"
+#include "binary/gpu_models.hpp"
 
+// A name is taken only if all of it is understood: one model, and around it words that never change the chip.
 namespace glowplug {
 namespace {
 
-struct Chip {
-  int capability;
-  std::string_view generation;
-  std::string_view models;  // in lower case, with the spaces and dashes within a name left out
-};
+constexpr std::size_t longest_name = 200;
 
-// From NVIDIA's list of compute capabilities. A name under two capabilities is ambiguous.
-constexpr auto chips = std::to_array<Chip>({
-    {20, "Fermi", "c2050 c2070 c2075 m2050 m2070 m2090 gtx470 gtx480 gtx570 gtx580 gtx590"},
-    {21, "Fermi", "gtx460 gtx550 gtx560"},
-    {30, "Kepler", "k10 k520 k600 k2000 k4000 k4200 k5000 gtx650 gtx660 gtx670 gtx680 gtx690 gtx760 gtx770"},
-    {32, "Kepler", "tk1"},
-    {35, "Kepler", "k20 k40 k5200 k6000 gtx780 gtxtitan titanblack titanz gt710"},
-    {37, "Kepler", "k80"},
-    {50, "Maxwell",
-     "m10 k620 k1200 k2200 m1200 m1000m m2000m gtx745 gtx750 gtx850m gtx950m gtx960m 840m 930m 930mx 940m 940mx "
-     "mx110 mx130"},
-    {52, "Maxwell", "m4 m6 m40 m60 m2000 m2200 m4000 m5000 m6000 gtx950 gtx960 gtx965 gtx970 gtx980 gtxtitanx"},
-    {53, "Maxwell", "tx1 jetsonnano"},
-    {60, "Pascal", "p100 gp100"},
-    {61, "Pascal",
-     "p4 p6 p40 p400 p520 p600 p620 p1000 p2000 p2200 p3000 p3200 p4000 p5000 p6000 gt1030 gtx1050 gtx1060 gtx1070 "
-     "gtx1080 titanx titanxp titanxpascal mx150 mx230 mx250 mx330 mx350"},
-    {62, "Pascal", "tx2"},
-    {70, "Volta", "v100 gv100 titanv"},
-    {72, "Volta", "xavier"},
-    {75, "Turing",
-     "t4 t400 t500 t550 t600 t1000 t1200 t2000 gtx1630 gtx1650 gtx1660 rtx2060 rtx2070 rtx2080 titanrtx mx450 mx550 "
-     "quadrortx3000 quadrortx4000 quadrortx5000 quadrortx6000 rtx3000 rtx4000 rtx5000 rtx6000 rtx8000"},
-    {80, "Ampere", "a100 a800 a30"},
-    {86, "Ampere",
-     "a2 a10 a16 a40 a400 a500 a1000 a2000 a3000 a4000 a4500 a5000 a5500 a6000 rtx2050 rtx3050 rtx3060 rtx3070 "
-     "rtx3080 rtx3090 mx570"},
-    {87, "Ampere", "orin"},
-    {88, "Ampere", ""},
-    {89, "Ada",
-     "l2 l4 l20 l40 rtx4050 rtx4060 rtx4070 rtx4080 rtx4090 rtx500ada rtx1000ada rtx2000ada rtx3000ada rtx3500ada "
-     "rtx4000ada rtx4000sffada rtx4500ada rtx5000ada rtx5880ada rtx6000ada rtx3000 rtx4000 rtx5000 rtx6000"},
-    {90, "Hopper", "h20 h100 h200 h800 gh200"},
-    {100, "Blackwell", "b100 b200 gb200"},
-    {101, "Blackwell", ""},
-    {103, "Blackwell", "b300 gb300"},
-    {110, "Blackwell", "thor"},
-    {120, "Blackwell",
-     "rtx5050 rtx5060 rtx5070 rtx5080 rtx5090 rtxpro500 rtxpro1000 rtxpro2000 rtxpro3000 rtxpro4000 rtxpro4500 "
-     "rtxpro5000 rtxpro6000"},
-    {121, "Blackwell", "gb10 dgxspark"},
-});
+// libc's, since <regex> takes seconds to compile.
+class Pattern {
+ public:
+  explicit Pattern(const char* expression) { ::regcomp(&compiled_, expression, REG_EXTENDED); }
+  Pattern(const Pattern&) = delete;
+  Pattern& operator=(const Pattern&) = delete;
+  ~Pattern() { ::regfree(&compiled_); }
 
-bool is_digit(char letter) {
-  return std::isdigit(static_cast<unsigned char>(letter)) != 0;
-}
-
-// "A100-SXM4" gives a, 100, sxm, 4, so that a model matches whole runs only: A10 is no part of A100.
-Strings runs_of(std::string_view name) {
-  Strings runs;
-  char previous = ' ';
-  for (const char letter : name) {
-    const bool counts = std::isalnum(static_cast<unsigned char>(letter)) != 0;
-    if (counts && (previous == ' ' || is_digit(previous) != is_digit(letter))) runs.emplace_back();
-    if (counts) runs.back() += letter;
-    previous = counts ? letter : ' ';
+  // Returns what it has taken out; empty if nothing matches.
+  std::string cut_from(std::string& text) const {
+    regmatch_t match{};
+    if (::regexec(&compiled_, text.c_str(), 1, &match, 0) != 0) return "";
+    std::string found = text.substr(match.rm_so, match.rm_eo - match.rm_so);
+    text.erase(match.rm_so, found.size());
+    return found;
   }
-  return runs;
-}
 
-// A model that the runs from `first` to `last` spell.
-struct Match {
-  std::size_t first;
-  std::size_t last;
-  std::size_t length;
-  int capability;
+ private:
+  regex_t compiled_{};
 };
 
-std::vector<Match> matches_in(const Strings& runs) {
-  std::vector<Match> matches;
-  for (std::size_t first = 0; first < runs.size(); ++first) {
-    const bool is_memory = first + 1 < runs.size() && runs[first + 1] == "gb";
-    const bool is_bare_number = is_digit(runs[first][0]) && !is_memory &&
-                                (first == 0 || runs[first - 1] == "geforce" || runs[first - 1] == "nvidia");
-    std::string name;
-    for (std::size_t last = first; last < std::min(runs.size(), first + 5); ++last) {
-      name += runs[last];
-      for (const Chip& chip : chips) {
-        for (const std::string& model : words(chip.models)) {
-          const bool is_spelled = model == name || (is_bare_number && (model == "gtx" + name || model == "rtx" + name));
-          if (is_spelled) matches.push_back({first, last, model.size(), chip.capability});
-        }
+// "A100-SXM4" gives "a100-sxm4-". Only numbers keep their ends, so that A10 is no part of A100.
+std::string key_of(std::string_view name) {
+  std::string key;
+  for (const unsigned char letter : lowercase(name) + " ") {
+    if (std::isdigit(letter) == 0 && !key.empty() && std::isdigit(key.back()) != 0) key += '-';
+    if (std::isalnum(letter) != 0) key += static_cast<char>(letter);
+  }
+  return key;
+}
+
+std::string cut_generation(std::string& key) {
+  static const Pattern generation(
+      "fermi|kepler|maxwell|pascal|volta|turing|ampere|ada(lovelace)?|lovelace|hopper|blackwell");
+  const std::string found = generation.cut_from(key);
+  return found.ends_with("lovelace") ? "ada" : found;
+}
+
+struct Model {
+  std::string name;
+  int capability = 0;
+  std::string key;  // without its series or generation
+  std::string series_key;
+};
+
+const std::vector<Model>& models() {
+  static const std::vector<Model> all = [] {
+    std::vector<Model> list;
+    for (const auto& [capability, series, names] : gpu_series()) {
+      for (const std::string& name : split(names, ',')) {
+        list.push_back(
+            {std::string(trim(fmt::format("{} {}", series, name))), capability, key_of(name), key_of(series)});
+        cut_generation(list.back().key);
       }
     }
-  }
-  return matches;
+    return list;
+  }();
+  return all;
 }
 
-// Of models that share a run, the longest counts. Others all count, so that two GPUs in one name are not taken for one.
-std::set<int> capabilities_of_model(const Strings& runs) {
-  const std::vector<Match> matches = matches_in(runs);
-  std::set<int> found;
-  for (const Match& match : matches) {
-    const auto covers_it = [&](const Match& other) {
-      return other.length > match.length && other.first <= match.last && match.first <= other.last;
-    };
-    if (std::ranges::none_of(matches, covers_it)) found.insert(match.capability);
-  }
-  return found;
+// Memory, a board's form, a share of the GPU, a count.
+bool says_nothing_of_the_chip(std::string rest) {
+  static const Pattern detail(
+      "^([0-9]+-(gb?|gbps|gib|mi?b|w|[abcq])|(sxm|hbm|g?ddr|nvl)([0-9]{1,2}-[ex]?)?|(v|x|rev)[0-9]-|pg[0-9]+-[0-9]+-|"
+      "mig|"
+      "pcie?|"
+      "ti|super|nx|cnx|sff|fhhl|dgxs|lc|ac|mega|active|passive|oem|lhr|laptop|notebook|mobile|embedded|maxq|with|"
+      "design|"
+      "server|workstation|edition|refresh|generation|gpus?|tensorcore|developerkit|devkit)*([0-9]{1,2}-)?$");
+  detail.cut_from(rest);
+  return rest.empty();
 }
 
-std::set<int> capabilities_of_generation(std::string_view name) {
-  std::set<int> found;
-  for (const Chip& chip : chips) {
-    const bool is_named = lowercase(chip.generation) == name || (chip.capability == 89 && contains(name, "lovelace"));
-    if (is_named && !chip.models.empty() && chip.capability != 72) found.insert(chip.capability);
+// The longest models that the key starts with.
+std::vector<const Model*> models_spelled(const std::string& key, const std::string& generation) {
+  std::map<std::size_t, std::vector<const Model*>> by_length;
+  for (const Model& model : models()) {
+    for (const std::string& spelling : {model.series_key + model.key, model.key}) {
+      if (!key.starts_with(spelling) || !says_nothing_of_the_chip(key.substr(spelling.size()))) continue;
+      if (generation.empty() || generation == lowercase(generation_of(model.capability)))
+        by_length[spelling.size()].push_back(&model);
+    }
   }
-  return found;
+  return by_length.empty() ? std::vector<const Model*>() : by_length.rbegin()->second;
+}
+
+// The capabilities that a name may mean, each with a model that has it.
+using Meanings = std::map<int, std::string>;
+
+Meanings meanings_of_generation(const std::string& generation) {
+  Meanings meanings;
+  for (const Model& model : models()) {
+    const bool is_named = lowercase(generation_of(model.capability)) == generation;
+    if (is_named && model.capability != 72)
+      meanings.emplace(model.capability, model.name);  // nobody calls Xavier Volta
+  }
+  return meanings;
+}
+
+Meanings meanings_of(std::string name) {
+  // What nvidia-smi -L, Slurm, SageMaker, Azure and price lists put around a name.
+  static const Pattern wrapping(
+      R"(^ *(gpu [0-9]+:|(gres/)?gpu:|ml\.|(standard_)?n[cdv][0-9]+[a-z]*_|[0-9]{1,2} ?(x|×))|\((r|tm|uuid[^)]*)\)|nvidia|geforce)");
+  static const Pattern brand("^(tesla|quadro|grid|drive|dgx|hgx|rtx|gtx)");
+  while (!wrapping.cut_from(name).empty()) continue;
+  for (const auto& [capability, prefixes] : cloud_machines()) {
+    for (const std::string& prefix : split(prefixes, ',')) {
+      if ((name + ".").starts_with(prefix) && !contains(name, " ")) return {{capability, name}};
+    }
+  }
+  std::string key = key_of(name);
+  const std::string generation = cut_generation(key);
+  if (key.empty()) return meanings_of_generation(generation);
+  // A brand tells models apart, as in GTX TITAN X. Where it fits none it is a slip, unless a bare number is all the
+  // rest.
+  std::vector<const Model*> found = models_spelled(key, generation);
+  while (found.empty() && !brand.cut_from(key).empty() && std::isalpha(key[0]) != 0)
+    found = models_spelled(key, generation);
+  Meanings meanings;
+  for (const Model* model : found) meanings.emplace(model->capability, model->name);
+  return meanings;
+}
+
+// A capability beside the name, as in "H100 (sm_90)", must agree with it.
+Meanings meanings_of_text(std::string_view text) {
+  if (text.size() > longest_name) return {};
+  if (const auto capability = parse_capability(text)) return {{*capability, ""}};
+  Meanings stated;
+  Strings rest;
+  const Strings all = words(lowercase(text));
+  for (const std::string& word : all) {
+    const bool is_bracketed = word.starts_with('(') && word.ends_with(')');
+    const auto capability = parse_capability(is_bracketed ? word.substr(1, word.size() - 2) : word);
+    // A lone number is part of the name or its memory, unless it could be a GPU of its own, as in "T4 86".
+    const bool is_plain =
+        !parse_integer(word) || (capability >= 50 && &word == &all.back() && names_a_gpu(join(rest, " ")));
+    if (capability && is_plain) {
+      stated.emplace(*capability, "");
+    } else {
+      rest.push_back(word);
+    }
+  }
+  Meanings meanings = meanings_of(join(rest, " "));
+  if (stated.size() == 1 && meanings.contains(stated.begin()->first)) return stated;
+  if (!meanings.empty()) meanings.merge(stated);
+  return meanings;
+}
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t at = 1; at < row.size(); ++at) {
+      const std::size_t changed = diagonal + (letter == to[at - 1] ? 0 : 1);
+      diagonal = std::exchange(row[at], std::min({changed, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+std::string described(int capability, const std::string& model) {
+  return model.empty() ? Arch{capability}.name() : fmt::format("{} ({})", Arch{capability}.name(), model);
+}
+
+// Models that stand within the text come first, and of those as near, the ones that start alike.
+Strings nearest_models(std::string_view text) {
+  static const Pattern maker("nvidia|geforce");
+  std::string key = key_of(text.substr(0, longest_name));
+  while (!maker.cut_from(key).empty()) continue;
+  std::multimap<std::tuple<bool, std::size_t, bool>, const Model*> by_distance;
+  for (const Model& model : models()) {
+    const std::size_t distance = std::min(edit_distance(key, key_of(model.name)), edit_distance(key, model.key));
+    const bool is_within = contains(key, (std::isdigit(model.key[0]) != 0 ? model.series_key : "") + model.key);
+    by_distance.emplace(std::tuple(!is_within, distance, key[0] != model.key[0]), &model);
+  }
+  Strings nearest;
+  for (const auto& [distance, model] : by_distance) {
+    if (nearest.size() < 3) nearest.push_back(described(model->capability, model->name));
+  }
+  return nearest;
+}
+
+// "A40 T4" and "80 86" are two GPUs each. "Orin Nano", "H100 80" and "A6000 Ada" are not, though each word names one.
+bool is_several(const Strings& parts) {
+  if (names_a_gpu(join(parts, " "))) return false;
+  const auto numbers = std::ranges::count_if(
+      parts, [](const std::string& part) { return parse_integer(part) && parse_capability(part); });
+  const auto stands_alone = [](const std::string& part) {
+    std::string key = key_of(part);
+    return names_a_gpu(part) && cut_generation(key).empty();
+  };
+  return (numbers == 0 || numbers == std::ssize(parts)) && std::ranges::all_of(parts, stands_alone);
 }
 
 }  // namespace
@@ -153,24 +236,17 @@ std::optional<int> parse_capability(std::string_view text) {
 }
 
 int parse_gpu(std::string_view text) {
-  const std::string name = lowercase(trim(text));
-  if (const auto capability = parse_capability(name)) return *capability;
-  std::set<int> found = capabilities_of_model(runs_of(name));
-  if (found.empty()) found = capabilities_of_generation(name);
-  for (const std::string& word : words(name)) {
-    const auto stated = word.starts_with("sm") || contains(word, ".") ? parse_capability(word) : std::nullopt;
-    if (stated && !found.empty()) found.insert(*stated);
-  }
-  if (found.size() == 1) return *found.begin();
-  const std::string_view how = "`nvidia-smi --query-gpu=name,compute_cap --format=csv` on that machine shows it";
-  if (found.empty()) {
-    throw Error(fmt::format("'{}' is not a GPU that glowplug knows. Give its compute capability, such as 8.6; {}",
-                            printable(text), how));
-  }
+  const Meanings meanings = meanings_of_text(text);
+  if (meanings.size() == 1) return meanings.begin()->first;
   Strings choices;
-  for (const int capability : found) choices.push_back(Arch{capability}.name());
-  throw Error(fmt::format("'{}' may mean {}. Put commas between GPUs, or give the compute capability; {}",
-                          printable(text), join(choices, " or "), how));
+  for (const auto& [capability, model] : meanings) choices.push_back(described(capability, model));
+  const std::string problem =
+      meanings.empty() ? "is not a GPU that glowplug knows. The nearest are " + join(nearest_models(text), ", ")
+                       : "may mean " + join(choices, " or ");
+  throw Error(
+      fmt::format("'{}' {}. Put commas between GPUs, or give a compute capability such as 8.6; "
+                  "`nvidia-smi --query-gpu=name,compute_cap --format=csv` on that machine shows it",
+                  printable(text.substr(0, longest_name)), problem));
 }
 
 Strings gpus_in(std::string_view list) {
@@ -189,7 +265,8 @@ Strings gpus_in(std::string_view list) {
   Strings names;
   for (const std::string& item : split(text, ',')) {
     const Strings parts = words(item);
-    if (std::ranges::all_of(parts, names_a_gpu)) {
+    if (trim(item) == "name" || trim(item) == "compute_cap") continue;  // nvidia-smi's heading
+    if (is_several(parts)) {
       names.insert(names.end(), parts.begin(), parts.end());
     } else {
       names.emplace_back(trim(item));
@@ -199,17 +276,7 @@ Strings gpus_in(std::string_view list) {
 }
 
 bool names_a_gpu(std::string_view text) {
-  try {
-    parse_gpu(text);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
-std::string generation_of(int capability) {
-  const auto chip = std::ranges::find(chips, capability, &Chip::capability);
-  return chip != chips.end() ? std::string(chip->generation) : "";
+  return meanings_of_text(text).size() == 1;
 }
 
 }  // namespace glowplug

@@ -67,6 +67,7 @@ struct Result {
   std::vector<Verdict> verdicts;  // one for each machine
   std::vector<FileResult> files;
   std::vector<Unreadable> unreadable;
+  Strings notes;  // sentences on what the verdicts rest on
   std::optional<Rebuild> rebuild;
   std::optional<SelfContainment> self_containment;
   Requirement requirement = Requirement::none;

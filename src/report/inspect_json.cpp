@@ -81,6 +81,7 @@ std::string inspect_json(const Result& result) {
   }
   for (const FileResult& file : result.files) document["files"].push_back(file_json(file, result.machines));
   for (const auto& [path, cause] : result.unreadable) document["errors"].push_back({{"path", path}, {"cause", cause}});
+  document["notes"] = result.notes;
   document["unmet"] = result.unmet;
   document["fix"] = nullptr;
   if (const auto& rebuild = result.rebuild) {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <set>
 
-#include "binary/gpu_names.hpp"
+#include "binary/gpu_models.hpp"
 #include "report/inspect.hpp"
 
 namespace glowplug {
@@ -50,6 +50,8 @@ class View {
     if (!folder_.empty()) line("In {}", printable(folder_));
     if (result_.is_matrix) matrix();
     for (std::size_t index = 0; !result_.is_matrix && index < result_.machines.size(); ++index) machine(index);
+    if (!result_.notes.empty()) paragraph();
+    for (const std::string& note : result_.notes) line("{}", printable(note));
     if (result_.rebuild) rebuild(*result_.rebuild);
     if (result_.self_containment) self_containment(*result_.self_containment);
     if (!result_.unmet.empty()) {
@@ -87,7 +89,7 @@ class View {
   }
 
   // The generation's name above its first column; a column is as wide as that name needs.
-  [[nodiscard]] std::string generation_above(std::size_t index) const {
+  [[nodiscard]] std::string_view generation_above(std::size_t index) const {
     const auto generation = [&](std::size_t at) { return generation_of(result_.machines[at].target.capability); };
     return index == 0 || generation(index) != generation(index - 1) ? generation(index) : "";
   }
