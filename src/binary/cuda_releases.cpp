@@ -68,6 +68,25 @@ bool Driver::runs(Version toolkit) const {
   return exact.minor_part == 0 || exact >= leading_version(least_driver_for_cuda_11);
 }
 
+std::string Driver::caveat() const {
+  if (ptx_isa || name.empty()) return "";
+  const Release& newest = releases.back();
+  return fmt::format(
+      "The driver {} is newer than glowplug knows. It is judged as {} (CUDA {}), and taken to accept newer code.", name,
+      newest.branch(), newest.cuda.text());
+}
+
+Driver driver_of_cuda(Version cuda) {
+  if (cuda > releases.back().cuda) {
+    Driver driver = driver_of_branch("for CUDA " + cuda.text(), releases.back().branch() + 1);
+    driver.cuda = cuda;
+    return driver;
+  }
+  const auto later = std::ranges::upper_bound(releases, std::max(cuda, releases.front().cuda), {}, &Release::cuda);
+  const int branch = std::prev(later)->branch();
+  return driver_of_branch(std::to_string(branch), branch);
+}
+
 Driver parse_driver(std::string_view text) {
   const std::string lowered = lowercase(trim(text));
   std::string_view digits = lowered;
@@ -82,8 +101,9 @@ Driver parse_driver(std::string_view text) {
     if (version.major_part >= releases.front().branch() && version.major_part < 2000) {
       return driver_of_branch(std::string(digits), version.major_part);
     }
-    const auto release = std::ranges::find(releases, version, &Release::cuda);
-    if (release != releases.end()) return driver_of_branch(std::to_string(release->branch()), release->branch());
+    // Further on, a number is more likely a driver's with a digit missing.
+    const bool may_come = version > releases.back().cuda && version.major_part < 30 && version.minor_part < 20;
+    if (may_come || std::ranges::count(releases, version, &Release::cuda) > 0) return driver_of_cuda(version);
   }
   throw Error(fmt::format(
       "'{}' is not a driver version. Give the one that nvidia-smi shows, such as 550.54.14 or 550 ({} at the least), "

@@ -18,6 +18,11 @@ struct Version {
   auto operator<=>(const Version&) const = default;
 };
 
+// As libcuda writes it: 12040 for 12.4.
+constexpr Version version_of(int number) {
+  return {number / 1000, number % 1000 / 10};
+}
+
 // Reads "12.4" from the start of the text.
 Version leading_version(std::string_view text);
 
@@ -30,10 +35,15 @@ struct Driver {
   [[nodiscard]] bool compiles(Version isa) const { return !ptx_isa || isa <= ptx_isa; }
   // Whether a program built with that toolkit starts, minor-version compatibility included.
   [[nodiscard]] bool runs(Version toolkit) const;
+  // For a named driver that is newer than the table, a sentence that says how it is judged. Else empty.
+  [[nodiscard]] std::string caveat() const;
 };
 
 // "580.65.06", "580", "r580", or the CUDA version that nvidia-smi shows: "12.4", "CUDA 12.4". Throws otherwise.
 Driver parse_driver(std::string_view text);
+
+// The driver whose libcuda reports this version, whether or not the table has it.
+Driver driver_of_cuda(Version cuda);
 
 // The newest branch that drives this GPU. For a current GPU it has no name and compiles any PTX.
 Driver newest_driver_for(int capability);

@@ -103,6 +103,10 @@ Container ContainerReader::read(Source& source, std::uint64_t offset) {
     const Image& image = container.images.emplace_back(parse_entry(fields, *kind, padded, offset));
     if (image.kind == ImageKind::lto) continue;
     if (!std::exchange(is_decided, true) && should_open(image)) open(source, image, container);
+    constexpr std::uint64_t size_of_a_few_empty_kernels = 1 << 10;
+    if (image.kind == ImageKind::ptx && image.size <= size_of_a_few_empty_kernels && container.has_code) {
+      container.only_returns = read_image_facts(source, image).only_returns;
+    }
     // Only a cubin names its toolkit exactly.
     if (image.kind == ImageKind::cubin && !std::exchange(has_seen_cubin_, true)) {
       toolkit_ = std::max(toolkit_, read_image_facts(source, image).toolkit);

@@ -40,8 +40,9 @@ struct Container {
   Extent extent;  // in the file; these bytes are what cuModuleLoadData takes
   Placement placement = Placement::registered;
   std::vector<Image> images;
-  bool has_code = true;  // false for a stub, which holds data at most
-  Strings kernels;       // mangled; only a sample of containers is opened, and only a few names are kept
+  bool has_code = true;       // false for a stub, which holds data at most
+  bool only_returns = false;  // its PTX has kernels, and no instruction but `ret`
+  Strings kernels;            // mangled; only a sample of containers is opened, and only a few names are kept
 };
 
 // Walks the entries of containers in the order of the file, and looks inside enough of their images to tell stubs.

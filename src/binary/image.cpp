@@ -75,9 +75,18 @@ ImageFacts cubin_facts(std::string_view start, const Image& image) {
   return facts;
 }
 
+bool only_returns(std::string_view ptx) {
+  if (!contains(ptx, ".entry")) return false;
+  while (!(ptx = after(ptx, "{")).empty()) {
+    if (trim(ptx.substr(0, ptx.find('}'))) != "ret;") return false;
+  }
+  return true;
+}
+
 ImageFacts ptx_facts(std::string_view start, const Image& image) {
   if (!contains(start, ".target")) return {};
   return {.has_code = contains(start, ".entry") || contains(start, ".func") || start.size() < image.size,
+          .only_returns = start.size() >= image.size && only_returns(start),
           .kernels = names_after(start, ".entry "),
           .toolkit = toolkit_of_isa(image.version)};
 }

@@ -12,6 +12,7 @@ namespace glowplug {
 // What the start of one image says.
 struct ImageFacts {
   bool has_code = true;  // true unless the image proves otherwise
+  bool only_returns = false;
   Strings kernels;
   Version toolkit;
 };

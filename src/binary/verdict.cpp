@@ -29,6 +29,13 @@ bool is_ptx(const Image& image) {
   return image.kind == ImageKind::ptx;
 }
 
+constexpr int orin = 87;
+constexpr Version orin_unified{13, 2};  // with the driver for other Arm machines
+
+bool fits_unified_orin(const Image& image, const Target& target) {
+  return target.capability == orin && target.driver.cuda >= orin_unified && fits(image.kind, image.arch, 86);
+}
+
 std::set<int> generations_of(const Container& container) {
   std::set<int> majors;
   for (const Image& image : container.images) majors.insert(current_number(image.arch.number) / 10);
@@ -181,9 +188,10 @@ void check_driver(Judgement& judgement, const GpuCode& code, const Target& targe
   } else if (!driver.runs(code.toolkit) && (code.uses_runtime || judgement.verdict == Verdict::native)) {
     const std::string also =
         judgement.verdict == Verdict::fails ? fmt::format("; and {} (error {})", judgement.cause, judgement.error) : "";
+    const std::string least = least_driver_for_toolkit(code.toolkit);
     fail(judgement, cuda_error::driver_too_old,
-         fmt::format("it was built with CUDA {}, which needs driver {} or later, not {}{}", code.toolkit.text(),
-                     least_driver_for_toolkit(code.toolkit), driver.name, also));
+         fmt::format("it was built with CUDA {}, which needs {}, not {}{}", code.toolkit.text(),
+                     least.empty() ? "a later driver" : "driver " + least + " or later", driver.name, also));
   }
 }
 
@@ -222,8 +230,14 @@ Judgement judge_registered(Sorted& sorted, const Sorted& embedded, const GpuCode
   const bool are_few = sorted.missing.size() * 2 < sorted.all.size();
   const bool has_general_kernels =
       std::ranges::count_if(sorted.missing, is_general) * 10 < std::ranges::count_if(sorted.all, is_general);
+  // Such a library, built mostly for this GPU and loading lazily, never asks for the PTX of other chips' kernels. So it
+  // does not matter whether the driver could compile that.
+  const auto has_unusable_ptx = [&](const Container* each) { return bool(unusable_isa(*each, target.capability)); };
+  const std::size_t as_ptx = sorted.jit.size() + std::ranges::count_if(sorted.missing, has_unusable_ptx);
+  const bool leaves_ptx_alone = by_chip && sorted.native.size() + embedded.native.size() >= as_ptx;
   const auto is_meant_for_others = [&](const Container* container) {
-    if (unusable_isa(*container, target.capability)) return false;
+    if (const Version isa = unusable_isa(*container, target.capability))
+      return leaves_ptx_alone && isa >= first_lazy_isa;
     if (is_for_special_features(*container, target.capability)) return true;
     if (by_chip) return has_general_kernels || !is_general(container);
     return are_few && generations_of(*container).size() == 1;
@@ -236,8 +250,7 @@ Judgement judge_registered(Sorted& sorted, const Sorted& embedded, const GpuCode
   }
   judgement.missing_matters = !sorted.missing.empty() && !by_chip;
 
-  // Such a library, built mostly for this GPU and loading lazily, never asks for the PTX of other chips' kernels.
-  if (by_chip && sorted.native.size() + embedded.native.size() >= sorted.jit.size()) {
+  if (leaves_ptx_alone) {
     std::erase_if(sorted.jit, [&](const Container* container) {
       return choose_image(*container, target)->version >= first_lazy_isa;
     });
@@ -257,8 +270,12 @@ Judgement judge_registered(Sorted& sorted, const Sorted& embedded, const GpuCode
 Judgement judge_with_driver(const GpuCode& code, const Target& target) {
   Sorted registered;
   Sorted embedded;
+  // A library launches a kernel that only returns to learn whether it knows the GPU. Its real kernels say more of that.
+  const bool does_work =
+      std::ranges::any_of(code.containers, [](const Container& each) { return each.has_code && !each.only_returns; });
   for (const Container& container : code.containers) {
-    if (container.has_code) (container.placement == Placement::embedded ? embedded : registered).add(container, target);
+    if (!container.has_code || (does_work && container.only_returns)) continue;
+    (container.placement == Placement::embedded ? embedded : registered).add(container, target);
   }
   if (registered.all.empty() && embedded.all.empty()) return {};
   Judgement judgement = registered.all.empty() ? judge_embedded(embedded, code, target)
@@ -277,8 +294,11 @@ std::string least_driver(const GpuCode& code, const Target& given, const Judgeme
   for (const std::size_t index : judgement.jit_containers) {
     isa = std::max(isa, choose_image(code.containers[index], target)->version);
   }
+  const bool needs_unified =
+      target.capability == orin && judge_with_driver(code, {orin, driver_of_cuda({13, 1})}).verdict > judgement.verdict;
   return std::ranges::max(
-      {least_driver_for_toolkit(code.toolkit), driver_of_toolkit(first_toolkit_for(target.capability)),
+      {least_driver_for_toolkit(code.toolkit), needs_unified ? driver_of_toolkit(orin_unified) : std::string(),
+       driver_of_toolkit(first_toolkit_for(target.capability)),
        isa ? driver_of_toolkit(toolkit_of_isa(isa)) : std::string()},
       {}, leading_version);
 }
@@ -295,7 +315,7 @@ const Image* choose_image(const Container& container, const Target& target) {
   const auto rank = [](const Image& image) { return std::pair(!is_ptx(image), image.arch); };
   const Image* best = nullptr;
   for (const Image& image : container.images) {
-    if (!fits(image.kind, image.arch, target.capability)) continue;
+    if (!fits(image.kind, image.arch, target.capability) && !fits_unified_orin(image, target)) continue;
     if (is_ptx(image) && !target.driver.compiles(image.version)) continue;
     if (best == nullptr || rank(image) > rank(*best)) best = &image;
   }

@@ -6,13 +6,11 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "base/hash.hpp"
 #include "base/parallel.hpp"
 #include "binary/elf.hpp"
 #include "binary/registered_code.hpp"
 #include "binary/verdict.hpp"
-#include "host/gpus.hpp"
-#include "host/state_folders.hpp"
+#include "host/ptx_receipts.hpp"
 
 namespace glowplug::warm {
 namespace {
@@ -36,32 +34,6 @@ std::vector<GpuCode> read_all(const Strings& files, const Strings& named, std::v
   return code;
 }
 
-// The kernel module's version is quicker to read than NVML is to start.
-std::string driver_identity() {
-  const auto version = try_read_file("/proc/driver/nvidia/version");
-  return version && !version->empty() ? *version : survey_gpus().driver_version;
-}
-
-// A receipt lists what the driver's cache held after some work. While all that is there, the work needs no repeating,
-// which spares each later rank of a job a context on every core.
-fs::path receipt_for(const std::vector<Job>& jobs, const Device& device, const KernelCache& cache,
-                     const Environment& environment) {
-  Strings parts{cache.folder, std::to_string(device.capability), driver_identity(),
-                environment.text("LD_LIBRARY_PATH")};
-  std::set<std::string> paths;
-  for (const Job& job : jobs) paths.insert(job.path);
-  for (const auto& path : paths) {
-    parts.push_back(fmt::format("{} {} {}", real_path(path).native(), fs::file_size(path),
-                                fs::last_write_time(path).time_since_epoch().count()));
-  }
-  return private_subfolder(cache_folder(environment), warmed_subfolder) / digest_of_parts(parts);
-}
-
-bool still_holds(const fs::path& receipt, const KernelCache& cache) {
-  const Strings listed = words(try_read_file(receipt).value_or(""));
-  return !listed.empty() && std::ranges::includes(kernel_file_names(cache.folder), listed);
-}
-
 }  // namespace
 
 GpuCode registered_code(const std::string& path) {
@@ -72,8 +44,7 @@ GpuCode registered_code(const std::string& path) {
 
 std::vector<Job> jobs_for(const Device& device, int cuda_version, const Strings& files, std::span<const GpuCode> code,
                           std::vector<Problem>& problems) {
-  const Target target{device.capability,
-                      parse_driver(fmt::format("CUDA {}.{}", cuda_version / 1000, cuda_version % 1000 / 10))};
+  const Target target{device.capability, driver_of_cuda(version_of(cuda_version))};
   std::vector<Job> jobs;
   for (std::size_t index = 0; index < files.size(); ++index) {
     const Judgement judgement = judge(code[index], target);
@@ -98,11 +69,13 @@ std::vector<Job> jobs_for(const Device& device, int cuda_version, const Strings&
 
 void compile_for(const Device& device, std::vector<Job>& jobs, const KernelCache& cache, const Options& options,
                  KernelResult& result) {
-  const fs::path receipt = receipt_for(jobs, device, cache, options.environment);
-  if (still_holds(receipt, cache)) {
-    result.loaded += jobs.size();
-    return;
-  }
+  // Receipts spare each later rank of a job a context on every core.
+  const PtxReceipts receipts(cache.folder, device.capability, options.environment);
+  std::set<std::string> paths;
+  for (const Job& job : jobs) paths.insert(job.path);
+  std::erase_if(paths, [&](const std::string& path) { return receipts.has(path); });
+  result.loaded += std::erase_if(jobs, [&](const Job& job) { return !paths.contains(job.path); });
+  if (jobs.empty()) return;
   Environment environment = options.environment;
   environment.set("CUDA_CACHE_PATH", cache.folder.native());
   environment.set("CUDA_CACHE_MAXSIZE", std::to_string(JitCache::largest_limit));
@@ -121,8 +94,9 @@ void compile_for(const Device& device, std::vector<Job>& jobs, const KernelCache
   for (const auto& [failure, count] : failures) {
     result.problems.push_back(
         {failure.first, fmt::format("{} of its images did not compile: {}", count, failure.second)});
+    paths.erase(failure.first);
   }
-  if (failures.empty()) write_file_atomically(receipt, join(kernel_file_names(cache.folder), "\n"));
+  receipts.write({paths.begin(), paths.end()});
 }
 
 KernelResult compile_kernels(const Strings& files, const Options& options) {
@@ -138,6 +112,8 @@ KernelResult compile_kernels(const Strings& files, const Options& options) {
   holder.close_in_background();
   const VisibleGpus gpus = visible_gpus(holder.start());
   result.why_skipped = gpus.why_none;
+  if (const std::string caveat = driver_of_cuda(version_of(gpus.cuda_version)).caveat(); !caveat.empty())
+    options.notify(caveat);
   const KernelCache cache = choose_kernel_cache(options.environment);
   std::set<std::string> paths;
   for (const Device& device : gpus.devices) {

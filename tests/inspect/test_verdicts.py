@@ -46,8 +46,8 @@ def test_everything_that_nvcc_writes_is_listed_as_cuobjdump_does(glowplug, tmp_p
 @pytest.mark.parametrize(
     ("images", "expected"),
     [  # on 80, 86, 87, 90, 100, 103, 110, 120
-        ("sm_80", "native native fails fails fails fails fails fails"),
-        ("sm_86 compute_86", "fails native jit jit jit jit jit jit"),
+        ("sm_80", "native native native fails fails fails fails fails"),
+        ("sm_86 compute_86", "fails native native jit jit jit jit jit"),
         ("sm_90a compute_90a", "fails fails fails native fails fails fails fails"),
         ("compute_100a", "fails fails fails fails jit fails fails fails"),
         ("compute_100f", "fails fails fails fails jit jit fails fails"),
@@ -117,6 +117,25 @@ def test_containers_that_differ(glowplug, tmp_path, containers, verdict, missing
     assert [line.split()[1] for line in text.splitlines() if "lacks" in line] == missing
 
 
+def test_a_kernel_that_only_returns_decides_nothing_beside_real_ones(glowplug, tmp_path):
+    """cuDNN has one, with machine code for all but the oldest GPU that it supports."""
+    sources = {"real": (SOURCE, "sm_75 sm_80"), "empty": ("__global__ void nop() {}", "sm_80 compute_75")}
+    for name, (source, images) in sources.items():
+        (tmp_path / f"{name}.cu").write_text(source)
+        call(tool("nvcc"), "-fatbin", *gencode(images), f"{name}.cu", cwd=tmp_path)
+    (tmp_path / "both").write_bytes(b"".join(path.read_bytes() for path in tmp_path.glob("*.fatbin")))
+    assert verdicts(glowplug, tmp_path / "both", "75,90") == "native fails"
+    assert verdicts(glowplug, tmp_path / "empty.fatbin", "75") == "jit"
+
+
+def test_a_driver_newer_than_the_table_gets_a_note(glowplug, tmp_path):
+    path = fatbin(tmp_path / "code", "sm_80")
+    report = inspect_json(glowplug, path, "--gpu", "A100", "--driver", "13.9")
+    assert report["verdicts"] == {"sm_80": "native"}
+    assert report["notes"][0].startswith("The driver for CUDA 13.9 is newer than glowplug knows")
+    assert report["notes"][0] in run_inspect(glowplug, path, "--gpu", "A100", "--driver", "13.9").stdout
+
+
 def test_of_embedded_containers_the_best_decides(glowplug, tmp_path):
     path = library(tmp_path / "lib.so", "sm_80", "sm_90", "compute_80", section=".rodata")
     assert verdicts(glowplug, path, "75,80,90,130") == "fails native native jit"
@@ -179,7 +198,7 @@ def test_with_no_gpu_there_is_a_matrix(glowplug, tmp_path):
     ("option", "message"),
     [
         ("--gpu=Z9", "not a GPU"),
-        ("--gpu=ampere", "sm_80 or sm_86"),
+        ("--gpu=ampere", "sm_80 (A100) or sm_86"),
         ("--gpu=,", "no GPU"),
         ("--driver=x", "not a driver"),
     ],
@@ -191,7 +210,8 @@ def test_bad_usage(glowplug, option, message):
 
 
 @pytest.mark.parametrize(
-    "gpus", ["T4\rRTX 4090", "7.5,\xa08.9", "\x1b[31m7.5\x1b[0m;89", "Tesla T4, 7.5\r\nNVIDIA L4, 8.9"]
+    "gpus",
+    ["T4\rRTX 4090", "7.5,\xa08.9", "\x1b[31m7.5\x1b[0m;89", "name, compute_cap\nTesla T4, 7.5\r\nNVIDIA L4, 8.9"],
 )
 def test_a_pasted_list_of_gpus(glowplug, tmp_path, gpus):
     assert list(inspect_json(glowplug, tmp_path, "--gpu", gpus)["verdicts"]) == ["sm_75", "sm_89"]
@@ -200,7 +220,7 @@ def test_a_pasted_list_of_gpus(glowplug, tmp_path, gpus):
 @pytest.mark.parametrize("gpus", ["Tesla T4 or RTX 4090", "T4/L4", "sm_75 GeForce RTX 4090"])
 def test_two_gpus_in_one_name_are_not_taken_for_one(glowplug, tmp_path, gpus):
     done = run_inspect(glowplug, tmp_path, "--gpu", gpus)
-    assert (done.returncode, "may mean sm_75 or sm_89" in done.stderr) == (2, True)
+    assert (done.returncode, "sm_75" in done.stderr, "sm_89" in done.stderr) == (2, True, True)
 
 
 def test_a_size_of_memory_is_no_gpu(glowplug, tmp_path):

@@ -48,6 +48,13 @@ def test_each_image_is_compiled_once_in_several_processes(make_node, warm, image
     assert len(node.logged("compiled")) == 7
 
 
+def test_a_driver_newer_than_glowplug_is_used_with_a_note(glowplug, make_node, images):
+    node = make_node(cuda_version=14000, driver=700)
+    done = node.run(glowplug, "warm", images)
+    assert (done.returncode, len(node.logged("compiled"))) == (0, 6)
+    assert "The driver for CUDA 14.0 is newer than glowplug knows" in done.stderr
+
+
 def test_the_longest_image_goes_first(make_node, warm, images):
     (images / "z.ptx").write_text(ptx_text("z", steps=50))
     node = make_node()
