@@ -7,9 +7,9 @@
 #include <map>
 #include <optional>
 
+#include "binary/archive.hpp"
 #include "binary/elf.hpp"
 #include "binary/image.hpp"
-#include "binary/static_archive.hpp"
 
 namespace glowplug {
 namespace {
@@ -155,13 +155,21 @@ GpuCode read_single_file(Source& source) {
                                              : read_host_elf(source, header);
 }
 
+GpuCode read_object(const Member& member, Source& object) {
+  try {
+    return read_single_file(object);
+  } catch (const Error& error) {
+    throw Error(fmt::format("member '{}': {}", printable(member.header.name), error.what()));
+  }
+}
+
 GpuCode read_static_archive(Source& source) {
   GpuCode all;
-  for_each_object(source, [&](Source& object, std::uint64_t offset) {
-    GpuCode code = read_single_file(object);
+  for_each_member(source, [&](const Member& member, Source& object) {
+    GpuCode code = read_object(member, object);
     for (Container& container : code.containers) {
-      container.extent.offset += offset;
-      for (Image& image : container.images) image.payload.offset += offset;
+      container.extent.offset += member.offset;
+      for (Image& image : container.images) image.payload.offset += member.offset;
       all.containers.push_back(std::move(container));
     }
     all.toolkit = std::max(all.toolkit, code.toolkit);

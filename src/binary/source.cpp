@@ -23,7 +23,8 @@ Bytes Source::read(Extent extent, std::string_view what) {
 
 Bytes Source::read_up_to(std::uint64_t offset, std::uint64_t count) {
   if (offset >= size() || count == 0) return {};
-  return Bytes(fetch({offset, std::min(count, size() - offset)}));
+  count = bytes_within({offset, std::min(count, size() - offset)});
+  return count == 0 ? Bytes() : Bytes(fetch({offset, count}));
 }
 
 // O_NONBLOCK, because opening a named pipe would otherwise wait for a writer.

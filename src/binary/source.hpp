@@ -39,6 +39,8 @@ class Source {
   Bytes read_up_to(std::uint64_t offset, std::uint64_t count);
 
  protected:
+  // Of an extent within size(), for a source that may end sooner than that.
+  virtual std::uint64_t bytes_within(Extent extent) { return extent.size; }
   virtual std::string_view fetch(Extent extent) = 0;
 };
 

@@ -18,7 +18,7 @@ constexpr int most_restarts = 32;
 }  // namespace
 
 StreamSource::StreamSource(Open open, const Options& options)
-    : open_(std::move(open)), options_(options), decompressor_(open_()) {}
+    : open_(std::move(open)), options_(options), read_(open_()) {}
 
 std::uint64_t StreamSource::size() const {
   return options_.size.value_or(limits::archive_bytes);
@@ -42,12 +42,14 @@ void StreamSource::copy_into(Kept& kept) const {
   kept.bytes.append(buffer_, next - window_.offset, std::min(window_.end(), kept.wanted.end()) - next);
 }
 
-bool StreamSource::reaches(std::uint64_t end) {
-  return advance_to(end, end);
+std::uint64_t StreamSource::measure() {
+  if (!advance_to(size(), size())) return window_.end();
+  throw Error(fmt::format("over the limit of {} GiB unpacked", limits::archive_bytes >> 30));
 }
 
-void StreamSource::verify_rest() {
-  if (reaches(size())) throw Error(fmt::format("over the limit of {} GiB unpacked", limits::archive_bytes >> 30));
+std::uint64_t StreamSource::bytes_within(Extent extent) {
+  if (options_.size || advance_to(extent.end(), extent.offset)) return extent.size;
+  return window_.end() - std::min(window_.end(), extent.offset);
 }
 
 std::string_view StreamSource::fetch(Extent extent) {
@@ -69,7 +71,7 @@ void StreamSource::restart() {
   if (++restarts_ > most_restarts) {
     throw Error(fmt::format("reading it packed takes over the limit of {} passes; unpack it first", most_restarts));
   }
-  decompressor_ = open_();
+  read_ = open_();
   window_ = {};
 }
 
@@ -93,7 +95,7 @@ bool StreamSource::decompress_more(std::uint64_t count) {
   if (buffer_.size() < window_.size + count) buffer_.resize(window_.size + count);
   char* const output = buffer_.data() + window_.size;
   try {
-    count = decompressor_->read({output, count});
+    count = read_({output, count});
   } catch (const Error& error) {
     failure_ = error.what();
     throw;

@@ -2,11 +2,10 @@
 
 #include <deque>
 #include <functional>
-#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
-#include "binary/decompression.hpp"
 #include "binary/source.hpp"
 
 namespace glowplug {
@@ -16,11 +15,13 @@ namespace glowplug {
 class StreamSource final : public Source {
  public:
   struct Options {
-    std::optional<std::uint64_t> size;  // if unknown, a read past the end throws
+    std::optional<std::uint64_t> size;  // if unknown, the end is found by meeting it
     std::uint64_t look_back = 256 << 10;
   };
 
-  using Open = std::function<std::unique_ptr<Decompressor>()>;
+  // Fills its argument, or less of it at the end. Throws if the input is corrupt or stops short.
+  using Read = std::function<std::size_t(std::span<char>)>;
+  using Open = std::function<Read()>;
 
   StreamSource(Open open, const Options& options);
 
@@ -28,9 +29,8 @@ class StreamSource final : public Source {
   [[nodiscard]] bool is_sequential() const override { return true; }
   void keep(Extent extent) override;
 
-  // For a stream of unknown size. Both decompress as far as they must.
-  bool reaches(std::uint64_t end);
-  void verify_rest();
+  // Decompresses all that is left of a stream of unknown size, and returns that size.
+  std::uint64_t measure();
 
  private:
   struct Kept {
@@ -38,6 +38,7 @@ class StreamSource final : public Source {
     std::string bytes;  // as far as the stream has come
   };
 
+  std::uint64_t bytes_within(Extent extent) override;
   std::string_view fetch(Extent extent) override;
   void restart();
   // False if the stream ends first. Bytes from `hold_from` on stay in the window.
@@ -47,7 +48,7 @@ class StreamSource final : public Source {
 
   Open open_;
   Options options_;
-  std::unique_ptr<Decompressor> decompressor_;
+  Read read_;
   std::string buffer_;
   Extent window_;  // the part of the stream that is in the buffer
   std::deque<Kept> kept_;

@@ -12,28 +12,20 @@ namespace {
 constexpr std::string_view member_magic = "PK\x03\x04";
 constexpr std::string_view empty_magic = "PK\x05\x06";
 
-class MemberDecompressor final : public Decompressor {
- public:
-  MemberDecompressor(Source& from_header, std::uint64_t header_size, const ZipReader::Header& listed)
-      : reader_(from_header, ZipReader::Start::header), left_(listed.size) {
-    const auto header = reader_.next();
-    if (!header || header->method != listed.method || reader_.position() != header_size) {
-      throw Error("corrupt: its header is damaged");
-    }
+StreamSource::Read open_member(Source& from_header, std::uint64_t header_size, const ArchiveReader::Header& listed) {
+  const auto reader = std::make_shared<ArchiveReader>(from_header, ArchiveReader::Input::zip_member);
+  const auto header = reader->next();
+  if (!header || header->method != listed.method || reader->position() != header_size) {
+    throw Error("corrupt: its header is damaged");
   }
-
-  std::size_t read(std::span<char> output) override {
-    const std::size_t count = reader_.read(output);
-    left_ -= count;
+  return [reader, left = listed.size](std::span<char> output) mutable {
+    const std::size_t count = reader->read(output);
+    left -= count;
     // The checksum is compared when a read meets the end.
-    if (char more = 0; left_ == 0 && reader_.read({&more, 1}) != 0) throw Error("corrupt: it is longer than it says");
+    if (char more = 0; left == 0 && reader->read({&more, 1}) != 0) throw Error("corrupt: it is longer than it says");
     return count;
-  }
-
- private:
-  ZipReader reader_;
-  std::uint64_t left_;
-};
+  };
+}
 
 // libarchive says where a member's data begins, but a second reader must start at the header before it.
 std::uint64_t size_of_header(Source& archive, std::uint64_t data_offset) {
@@ -56,8 +48,8 @@ ZipListing list_zip(Source& archive) {
   if (archive.read_up_to(0, empty_magic.size()).text() == empty_magic) return listing;
   std::vector<ZipMember>& members = listing.members;
   try {
-    ZipReader reader(archive, ZipReader::Start::directory);
-    while (std::optional<ZipReader::Header> header = reader.next()) {
+    ArchiveReader reader(archive, ArchiveReader::Input::zip);
+    while (std::optional<ArchiveReader::Header> header = reader.next()) {
       const std::uint64_t start = std::min(reader.position(), archive.size());
       if (!members.empty()) {
         Extent& previous = members.back().packed;
@@ -70,12 +62,14 @@ ZipListing list_zip(Source& archive) {
     listing.damage = error.what();
     if (!members.empty()) listing.damage += fmt::format(", after the member '{}'", members.back().header.name);
   }
-  std::erase_if(members, [](const ZipMember& member) { return member.header.is_folder; });
+  std::erase_if(members, [](const ZipMember& member) {
+    return !member.header.is_file && member.header.link.empty() && member.header.damage.empty();
+  });
   return listing;
 }
 
 void read_zip_member(Source& archive, const ZipMember& member, const std::function<void(Source&)>& use) {
-  const ZipReader::Header& header = member.header;
+  const ArchiveReader::Header& header = member.header;
   if (header.is_encrypted) throw Error("it is encrypted");
   if (!header.damage.empty()) throw Error(header.damage);
   if (header.method == "uncompressed") {
@@ -83,14 +77,9 @@ void read_zip_member(Source& archive, const ZipMember& member, const std::functi
     SliceSource content(packed, {0, header.size}, "its data");
     return use(content);
   }
-  // The others take as much memory as the file asks for.
-  if (header.method != "deflation" && header.method != "bzip" && header.method != "zstd") {
-    throw Error(fmt::format("the zip method '{}' is not supported; unpack it first", header.method));
-  }
   const std::uint64_t header_size = size_of_header(archive, member.packed.offset);
   SliceSource whole(archive, {member.packed.offset - header_size, header_size + member.packed.size}, "its data");
-  StreamSource content([&] { return std::make_unique<MemberDecompressor>(whole, header_size, header); },
-                       {.size = header.size});
+  StreamSource content([&] { return open_member(whole, header_size, header); }, {.size = header.size});
   use(content);
 }
 

@@ -4,13 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "binary/zip_reader.hpp"
+#include "binary/archive_reader.hpp"
 
 // Wheels and .conda packages. They are listed once, and then any thread can read any member.
 namespace glowplug {
 
 struct ZipMember {
-  ZipReader::Header header;
+  ArchiveReader::Header header;
   Extent packed;  // from its data to the next member's, so members that overlap cannot be made to unpack without end
 };
 

@@ -47,8 +47,8 @@ Command inspect_command() {
       .summary = "Say whether a build will start at once, stall or fail on a GPU",
       .example = "glowplug inspect dist/x.whl --gpu P100 --driver 390.46 --self-contained",
       .options = {{.name = "PATH",
-                   .help =
-                       "Libraries, programs, objects, .a, .fatbin, .cubin, .ptx, wheels, conda packages, or folders",
+                   .help = "Libraries, programs, objects, .a, .fatbin, .cubin, .ptx, packages, archives, folders, or "
+                           "an installed package such as torch",
                    .repeats = true,
                    .required = true},
                   {.name = "--gpu",

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/stringbuffer.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -30,19 +32,17 @@ std::string read_bounded(const fs::path& path) {
   return text;
 }
 
-// PowerShell's `>` writes UTF-16. JSON can spell each of its units as an escape.
-std::string without_utf16(const std::string& text) {
-  const bool is_little_endian = text.starts_with("\xff\xfe");
-  if (!is_little_endian && !text.starts_with("\xfe\xff")) return text;
-  std::string narrow;
-  for (std::size_t at = 2; at + 1 < text.size(); at += 2) {
-    const auto byte = [&](bool is_high) -> unsigned {
-      return static_cast<unsigned char>(text[at + (is_high == is_little_endian ? 1 : 0)]);
-    };
-    const unsigned unit = byte(true) << 8U | byte(false);
-    narrow += unit < 0x80 ? std::string(1, static_cast<char>(unit)) : fmt::format("\\u{:04x}", unit);
+// PowerShell's `>` writes UTF-16.
+std::string as_utf8(const std::string& bytes) {
+  rapidjson::MemoryStream stream(bytes.data(), bytes.size());
+  rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> input(stream);
+  rapidjson::StringBuffer text;
+  while (input.Peek() != 0) {
+    // An invalid byte stays invalid, and so matters only within the JSON.
+    if (!rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(input, text))
+      text.Put('\xff');
   }
-  return narrow;
+  return {text.GetString(), text.GetSize()};
 }
 
 Json parse_first_object(const std::string& text) {
@@ -89,7 +89,7 @@ Diagnosis read_saved_report(const fs::path& path) {
                               path.native(), why.substr(0, 300))));
   };
   try {
-    return from_json(parse_first_object(without_utf16(read_bounded(path))));
+    return from_json(parse_first_object(as_utf8(read_bounded(path))));
   } catch (const Error& error) {
     throw refusal(error.what());
   } catch (const Json::exception& error) {

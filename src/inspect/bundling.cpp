@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "inspect/known_libraries.hpp"
+
 namespace glowplug::inspect {
 namespace {
 
@@ -112,10 +114,12 @@ void advise_on_package(Strings& lines, const Shortfalls& shortfalls, bool is_whe
 }
 
 void repair_wheel(Strings& lines, const std::string& wheel, const Shipment& shipment, const Shortfalls& shortfalls) {
-  const Package& package = shipment.packages.at(wheel);
+  const PackageMetadata& package = shipment.packages.at(wheel);
   const std::string repair = auditwheel_command(wheel, shortfalls);
   if (!repair.empty()) lines.push_back(repair);
-  const auto is_shipped = [&](const Dependency& dependency) { return shipment.has_package(dependency.name); };
+  const auto is_shipped = [&](const Dependency& dependency) {
+    return !dependency.for_extra.empty() || shipment.package_named(dependency.name) != nullptr;
+  };
   if (std::ranges::all_of(package.dependencies, is_shipped)) return;
   // auditwheel gives the file a new platform tag.
   const std::string name = fs::path(wheel).filename();

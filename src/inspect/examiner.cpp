@@ -6,9 +6,8 @@
 #include <cctype>
 #include <tuple>
 
+#include "binary/archive.hpp"
 #include "binary/limits.hpp"
-#include "binary/stream_source.hpp"
-#include "binary/tar.hpp"
 #include "inspect/walk.hpp"
 
 namespace glowplug::inspect {
@@ -22,7 +21,9 @@ bool ends_with_any(std::string_view path, std::initializer_list<std::string_view
 
 // Names never decide what a file is, only whether it is worth a complaint when its content is of no known kind.
 bool should_be_archive(const Item& item) {
-  return item.is_named || ends_with_any(item.path, {".whl", ".conda", ".tar.bz2", ".tar.zst"});
+  if (item.is_installed) return false;
+  return item.is_named || fs::path(item.path).stem().extension() == ".tar" ||
+         ends_with_any(item.path, {".whl", ".conda", ".deb", ".rpm", ".tar", ".tgz", ".txz", ".tbz2"});
 }
 
 bool should_be_binary(std::string_view path) {
@@ -31,6 +32,13 @@ bool should_be_binary(std::string_view path) {
 }
 
 void complain_of_unknown_kind(std::string_view start, const Item& item) {
+  if (const std::string_view kind = unread_archive_kind(start); !kind.empty() && !item.is_installed) {
+    throw Error(fmt::format("it is {}, which glowplug does not read; unpack it first", kind));
+  }
+  if (start.starts_with("\xed\x43\x4e\x7f")) {  // NVSHMEM has some under the name of a fat binary
+    if (item.is_named) throw Error("it is bare LTO-IR, which must be linked before a driver can load it");
+    return;
+  }
   const auto is_text = [](unsigned char letter) {
     return std::isprint(letter) != 0 || std::isspace(letter) != 0 || letter > 0x7f;
   };
@@ -41,12 +49,13 @@ void complain_of_unknown_kind(std::string_view start, const Item& item) {
   if (start.empty()) throw Error("truncated: it is empty");
   if (is_other_elf) throw Error("it is a 32-bit or big-endian ELF file; only x86-64 and AArch64 are read");
   if (start.starts_with("!<thin>")) throw Error("it is a thin archive, which holds no code; name its objects instead");
-  throw Error("corrupt, or not an ELF file, static archive, fat binary, PTX, wheel, conda package or tar file");
+  throw Error("corrupt, or not an ELF file, static archive, fat binary, PTX, package or archive that glowplug reads");
 }
 
 void enter_archive(const Item& archive) {
   if (archive.depth < limits::archive_depth) return;
-  throw Error(fmt::format("archives are nested over the limit of {} deep", limits::archive_depth));
+  throw Error(
+      fmt::format("archives are nested over the limit of {} deep; unpack the outer one first", limits::archive_depth));
 }
 
 void count_member(const Item& archive, std::uint64_t size) {
@@ -62,11 +71,12 @@ void count_member(const Item& archive, std::uint64_t size) {
 }
 
 Item member_of(const Item& archive, const std::string& name, bool is_in_zip) {
-  // A .conda package is a zip file of two tar files, which users need not know.
+  // A .conda or .deb package holds two tar files, which users need not know.
   const std::string_view own_name = std::string_view(archive.path).substr(archive.path.rfind('/') + 1);
-  const bool is_conda_part = archive.depth > 0 && own_name.ends_with(".tar.zst") &&
-                             (own_name.starts_with("pkg-") || own_name.starts_with("info-"));
-  const std::string& package = is_conda_part ? archive.owner : archive.path;
+  const bool is_conda_part =
+      own_name.ends_with(".tar.zst") && (own_name.starts_with("pkg-") || own_name.starts_with("info-"));
+  const bool is_debian_part = own_name.starts_with("data.tar") && archive.owner.ends_with(".deb");
+  const std::string& package = archive.depth > 0 && (is_conda_part || is_debian_part) ? archive.owner : archive.path;
   return {.path = package + "!/" + name,
           .depth = archive.depth + 1,
           .place = place_of_member(name, is_in_zip),
@@ -90,7 +100,7 @@ FileResult summarise(const std::string& path, const GpuCode& code, const std::ve
 }  // namespace
 
 bool is_archive(std::string_view start) {
-  return is_zip(start) || is_tar(start) || codec_of(start);
+  return is_zip(start) || is_sequence(start) || is_packed(start) || !unread_archive_kind(start).empty();
 }
 
 void Examiner::attempt(const Item& item, const std::function<void()>& body) {
@@ -107,15 +117,23 @@ void Examiner::note_unreadable(const Item& item, const std::string& cause) {
 }
 
 void Examiner::examine(Source& source, const Item& item) {
-  const std::string_view start = source.read_up_to(0, recognition_bytes).text();
-  const bool may_be_ptx = item.is_named || item.path.ends_with(".ptx");
+  const std::string start(source.read_up_to(0, recognition_bytes).text());
   if (may_hold_gpu_code(start)) return examine_binary(source, item);
-  if (is_tar(start)) return examine_tar(source, item);
+  if (options_.wants_shipment && is_system_package(start)) {
+    throw Error(
+        "--self-contained does not judge a .deb or .rpm, whose dependencies the system's package manager supplies");
+  }
   if (is_zip(start)) {
     for (const ZipMember& member : open_zip(source, item)) examine_zip_member(source, item, member);
-    return;
+  } else if (is_sequence(start)) {
+    examine_sequence(source, item);
+  } else if (!is_packed(start) || !examine_packed(source, item)) {
+    examine_file(source, item);
   }
-  if (codec_of(start) && examine_compressed_tar(source, item)) return;
+}
+
+void Examiner::examine_file(Source& source, const Item& item) {
+  const bool may_be_ptx = item.is_named || item.path.ends_with(".ptx");
   // A long comment, such as a licence, can hide what PTX starts with.
   const std::string_view more = source.read_up_to(0, may_be_ptx ? ptx_recognition_bytes : recognition_bytes).text();
   if (may_hold_gpu_code(more)) return examine_binary(source, item);
@@ -157,31 +175,45 @@ void Examiner::examine_zip_member(Source& source, const Item& zip, const ZipMemb
   });
 }
 
-void Examiner::examine_tar(Source& source, const Item& tar) {
-  enter_archive(tar);
-  for_each_tar_member(source, [&](const TarMember& member, Source& content) {
-    count_member(tar, content.size());
-    const Item item = member_of(tar, member.name, false);
-    if (!member.link.empty()) return add_link(item, member.link);
-    if (!is_source_file(member.name)) attempt(item, [&] { examine_member(content, item, member.name); });
+void Examiner::examine_sequence(Source& source, const Item& archive) {
+  enter_archive(archive);
+  for_each_member(source, [&](const Member& member, Source& content) {
+    count_member(archive, content.size());
+    const std::string name = fs::path(member.header.name).lexically_normal();
+    const Item item = member_of(archive, name, false);
+    if (!member.header.link.empty()) return add_link(item, member.header.link);
+    if (is_source_file(name)) return;
+    if (!member.header.is_sparse) return attempt(item, [&] { examine_member(content, item, name); });
+    if (should_be_binary(name) || should_be_archive(item))
+      note_unreadable(item, "it is stored with holes; unpack it first");
   });
 }
 
-bool Examiner::examine_compressed_tar(Source& source, const Item& tar) {
+bool Examiner::examine_packed(Source& source, const Item& item) {
   // Going back in one member means unpacking all before it again, so more is remembered than in a zip file.
-  const Codec codec = *codec_of(source.read_up_to(0, 4).text());
-  StreamSource stream([&] { return Decompressor::open(codec, source); }, {.look_back = 4 << 20});
-  constexpr std::uint64_t header_size = 512;
+  constexpr std::uint64_t look_back = 4 << 20;
+  std::optional<StreamSource> stream;
+  std::string start;
   try {
-    if (!stream.reaches(header_size)) return false;
+    start = stream.emplace(unpacking(source), StreamSource::Options{.look_back = look_back})
+                .read_up_to(0, recognition_bytes)
+                .text();
   } catch (const Error&) {
-    if (should_be_archive(tar)) throw;
+    if (should_be_archive(item)) throw;
     return false;
   }
-  const std::string_view header = stream.read_up_to(0, header_size).text();
-  if (!is_tar(header)) return header.find_first_not_of('\0') == std::string_view::npos && should_be_archive(tar);
-  examine_tar(stream, tar);
-  stream.verify_rest();
+  if (may_hold_gpu_code(start) || is_zip(start)) {
+    // One file, whose reader needs its size.
+    const std::uint64_t size = stream->measure();
+    count_member(item, size);
+    examine(stream.emplace(unpacking(source), StreamSource::Options{size, look_back}), item);
+  } else if (is_sequence(start)) {
+    examine_sequence(*stream, item);
+    stream->measure();  // to meet the checksum
+  } else {
+    const bool is_empty_tar = !start.empty() && start.find_first_not_of('\0') == std::string::npos;
+    return is_empty_tar && should_be_archive(item);
+  }
   return true;
 }
 
@@ -189,7 +221,7 @@ void Examiner::examine_member(Source& source, const Item& member, const std::str
   const bool is_wheel_metadata = name.ends_with(".dist-info/METADATA") && std::ranges::count(name, '/') == 1;
   if (!options_.wants_shipment || (!is_wheel_metadata && name != "info/index.json")) return examine(source, member);
   const std::string_view text = source.read_up_to(0, most_metadata_bytes).text();
-  Package package = is_wheel_metadata ? parse_wheel_metadata(text) : parse_conda_index(text);
+  PackageMetadata package = is_wheel_metadata ? parse_wheel_metadata(text) : parse_conda_index(text);
   const std::scoped_lock lock(mutex_);
   scan_.shipment.packages[member.owner] = std::move(package);
 }

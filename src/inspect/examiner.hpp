@@ -39,6 +39,7 @@ class Examiner {
 
   // These throw if the item itself is damaged. A damaged member is listed, and the others are still read.
   void examine(Source& source, const Item& item);
+  void examine_file(Source& source, const Item& item);  // never as an archive
   std::vector<ZipMember> open_zip(Source& source, const Item& zip);
   void examine_zip_member(Source& source, const Item& zip, const ZipMember& member);
 
@@ -47,8 +48,9 @@ class Examiner {
  private:
   void note_unreadable(const Item& item, const std::string& cause);
   void examine_binary(Source& source, const Item& item);
-  void examine_tar(Source& source, const Item& tar);
-  bool examine_compressed_tar(Source& source, const Item& tar);
+  void examine_sequence(Source& source, const Item& archive);
+  // False if what it holds is of no known kind.
+  bool examine_packed(Source& source, const Item& item);
   void examine_member(Source& source, const Item& member, const std::string& name);
   void add_link(const Item& link, const std::string& target);
 

@@ -1,6 +1,9 @@
 #include "inspect/inspect.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <cctype>
 
 #include "inspect/machines.hpp"
 #include "inspect/rebuild.hpp"
@@ -9,6 +12,49 @@
 
 namespace glowplug::inspect {
 namespace {
+
+// A file or folder of that name comes first.
+bool names_a_package(const std::string& name) {
+  std::error_code ignored;
+  const auto is_in_names = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '_';
+  };
+  return !name.empty() && std::ranges::all_of(name, is_in_names) && !fs::exists(fs::symlink_status(name, ignored));
+}
+
+// The Python on PATH, if the request has a use for it.
+std::optional<PythonInstall> python_for(const Request& request, const Environment& environment) {
+  Strings modules;
+  std::ranges::copy_if(request.paths, std::back_inserter(modules), names_a_package);
+  const auto program = default_python(environment);
+  if (!program || (modules.empty() && !request.self_contained)) return std::nullopt;
+  try {
+    return ask_python({.program = *program, .modules = modules}, environment);
+  } catch (const Error&) {
+    if (modules.empty()) return std::nullopt;  // its packages would only have added to what is known
+    throw;
+  }
+}
+
+Inputs find_inputs(const Strings& names, const std::optional<PythonInstall>& python, InstalledPackages& installed,
+                   Result& result) {
+  Inputs inputs;
+  for (const std::string& name : names) {
+    if (!names_a_package(name)) {
+      inputs.paths.push_back(name);
+    } else if (const auto found = installed.select(name)) {
+      result.notes.push_back(fmt::format("{} is {} as {} has it, with {} that it uses.", name, found->release,
+                                         python->executable.native(), counted(found->dependencies, "package")));
+      inputs.installed.insert(inputs.installed.end(), found->files.begin(), found->files.end());
+      inputs.dist_infos.insert(inputs.dist_infos.end(), found->dist_infos.begin(), found->dist_infos.end());
+    } else {
+      const std::string why =
+          python ? python->executable.native() + " has no such package" : "no Python on PATH to have such a package";
+      result.unreadable.push_back({name, "there is no such file, and " + why});
+    }
+  }
+  return inputs;
+}
 
 // Optional files count when they are all the GPU code that there is.
 void settle_optional_files(std::vector<FileResult>& files) {
@@ -51,9 +97,16 @@ Result inspect(const Request& request, const Progress& progress) {
     if (result.is_matrix) result.machines = machine_of_each_generation(driver);
   }
 
-  Scan found = scan(request.paths, {result.machines, request.self_contained, progress});
+  if (std::string caveat = result.machines.front().target.driver.caveat(); !caveat.empty())
+    result.notes.push_back(caveat);
+
+  const Environment environment = Environment::current();
+  const std::optional<PythonInstall> python = python_for(request, environment);
+  InstalledPackages installed = python ? InstalledPackages(*python) : InstalledPackages();
+  Scan found =
+      scan(find_inputs(request.paths, python, installed, result), {result.machines, request.self_contained, progress});
   result.files = std::move(found.files);
-  result.unreadable = std::move(found.unreadable);
+  result.unreadable.insert(result.unreadable.end(), found.unreadable.begin(), found.unreadable.end());
   settle_optional_files(result.files);
   for (const Machine& machine : result.machines) {
     result.verdicts.push_back(worst_verdict(result.files, result.verdicts.size()));
@@ -63,8 +116,8 @@ Result inspect(const Request& request, const Progress& progress) {
   }
   if (!result.is_matrix) result.rebuild = rebuild_for(result);
   if (request.self_contained) {
-    const Environment environment = Environment::current();
-    result.self_containment = check_self_containment(found.shipment, result, build_machine_search(environment));
+    result.self_containment =
+        check_self_containment(found.shipment, result, build_machine_search(environment), installed);
   }
   return result;
 }

@@ -5,7 +5,6 @@
 
 #include "base/parallel.hpp"
 #include "inspect/examiner.hpp"
-#include "inspect/walk.hpp"
 
 namespace glowplug::inspect {
 namespace {
@@ -48,11 +47,10 @@ class MeteredSource final : public Source {
 std::vector<Job> examine_or_plan(Examiner& examiner, const DiskFile& file, Item item) {
   FileSource source(file.path);
   const std::string_view start = source.read_up_to(0, recognition_bytes).text();
-  if (may_hold_gpu_code(start) || !is_archive(start)) {
-    examiner.examine(source, item);
+  if (file.is_installed || may_hold_gpu_code(start) || !is_archive(start)) {
+    examiner.examine_file(source, item);
     return {};
   }
-  if (file.is_installed) return {};
   item.unpacked = std::make_shared<Unpacked>();
   const auto archive = std::make_shared<const Item>(std::move(item));
   if (!is_zip(start)) return {{archive, std::nullopt, source.size()}};
@@ -94,8 +92,8 @@ void place_disk_files(Shipment& shipment) {
 
 }  // namespace
 
-Scan scan(const Strings& paths, const ScanOptions& options) {
-  Walk found = walk(paths);
+Scan scan(const Inputs& inputs, const ScanOptions& options) {
+  Walk found = walk(inputs);
   // Libraries are the large files. Starting with them keeps the cores busy to the end.
   std::ranges::stable_partition(found.files, [](const DiskFile& file) { return contains(file.path, ".so"); });
   const int threads = std::min(usable_cores(), most_threads);

@@ -2,6 +2,7 @@
 
 #include "inspect/inspect.hpp"
 #include "inspect/shipment.hpp"
+#include "inspect/walk.hpp"
 
 namespace glowplug::inspect {
 
@@ -18,6 +19,6 @@ struct Scan {
 };
 
 // Reads files, folders and archives on all cores. The lists are sorted by path.
-Scan scan(const Strings& paths, const ScanOptions& options);
+Scan scan(const Inputs& inputs, const ScanOptions& options);
 
 }  // namespace glowplug::inspect

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "inspect/bundling.hpp"
+#include "inspect/known_libraries.hpp"
 #include "inspect/shortfall.hpp"
 
 namespace glowplug::inspect {
@@ -79,8 +80,9 @@ LibrarySearch build_machine_search(const Environment& environment) {
   return search;
 }
 
-SelfContainment check_self_containment(const Shipment& shipment, const Result& result, const LibrarySearch& here) {
-  const std::vector<Shortfall> shortfalls = find_shortfalls(shipment, here);
+SelfContainment check_self_containment(const Shipment& shipment, const Result& result, const LibrarySearch& here,
+                                       InstalledPackages& installed) {
+  const std::vector<Shortfall> shortfalls = find_shortfalls(shipment, here, installed);
   const Version toolkit = newest_toolkit(shipment, result);
   SelfContainment report{.least_glibc = least_symbol_version(shipment, "GLIBC_"),
                          .least_driver = least_driver(toolkit, result),

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "host/installed_packages.hpp"
+
 namespace glowplug::inspect {
 
-bool Shipment::has_package(const std::string& name) const {
-  return std::ranges::any_of(packages, [&](const auto& entry) { return entry.second.name == name; });
+const PackageMetadata* Shipment::package_named(const std::string& name) const {
+  const auto found = std::ranges::find_if(packages, [&](const auto& entry) { return entry.second.name == name; });
+  return found != packages.end() ? &found->second : nullptr;
 }
 
 std::string place_of_member(const std::string& name, bool is_in_zip) {
@@ -23,12 +26,10 @@ std::string place_of_member(const std::string& name, bool is_in_zip) {
 void add_installed_packages(Shipment& shipment, const Strings& metadata_folders) {
   std::map<std::string, std::string> owners;
   for (const fs::path folder : metadata_folders) {
-    shipment.packages[folder] = parse_wheel_metadata(try_read_file(folder / "METADATA").value_or(""));
-    for (const std::string& line : split(try_read_file(folder / "RECORD").value_or(""), '\n')) {
-      const std::string name = line.substr(0, line.find(','));
-      if (contains(name, ".so") || contains(name, "bin/")) {
-        owners[(folder.parent_path() / name).lexically_normal()] = folder;
-      }
+    InstalledPackage installed = read_dist_info(folder);
+    shipment.packages[folder] = std::move(installed.package);
+    for (const std::string& file : installed.files) {
+      if (contains(file, ".so") || contains(file, "bin/")) owners[fs::path(file).lexically_normal()] = folder;
     }
   }
   for (ShippedFile& file : shipment.files) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "binary/elf.hpp"
-#include "inspect/packages.hpp"
+#include "host/package_metadata.hpp"
 
 // What would be copied to the target, laid out as it would be there.
 namespace glowplug::inspect {
@@ -26,12 +26,12 @@ struct ShippedFile {
 };
 
 struct Shipment {
-  std::vector<ShippedFile> files;            // the linked ELF files
-  std::map<std::string, std::string> links;  // within archives, from place to place
-  std::map<std::string, Package> packages;   // by owner
-  bool has_folders = false;                  // if so, nothing outside them is shipped
+  std::vector<ShippedFile> files;                   // the linked ELF files
+  std::map<std::string, std::string> links;         // within archives, from place to place
+  std::map<std::string, PackageMetadata> packages;  // by owner
+  bool has_folders = false;                         // if so, nothing outside them is shipped
 
-  [[nodiscard]] bool has_package(const std::string& name) const;
+  [[nodiscard]] const PackageMetadata* package_named(const std::string& name) const;  // or null
 };
 
 // Where a member of an archive lands.

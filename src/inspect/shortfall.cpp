@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "inspect/known_libraries.hpp"
+
 namespace glowplug::inspect {
 namespace {
 
@@ -53,35 +55,41 @@ class TargetTree {
   std::multimap<std::string, const ShippedFile*> by_name_;
 };
 
-const Package* package_of(const Shipment& shipment, const ShippedFile& file) {
+const PackageMetadata* package_of(const Shipment& shipment, const ShippedFile& file) {
   const auto found = shipment.packages.find(file.owner);
   return found != shipment.packages.end() ? &found->second : nullptr;
 }
 
-// With the dependencies of those that are among the inputs.
-std::vector<Dependency> all_dependencies(const Shipment& shipment, const Package& package) {
-  std::vector<Dependency> all = package.dependencies;
-  std::set<std::string> seen{package.name};
-  for (std::size_t index = 0; index < all.size(); ++index) {
-    if (!seen.insert(all[index].name).second) continue;
-    for (const auto& [owner, other] : shipment.packages) {
-      if (other.name == all[index].name) all.insert(all.end(), other.dependencies.begin(), other.dependencies.end());
-    }
-  }
-  return all;
+// A release that is pinned, and installed here, is judged by its own records. Any other is judged by its name.
+bool brings(const Dependency& dependency, const std::string& library, InstalledPackages& installed) {
+  const auto look_up = [&](const Dependency& each) {
+    const InstalledPackage* found = installed.pinned_by(each);
+    return found != nullptr ? &found->package : nullptr;
+  };
+  return std::ranges::any_of(with_all_they_need({dependency}, look_up), [&](const Dependency& each) {
+    const InstalledPackage* found = installed.pinned_by(each);
+    if (found == nullptr) return supplies(each, library);
+    return std::ranges::any_of(found->files,
+                               [ending = "/" + library](const std::string& file) { return file.ends_with(ending); });
+  });
 }
 
-// A dependency that is among the inputs is judged by its files, and any other by its name.
-std::string supplier_of(const Shortfall& shortfall, const Shipment& shipment, const TargetTree& tree) {
-  const Package* package = package_of(shipment, *shortfall.file);
+// A dependency that is among the inputs is judged by its files.
+std::string supplier_of(const Shortfall& shortfall, const Shipment& shipment, const TargetTree& tree,
+                        InstalledPackages& installed) {
+  const PackageMetadata* package = package_of(shipment, *shortfall.file);
   if (package == nullptr) return "";
-  const std::vector<Dependency> dependencies = all_dependencies(shipment, *package);
+  std::vector<Dependency> dependencies = with_all_they_need({{.name = package->name}}, [&](const Dependency& each) {
+    return each.name == package->name ? package : shipment.package_named(each.name);
+  });
+  std::erase_if(dependencies, [&](const Dependency& each) { return each.name == package->name; });
   for (const ShippedFile* copy : tree.files_named(shortfall.name)) {
-    const Package* holder = package_of(shipment, *copy);
+    const PackageMetadata* holder = package_of(shipment, *copy);
     if (holder != nullptr && std::ranges::count(dependencies, holder->name, &Dependency::name) > 0) return holder->name;
   }
   for (const Dependency& dependency : dependencies) {
-    if (!shipment.has_package(dependency.name) && supplies(dependency, shortfall.name)) return dependency.name;
+    if (shipment.package_named(dependency.name) == nullptr && brings(dependency, shortfall.name, installed))
+      return dependency.name;
   }
   return "";
 }
@@ -122,7 +130,8 @@ void add_with_local_copies(std::vector<Shortfall>& shortfalls, Shortfall shortfa
 
 }  // namespace
 
-std::vector<Shortfall> find_shortfalls(const Shipment& shipment, const LibrarySearch& here) {
+std::vector<Shortfall> find_shortfalls(const Shipment& shipment, const LibrarySearch& here,
+                                       InstalledPackages& installed) {
   const TargetTree tree(shipment, here);
   const LibrarySearch target{.open = [&](const std::string& path) { return tree.open(path); }};
   std::set<const ShippedFile*> loaded;
@@ -144,7 +153,7 @@ std::vector<Shortfall> find_shortfalls(const Shipment& shipment, const LibrarySe
       for (const std::string& name : library.linkage.needed) {
         if (!absent.contains(name) || !listed.emplace(path, name).second) continue;
         Shortfall shortfall{.name = name, .file = shipped != nullptr ? shipped : root, .needed_by = path};
-        shortfall.supplied_by = supplier_of(shortfall, shipment, tree);
+        shortfall.supplied_by = supplier_of(shortfall, shipment, tree, installed);
         for (const ShippedFile* copy : tree.files_named(name)) {
           if (copy->linkage.machine == library.linkage.machine) shortfall.unreached = copy;
         }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "host/installed_packages.hpp"
 #include "host/library_resolution.hpp"
 #include "inspect/shipment.hpp"
 
@@ -17,6 +18,7 @@ struct Shortfall {
 
 // Loads every shipped file, on paper, on a machine that has only the driver and the manylinux libraries.
 // Libraries of the driver are listed too, since a repair must leave them out.
-std::vector<Shortfall> find_shortfalls(const Shipment& shipment, const LibrarySearch& here);
+std::vector<Shortfall> find_shortfalls(const Shipment& shipment, const LibrarySearch& here,
+                                       InstalledPackages& installed);
 
 }  // namespace glowplug::inspect

@@ -120,13 +120,21 @@ bool is_source_file(std::string_view name) {
   return std::ranges::any_of(endings, [&](std::string_view ending) { return name.ends_with(ending); });
 }
 
-Walk walk(const Strings& paths) {
+Walk walk(const Inputs& inputs) {
   // Outer folders first, so that what they hold is not taken twice.
   std::multimap<std::size_t, std::string> by_length;
-  for (const std::string& path : paths) by_length.emplace(real_path(path).native().size(), path);
+  for (const std::string& path : inputs.paths) by_length.emplace(real_path(path).native().size(), path);
   Walker walker;
   for (const auto& [length, path] : by_length) walker.add({.path = path, .is_named = true});
-  return walker.finish();
+  // Links last, so that a library is shown by its own name.
+  Strings installed = inputs.installed;
+  std::erase_if(installed, is_source_file);
+  std::ranges::stable_partition(installed, [](const std::string& path) { return link_target(path).empty(); });
+  for (const std::string& path : installed)
+    walker.add({.path = fs::path(path).lexically_normal(), .is_installed = true});
+  Walk found = walker.finish();
+  std::ranges::copy(inputs.dist_infos, std::back_inserter(found.installed_packages));
+  return found;
 }
 
 }  // namespace glowplug::inspect

@@ -21,6 +21,12 @@ struct Walk {
 // Python sources and C headers, which are nine tenths of an environment, are not opened.
 bool is_source_file(std::string_view name);
 
-Walk walk(const Strings& paths);
+struct Inputs {
+  Strings paths;      // as the user named them
+  Strings installed;  // the files and folders of packages that the user named
+  Strings dist_infos;
+};
+
+Walk walk(const Inputs& inputs);
 
 }  // namespace glowplug::inspect

@@ -1,5 +1,6 @@
-// Zip and tar files, and the decompression of their members.
-#include "binary/tar.hpp"
+// Every kind of archive, and the decompression around it or in it.
+#include "binary/archive.hpp"
+
 #include "binary/zip.hpp"
 #include "exercise.hpp"
 
@@ -19,7 +20,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     if (is_zip(fuzz::text_of(data, size))) {
       for (const ZipMember& member : list_zip(file).members) read_member(file, member);
     } else {
-      for_each_tar_member(file, [](const TarMember&, Source& content) { fuzz::read_and_judge(content); });
+      StreamSource stream(unpacking(file), {});
+      for_each_member(stream, [](const Member&, Source& content) { fuzz::read_and_judge(content); });
     }
   } catch (const Error&) {
     return 0;

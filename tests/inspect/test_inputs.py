@@ -1,5 +1,7 @@
 import bz2
+import gzip
 import io
+import lzma
 import os
 import pty
 import random
@@ -13,7 +15,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.cuda_builds import call, fatbin, inspect_json, library, run_inspect
-from support.packages import conda_package, tarred, wheel, zipped
+from support.packages import conda_package, debian_package, rpm_package, tarred, wheel, zipped
 
 LONG_NAME = "folder/" * 20 + "lib.so"
 CONTAINER_MAGIC = bytes.fromhex("50ed55ba01001000")
@@ -40,12 +42,6 @@ def piped_zip(members, method):
     return written.getvalue()
 
 
-def zipped_link(name, target, method):
-    link = zipfile.ZipInfo(name)
-    link.external_attr, link.compress_type = 0o120777 << 16, method
-    return zipped({link: target})
-
-
 def overlapping(code):
     """The directory places a second member inside the first one's data."""
     first = zipfile.ZipInfo("a.so")
@@ -70,6 +66,9 @@ PACKERS = {
     "pbzip2": lambda members, _: bz2.compress(tarred(members)[:300]) + bz2.compress(tarred(members)[300:]),
     "gnu tar.gz": lambda members, _: tarred(members, "w:gz", tarfile.GNU_FORMAT),
     "ustar": lambda members, _: tarred(members, "w", tarfile.USTAR_FORMAT),
+    "tar.xz": lambda members, _: tarred(members, "w:xz"),
+    "lzma zip": lambda members, _: zipped(members, zipfile.ZIP_LZMA),
+    "rpm": lambda members, _: rpm_package(members),
     "nested": lambda members, _: tarred({"a.whl": zipped({"b.zip": zipped(members)})}, "w:gz"),
 }
 
@@ -82,6 +81,23 @@ def test_a_packed_file_reads_as_it_does_on_disk(glowplug, tmp_path, code, kind, 
     assert packed.pop("path") == ("packed!/a.whl!/b.zip!/" if kind == "nested" else "packed!/") + LONG_NAME
     assert {"path": "plain", **packed} == plain
     assert list(plain["verdicts"].values()) == ["fails", "native", "jit"]
+
+
+def test_packages_and_packed_files_in_a_folder_are_read(glowplug, tmp_path, code):
+    folder = tmp_path / "downloads"
+    folder.mkdir()
+    (folder / "a.deb").write_bytes(debian_package({"./usr/lib/a.so": code}))
+    (folder / "b.tar.xz").write_bytes(tarred({"b.so": code}, "w:xz"))
+    (folder / "c.so.xz").write_bytes(lzma.compress(code, preset=0))
+    (folder / "log.gz").write_bytes(gzip.compress(b"text"))
+    (folder / "nothing.tar.gz").write_bytes(tarred({}, "w:gz"))
+    report = inspect_json(glowplug, ".", "--gpu", "90", cwd=folder)
+    assert {file["path"]: file["verdicts"]["sm_90"] for file in report["files"]} == {
+        "./a.deb!/usr/lib/a.so": "jit",
+        "./b.tar.xz!/b.so": "jit",
+        "./c.so.xz": "jit",
+    }
+    assert "does not judge a .deb" in run_inspect(glowplug, folder / "a.deb", "--self-contained").stderr
 
 
 def test_a_folder_gives_each_file_once_by_its_content(glowplug, tmp_path, code):
@@ -131,11 +147,17 @@ DAMAGE = {
     "member.whl": (lambda code: zipped({"a.so": code[:-1]}), "member.whl!/a.so: truncated"),
     "crc.whl": (lambda code: overwritten(zipped({"a.so": code}), b"PK\1\2", 16, b"junk"), "checksum does not match"),
     "locked.whl": (lambda code: overwritten(zipped({"a.so": code}), b"PK\3\4", 6, b"\1"), "encrypted"),
-    "lzma.whl": (lambda code: zipped({"a.so": code[:9000]}, zipfile.ZIP_LZMA), "'lzma' is not supported"),
-    "link.whl": (lambda _: zipped_link("a.so", "b.so", zipfile.ZIP_LZMA), "link.whl!/a.so: corrupt: Unsupported"),
+    "method.whl": (lambda code: overwritten(zipped({"a.so": code}), b"PK\3\4", 8, b"\x09"), "Unsupported ZIP"),
     "data.whl": (lambda code: overwritten(zipped({"a.so": code}), b"PK\3\4", 14, b"junk"), "checksum does not match"),
     "overlap.whl": (overlapping, "a.so: truncated: the compressed data stops short"),
     "cut.tar.bz2": (lambda code: tarred({"a.so": code}, "w:bz2")[:-20], "stops short"),
+    "cut.tar.xz": (lambda code: tarred({"a.so": code}, "w:xz")[:-20], "stops short"),
+    "short.tgz": (lambda code: gzip.compress(tarred({"a.py": code})[:9216]), "truncated"),
+    "header.tar": (lambda code: overwritten(tarred({"a": b"", "b.so": code}), b"b.so", 0, b"c"), "corrupt"),
+    "cut.deb": (lambda code: debian_package({"a.so": code})[:-20], "member 'data.tar.xz'"),
+    "empty.deb": (lambda _: b"", "it is empty"),
+    "sdk.7z": (lambda code: b"7z\xbc\xaf\x27\x1c" + code, "a 7z archive, which glowplug does not read"),
+    "cuda.run": (lambda code: b"#!/bin/sh\n# This script was generated using Makeself 2.1.4\n" + code, "unpack it"),
     "bad.conda": (lambda code: overwritten(conda_package({"a.so": code}), b"\x28\xb5\x2f\xfd", 40, b"junk"), "corrupt"),
 }
 
@@ -178,13 +200,13 @@ def test_a_zip_member_keeps_its_name_in_any_locale(glowplug, tmp_path, code):
 def test_named_files_that_cannot_be_read(glowplug, tmp_path):
     (tmp_path / "notes\x1b[2J").write_text("hello")
     os.mkfifo(tmp_path / "pipe")
-    done = run_inspect(glowplug, "absent", "notes\x1b[2J", "pipe", cwd=tmp_path, timeout=60)
+    done = run_inspect(glowplug, "absent.so", "notes\x1b[2J", "pipe", cwd=tmp_path, timeout=60)
     assert (done.returncode, done.stdout) == (2, "")
     assert [line.split(": ", 2)[1:] for line in done.stderr.splitlines()] == [
-        ["absent", "cannot open: No such file or directory"],
+        ["absent.so", "cannot open: No such file or directory"],
         [
             "notes\\x1b[2J",
-            "corrupt, or not an ELF file, static archive, fat binary, PTX, wheel, conda package or tar file",
+            "corrupt, or not an ELF file, static archive, fat binary, PTX, package or archive that glowplug reads",
         ],
         ["pipe", "not a regular file"],
     ]

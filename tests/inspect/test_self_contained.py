@@ -112,7 +112,39 @@ def test_declared_dependencies_are_told_apart(glowplug, tmp_path):
 
     (tmp_path / "p.conda").write_bytes(conda_package({"lib/ext.so": code}, ["cuda-cudart >=12.4,<13.0a0", "cudnn 9.*"]))
     report = check(glowplug, tmp_path / "p.conda", status=1)
-    assert suppliers(report) == {"libcudart.so.12": "cuda-cudart", "libcudnn.so.9": "cudnn"}
+    assert suppliers(report) == {"libcublas.so.12": "cudnn", "libcudart.so.12": "cuda-cudart", "libcudnn.so.9": "cudnn"}
+
+
+@pytest.fixture(scope="module")
+def cuda_user(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cuda_user")
+    names = ["libcublas.so.13", "libcudnn.so.9", "libcupti.so.13", "libcurand.so.10"]
+    return linked(folder / "ext.so", *(linked(folder / name) for name in names)).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("kind", "dependency", "supplied"),
+    [
+        ("wheel", "torch==2.16.0", "cublas cudnn cupti"),
+        ("wheel", "torch>=2.4", "cublas cudnn cupti"),
+        ("wheel", "torch (>=2.4, <2.15)", "cublas cudnn cupti curand"),
+        ("wheel", "torch~=2.14.0", "cublas cudnn cupti curand"),
+        ("wheel", "torch~=2.14", "cublas cudnn cupti"),
+        ("wheel", "cuda-toolkit==13.*", ""),
+        ("wheel", "nvidia-cusolver", "cublas"),
+        ("conda", "pytorch >=2.16", "cublas cudnn cupti curand"),
+        ("conda", "libcudnn >=9.10,<10.0a0", "cublas cudnn"),
+        ("conda", "cuda-toolkit 13.0.*", "cublas cupti curand"),
+        ("conda", "cuda-libraries-dev", "cublas curand"),
+        ("conda", "libcublas >=12.4,<13.0a0", ""),
+    ],
+)
+def test_what_a_dependency_is_known_to_bring(glowplug, tmp_path, cuda_user, kind, dependency, supplied):
+    path = wheel(tmp_path, "demo", {"ext.so": cuda_user}, [dependency])
+    if kind == "conda":
+        path.write_bytes(conda_package({"lib/ext.so": cuda_user}, [dependency]))
+    report = check(glowplug, path, status=int(len(supplied.split()) < 4), env={"PATH": ""})
+    assert [name[3:].partition(".")[0] for name in suppliers(report)] == supplied.split()
 
 
 def test_installed_packages_supply_one_another(glowplug, tmp_path):

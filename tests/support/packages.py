@@ -1,6 +1,7 @@
 """Packs files as wheels and conda packages."""
 
 import base64
+import gzip
 import hashlib
 import io
 import json
@@ -50,6 +51,24 @@ def wheel(folder, name, members, requires=(), tag="linux_x86_64"):
     path = folder / f"{name}-1.0-py3-none-{tag}.whl"
     path.write_bytes(zipped({**members, f"{info}/RECORD": f"{record}{info}/RECORD,,\n"}))
     return path
+
+
+def debian_package(members):
+    parts = {"debian-binary": b"2.0\n", "control.tar.gz": tarred({}, "w:gz"), "data.tar.xz": tarred(members, "w:xz")}
+    return b"!<arch>\n" + b"".join(
+        f"{name:16}{0:<12}{0:<6}{0:<6}{644:<8}{len(content):<10}`\n".encode() + content + b"\n" * (len(content) % 2)
+        for name, content in parts.items()
+    )
+
+
+def rpm_package(members):
+    """The lead, two empty headers, and a packed cpio file."""
+    payload = b""
+    for number, (name, content) in enumerate([*members.items(), ("TRAILER!!!", b"")]):
+        fields = [number, 0o100644, 0, 0, 1, 0, len(content), 0, 0, 0, 0, len(name) + 1, 0]
+        for part in (b"070701" + b"%08x" * 13 % tuple(fields) + name.encode() + b"\0", content):
+            payload += part + bytes(-len(part) % 4)
+    return b"\xed\xab\xee\xdb\3".ljust(96, b"\0") + b"\x8e\xad\xe8\1".ljust(16, b"\0") * 2 + gzip.compress(payload, 1)
 
 
 def conda_package(members, depends=()):

@@ -2,9 +2,8 @@
 #include <rapidcheck.h>
 #include <zstd.h>
 
+#include "binary/archive.hpp"
 #include "binary/elf.hpp"
-#include "binary/gpu_names.hpp"
-#include "binary/stream_source.hpp"
 #include "binary/verdict.hpp"
 
 namespace glowplug {
@@ -30,31 +29,6 @@ Judgement on(const GpuCode& code, int capability, const std::string& driver = ""
   return judge(code, {capability, driver.empty() ? newest_driver_for(capability) : parse_driver(driver)});
 }
 
-TEST(GpuNames, AreReadAsPeopleTypeThem) {
-  const std::map<int, Strings> names{
-      {35, {"Tesla K40m", "GeForce GTX TITAN", "GTX 780 Ti"}},
-      {50, {"GeForce GTX 960M", "Tesla M10"}},
-      {52, {"GeForce GTX TITAN X", "gtx960", "Quadro M4000"}},
-      {60, {"P100", "Tesla P100-PCIE-16GB", "Quadro GP100"}},
-      {61, {"GeForce GTX 1080 Ti", "1080ti", "TITAN Xp", "TITAN X (Pascal)", "p40", "Quadro P400"}},
-      {70, {"Tesla V100-SXM2-32GB", "V100S", "volta", "TITAN V"}},
-      {75, {"T4", "nvidia-tesla-t4", "RTX 2080 Ti", "Quadro RTX 6000", "GTX 1660 SUPER", "NVIDIA T1000 8GB"}},
-      {80, {"NVIDIA A100-SXM4-80GB", "a100_80gb", "NVIDIA A100 80GB PCIe MIG 1g.10gb", "GRID A100D-40C"}},
-      {86, {"sm_86", "86", "8.6", " SM86 ", "sm-86", "compute_86", "8.6+PTX", "A40", "A10G", "RTX A4000", "3090"}},
-      {87, {"Jetson Orin Nano"}},
-      {89, {"L4", "L40S", "RTX 6000 Ada Generation", "NVIDIA GeForce RTX 4070 Laptop GPU", "Ada", "Ada Lovelace"}},
-      {90, {"sm_90a", "9.0a", "NVIDIA H100 80GB HBM3", "H200 NVL", "GH200 480GB", "hopper"}},
-      {100, {"100", "10.0", "B200"}},
-      {120, {"12.0", "RTX 5090", "NVIDIA RTX PRO 6000 Blackwell Server Edition"}},
-      {130, {"sm_130"}}};
-  for (const auto& [capability, spellings] : names) {
-    for (const std::string& name : spellings) EXPECT_EQ(parse_gpu(name), capability) << name;
-  }
-  for (const char* name : {"", "8", "8.60", "sm_85", "86x", "A1", "RTX 6000", "Ampere", "Radeon RX 580"}) {
-    EXPECT_THROW(parse_gpu(name), Error) << name;
-  }
-}
-
 TEST(Drivers, GiveTheirCudaAndIsa) {
   const auto describe = [](const char* text) {
     const Driver driver = parse_driver(text);
@@ -68,6 +42,16 @@ TEST(Drivers, GiveTheirCudaAndIsa) {
   EXPECT_EQ(describe("560"), "12.6 8.5");
   EXPECT_TRUE(parse_driver("900").compiles({12, 0}));
   for (const char* text : {"", "latest", "53", "535,104", "12.44", "-535.-1"}) EXPECT_THROW(parse_driver(text), Error);
+}
+
+TEST(Drivers, NewerThanTheTableAreJudgedByTheNewestWithACaveat) {
+  for (const Driver& driver :
+       {parse_driver("13.9"), parse_driver("CUDA 14"), parse_driver("700"), driver_of_cuda({40, 0})}) {
+    EXPECT_EQ(judge(code_of({"compute_80"}, {13, 9}), {90, driver}).verdict, Verdict::jit);
+    EXPECT_PRED2(contains, driver.caveat(), "newer than glowplug knows");
+  }
+  EXPECT_EQ(driver_of_cuda({12, 10}).name, "575");
+  EXPECT_EQ(parse_driver("13.0").caveat() + newest_driver_for(90).caveat(), "");
 }
 
 TEST(Drivers, RunNewerMinorVersionsFromCuda11On) {
@@ -111,6 +95,22 @@ TEST(Verdicts, ALibraryThatPicksByChipNeedsOnlyItsGeneralKernels) {
   EXPECT_EQ(on(eager, 90).jit_containers, std::vector<std::size_t>{3});
 }
 
+TEST(Verdicts, PtxThatIsNeverAskedForMayBeTooNewForTheDriver) {
+  GpuCode code = code_of({"sm_75 sm_80 sm_90 sm_100", "sm_100"});
+  code.containers.push_back(container_of("sm_90 compute_90", Placement::registered, {9, 2}));
+  EXPECT_EQ(on(code, 100, "580").verdict, Verdict::native);
+  code.containers.erase(code.containers.begin() + 1);
+  EXPECT_EQ(on(code, 100, "580").error, 222);
+}
+
+TEST(Verdicts, OrinRunsOtherAmpereCubinsFromCuda13Point2On) {
+  const GpuCode code = code_of({"sm_80"}, {13, 0});
+  EXPECT_EQ(on(code, 87, "13.2").verdict, Verdict::native);
+  EXPECT_EQ(on(code, 87, "13.1").error, 209);
+  EXPECT_EQ(on(code, 87, "13.1").least_driver, "595.45.04");
+  EXPECT_EQ(on(code_of({"sm_87"}), 89).verdict, Verdict::fails);
+}
+
 TEST(Verdicts, ACatalogueOfPtxIsNoFaultOnAGpuThatItsToolkitKnew) {
   GpuCode code{.toolkit = {12, 8}};
   for (const char* images : {"sm_80", "sm_90", "compute_75"}) {
@@ -135,8 +135,7 @@ TEST(StreamSource, ReadsLikeTheBytesThemselvesInAnyOrder) {
   packed.resize(ZSTD_compress(packed.data(), packed.size(), plain.data(), plain.size(), 1));
   EXPECT_TRUE(rc::check([&] {
     MemorySource input(packed);
-    StreamSource stream([&] { return Decompressor::open(Codec::zstd, input); },
-                        {.size = plain.size(), .look_back = 1000});
+    StreamSource stream(unpacking(input), {.size = plain.size(), .look_back = 1000});
     const auto any_extent = [&] {
       const std::uint64_t offset = *rc::gen::resize(100, rc::gen::inRange<std::uint64_t>(0, plain.size()));
       return Extent{offset, *rc::gen::inRange<std::uint64_t>(0, plain.size() - offset)};

@@ -12,28 +12,33 @@ struct archive;
 
 namespace glowplug {
 
-// libarchive's zip reader, on a Source and with exceptions.
-class ZipReader {
+// libarchive's reader, on a Source and with exceptions.
+class ArchiveReader {
  public:
-  enum class Start {
-    directory,  // the input is a whole zip file
-    header,     // the input begins with a member's header
+  enum class Input {
+    zip,         // a whole zip file
+    zip_member,  // a part of one, which begins with a member's header
+    sequence,    // a tar, ar or cpio file that is not packed
+    packed,      // one nameless member, under any layers of compression or in an rpm's wrapping
   };
 
   struct Header {
     std::string name;
-    std::string link;    // the target, if it is one
-    std::string method;  // as libarchive names it: "deflation", "uncompressed"
+    std::string link;    // the target, from the link's own folder, if it is one
+    std::string method;  // in a zip file, as libarchive names it: "deflation", "uncompressed"
     std::string damage;  // how the header contradicts the directory
     std::uint64_t size = 0;
-    bool is_folder = false;
+    bool is_file = false;
+    bool is_sparse = false;
     bool is_encrypted = false;
   };
 
-  ZipReader(Source& input, Start start);
-  ZipReader(const ZipReader&) = delete;
-  ZipReader& operator=(const ZipReader&) = delete;
+  // Throws unless the input is of that kind.
+  ArchiveReader(Source& input, Input kind);
+  ArchiveReader(const ArchiveReader&) = delete;
+  ArchiveReader& operator=(const ArchiveReader&) = delete;
 
+  [[nodiscard]] bool unpacks() const;
   std::optional<Header> next();
   // After next(), where the member's data begins.
   [[nodiscard]] std::uint64_t position() const;
@@ -41,12 +46,15 @@ class ZipReader {
   std::size_t read(std::span<char> output);
 
  private:
+  void enable_formats();
   std::string_view next_block();
   std::int64_t jump_to(std::uint64_t position);
   [[nodiscard]] std::string cause() const;
   [[noreturn]] void fail(const std::string& message) const;
 
   Source& input_;
+  Input kind_;
+  std::string block_;  // a copy, since the members of a sequence are read from the same source in between
   std::unique_ptr<archive, int (*)(archive*)> archive_;
   std::uint64_t position_ = 0;
   std::uint64_t run_start_ = 0;  // where reading began after the last jump
