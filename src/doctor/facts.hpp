@@ -34,6 +34,7 @@ struct Machine {
   std::string driver;
   int cuda_version = 0;
   bool runs_toolkit = true;  // whether the driver starts programs built with LibraryFacts::cuda_version
+  std::string driver_caveat;
 };
 
 struct DriverFacts {
@@ -68,6 +69,9 @@ struct KernelFacts {
   bool runs_mps = false;
   fs::path mps_control;  // the daemon's socket, if it exists
   bool mps_is_foreign = false;
+
+  // There the driver is Windows's, and Linux has no NVIDIA module.
+  [[nodiscard]] bool is_wsl() const { return contains(lowercase(release), "microsoft"); }
 };
 
 struct Limits {
@@ -154,6 +158,7 @@ struct CodeFile {
   std::uint64_t ptx_bytes = 0;
   std::string driver_fault;  // for wrong_driver, a clause: "its PTX has ISA 9.0, ... (error 222)"
   std::vector<Fit> fits;     // one for each of Machine::gpus
+  bool is_warmed = false;    // the driver's cache holds whatever PTX it needs here
 };
 
 struct LibraryFacts {

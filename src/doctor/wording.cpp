@@ -16,14 +16,16 @@ struct TorchWheels {
   int oldest_driver_cuda;
   int oldest_gpu;
   int newest_gpu;
+  int oldest_python;  // of Python 3
+  int newest_python;
 };
 
-// Newest first. Each index keeps the last release that was built for it.
-constexpr std::array<TorchWheels, 5> torch_wheels{{{"cu130", 13000, 75, 121},
-                                                   {"cu126", 12000, 50, 90},
-                                                   {"cu128", 12000, 75, 120},
-                                                   {"cu118", 11000, 50, 90},
-                                                   {"cu102", 10020, 37, 75}}};
+// Newest first, from PyTorch's RELEASE.md. Each index keeps the releases that were built for it.
+constexpr std::array<TorchWheels, 5> torch_wheels{{{"cu130", 13000, 75, 121, 10, 15},
+                                                   {"cu126", 12000, 50, 90, 9, 15},
+                                                   {"cu128", 12000, 75, 120, 9, 14},
+                                                   {"cu118", 11000, 50, 90, 8, 13},
+                                                   {"cu102", 10020, 37, 75, 7, 10}}};
 
 }  // namespace
 
@@ -94,12 +96,15 @@ std::string remove_override(const Override& through) {
 std::string install_suitable_torch(const Facts& facts) {
   const Machine& target = facts.target;
   const auto wheels = std::ranges::find_if(torch_wheels, [&](const TorchWheels& each) {
+    const auto& python = facts.python;
+    if (python && (!python->is_at_least(3, each.oldest_python) || python->is_at_least(3, each.newest_python + 1)))
+      return false;
     return (target.cuda_version == 0 || target.cuda_version >= each.oldest_driver_cuda) &&
            std::ranges::all_of(target.gpus, [&](const Machine::Gpu& gpu) {
              return gpu.capability >= each.oldest_gpu && gpu.capability <= each.newest_gpu;
            });
   });
-  if (wheels != torch_wheels.end() && (!facts.python || facts.python->is_at_least(3, 9))) {
+  if (wheels != torch_wheels.end()) {
     return python_line(
         facts, fmt::format("-m pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/{}",
                            wheels->index));

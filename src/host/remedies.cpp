@@ -13,6 +13,11 @@ std::string advice(std::string_view text) {
   return "# " + printable(text) + "\n";
 }
 
+std::string restart_wsl_driver() {
+  return advice("Remove any NVIDIA driver from Linux, so that the loader finds the libcuda in /usr/lib/wsl/lib.") +
+         advice("In Windows, install or update NVIDIA's driver, then run: wsl --shutdown");
+}
+
 // Beside glowplug's own cache, so that clearing that one leaves it be. In a container, only a volume lasts.
 CachePlace find_spare_place(const Environment& environment) {
   CachePlace usual = examine_cache_place(cache_folder(environment).native() + "-local");

@@ -11,6 +11,9 @@ namespace glowplug {
 // A comment, whatever the text holds.
 std::string advice(std::string_view text);
 
+// What stands in for reloading the driver's modules.
+std::string restart_wsl_driver();
+
 // The best folder to which a cache could be moved.
 CachePlace find_spare_place(const Environment& environment);
 // Points the variable at a folder of this name in the spare place.

@@ -7,7 +7,7 @@ import pytest
 
 from support.cuda_builds import fatbin
 from support.machine import environment
-from support.staging import build_kernel, install_torch
+from support.staging import build_kernel, install_record, install_torch
 from support.tracing import build_extension
 
 H100 = ("--gpu", "H100", "--driver", "580")
@@ -60,8 +60,30 @@ def test_warm_spares_the_first_run_its_compilation(account):
     report = account.doctor()
     assert report.causes == ["ptx-jit", "jit-cache-unwritable"]
     account.paste(report["findings"][0]["fix"])
+    assert account.doctor().causes == []
+    assert account.doctor("--gpu", "H100").causes == ["ptx-jit"]
     after = account.doctor("--", "python", "-c", f"import ctypes; exit(ctypes.CDLL({str(extension)!r}).launch())")
     assert (after.causes, after.finding("ptx-jit")["seconds"], after["facts"]["run_status"]) == ([], 0, "0")
+    shutil.rmtree(account.variables["CUDA_CACHE_PATH"])
+    assert account.doctor().causes == ["ptx-jit"]
+
+
+def test_a_gpu_that_no_driver_can_make_it_run_on(account, old_kernels):
+    install_torch(account.site, needs=[old_kernels])
+    report = account.doctor("--gpu", "K80")
+    assert report.causes == ["no-kernel-image"]
+    # The last wheels for Kepler are for Python 3.10.
+    assert "No current wheel of torch suits this Python" in report["findings"][0]["fix"]
+
+
+def test_another_framework_is_judged_with_the_packages_that_it_depends_on(account, old_kernels):
+    (account.site / "jax").mkdir()
+    (account.site / "jax/__init__.py").touch()
+    install_record(account.site, "jax", "0.12.1", ["plugin; extra == 'cuda'"])
+    shutil.copy(old_kernels, account.site / "jax/libplugin.so.1")
+    (install_record(account.site, "plugin", "1") / "RECORD").write_text("jax/libplugin.so.1,,\n")
+    causes = [account.doctor("--gpu", gpu).causes for gpu in ("A100", "H100", "T4")]
+    assert causes == [[], ["ptx-jit"], ["no-kernel-image"]]
 
 
 def test_relocatable_code_for_another_chip_is_not_blamed_on_the_driver(account):

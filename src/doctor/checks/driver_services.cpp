@@ -9,6 +9,7 @@ Answer uvm_missing(const Facts& facts) {
   const CudaStart& start = facts.driver->start;
   // cuInit loads the module itself where it is allowed to, so only a failure tells.
   if (start.started()) return {};
+  if (facts.kernel.is_wsl()) return Skip{"WSL has no NVIDIA kernel modules"};
   if (!start_failed_with(facts, {3, 304, 999})) return Skip{start.description()};
   const auto error = [&](const char* cause, const std::string& fix) {
     return Finding{.severity = Severity::error,

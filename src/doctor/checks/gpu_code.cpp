@@ -64,8 +64,17 @@ std::string warm(const Facts& facts, const Files& files) {
 
 Answer ptx_jit(const Facts& facts) {
   if (const auto skip = without_target(facts)) return *skip;
-  const Files files = files_where(facts, Fit::jit);
+  Files files = files_where(facts, Fit::jit);
   if (files.empty()) return passed(facts);
+  const bool has_compiled = facts.run && facts.run->jit_seconds >= 0.1;
+  if (!has_compiled && std::ranges::all_of(files, &CodeFile::is_warmed)) {
+    return Finding{.severity = Severity::note,
+                   .evidence = describe(facts, files, Fit::jit) +
+                               "\n`glowplug warm` has compiled the PTX, and the driver's cache still holds it.",
+                   .fix = rebuild(facts, *files.front()),
+                   .seconds = facts.run ? std::optional(facts.run->jit_seconds) : std::nullopt};
+  }
+  if (!has_compiled) std::erase_if(files, [](const CodeFile* code) { return code->is_warmed; });
   Finding finding{
       .evidence = describe(facts, files, Fit::jit) + "\nThe driver must compile PTX, which can take minutes.",
       .fix = warm(facts, files) + rebuild(facts, *files.front())};
@@ -87,7 +96,7 @@ Answer no_kernel_image(const Facts& facts) {
   const bool is_fatal = files.front()->role == Role::essential;
   return Finding{.severity = is_fatal ? Severity::error : Severity::note,
                  .evidence = describe(facts, files, Fit::no_image) +
-                             (is_fatal ? "\nThere is no usable PTX either, so kernels fail with error 209."
+                             (is_fatal ? "\nThere is no usable PTX either, so kernels fail to load, as with error 209."
                                        : "\nThis matters only if the program calls that code: error 209 follows."),
                  .fix = rebuild(facts, *files.front())};
 }
@@ -116,7 +125,7 @@ Answer driver_too_old(const Facts& facts) {
                    .fix = rebuild(facts, *files.front()) + upgrade};
   }
   if (const auto skip = without_target(facts); skip && built_with == 0) return *skip;
-  return passed(facts);
+  return target.driver_caveat.empty() ? passed(facts) : Skip{target.driver_caveat};
 }
 
 }  // namespace

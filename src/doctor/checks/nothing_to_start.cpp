@@ -6,10 +6,18 @@
 namespace glowplug::doctor {
 namespace {
 
+// The bus does not show the GPU there, so a missing driver may be a missing GPU.
+Finding no_driver_on_wsl(const Facts& facts, bool has_library) {
+  return {.severity = has_library ? Severity::error : Severity::note,
+          .evidence = facts.driver->start.description() + ". On WSL the driver is that of Windows.",
+          .fix = restart_wsl_driver()};
+}
+
 Answer no_driver(const Facts& facts) {
   if (!facts.driver) return *without_driver(facts);
   const DriverFacts& driver = *facts.driver;
   const bool has_library = driver.start.outcome != CudaStart::Outcome::no_library;
+  if (facts.kernel.is_wsl() && start_failed_with(facts, {3, 304, 999})) return no_driver_on_wsl(facts, true);
   if (has_library && driver.start.error != 100)
     return driver.start.started() ? Answer() : Skip{driver.start.description()};
   const KernelFacts& kernel = facts.kernel;
@@ -20,6 +28,7 @@ Answer no_driver(const Facts& facts) {
                    .evidence = "CUDA_VISIBLE_DEVICES hides every GPU, so there is nothing to start.",
                    .fix = "unset CUDA_VISIBLE_DEVICES\n"};
   }
+  if (kernel.is_wsl() && !facts.limits.in_container) return no_driver_on_wsl(facts, has_library);
   const std::string state =
       has_library ? "The driver offers no GPU" : "The NVIDIA driver's libcuda.so.1 is not installed";
   if (kernel.pci_gpus.empty() && kernel.module_version.empty()) {

@@ -34,7 +34,9 @@ std::optional<Finding> mismatched_driver(const Facts& facts) {
                               cuda_refuses ? facts.driver->start.description() : facts.driver->survey.failure,
                               libcuda.real.native()),
       .fix = is_users ? remove_override(*libcuda.through)
-                      : advice("After a driver upgrade, the old module stays loaded until:") + "sudo reboot\n",
+             : facts.kernel.is_wsl()
+                 ? restart_wsl_driver()
+                 : advice("After a driver upgrade, the old module stays loaded until:") + "sudo reboot\n",
       .needs_administrator = !is_users};
 }
 

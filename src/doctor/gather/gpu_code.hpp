@@ -6,6 +6,10 @@
 // Two steps, so that files can be read while the driver is still being asked which GPUs there are.
 namespace glowplug::doctor {
 
+// The libraries of the main package and of what it depends on, for a framework that opens them by itself.
+// Empty for torch, whose libraries the loader finds, and after a run, which shows what is used.
+Strings libraries_of_framework(const Facts& facts);
+
 // One for each of `libraries.code`. What is damaged or left at the deadline is empty, and noted as incomplete.
 std::vector<GpuCode> read_code(LibraryFacts& libraries, Instant deadline);
 

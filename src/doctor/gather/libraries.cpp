@@ -4,6 +4,7 @@
 
 #include "base/process.hpp"
 #include "binary/verdict.hpp"
+#include "doctor/gather/gpu_code.hpp"
 #include "doctor/gather/parts.hpp"
 #include "host/library_resolution.hpp"
 
@@ -157,6 +158,8 @@ std::vector<CodeFile> files_with_code(const Facts& facts, const Libraries& loade
     }
   }
   if (facts.python && !is_known) {
+    for (const auto& path : libraries_of_framework(facts))
+      add(path, CodeFile::Role::essential, facts.packages.front().name);
     for (const CodeFile& file : installed_extensions(*facts.python, deadline))
       add(file.path, file.role, file.distribution);
   }

@@ -27,8 +27,9 @@ struct library {
 static int is_cached(unsigned long key) {
   char path[4096];
   if (!getenv("CUDA_CACHE_PATH") || setting("CUDA_CACHE_DISABLE") == 1) return 0;
-  mkdir(getenv("CUDA_CACHE_PATH"), 0700);
-  snprintf(path, sizeof path, "%s/%lx", getenv("CUDA_CACHE_PATH"), key);
+  mkdir(strcpy(path, getenv("CUDA_CACHE_PATH")), 0700);
+  for (int level = 0; level < 2; ++level) mkdir(strcat(path, "/0"), 0700);
+  sprintf(path + strlen(path), "/%lx", key);
   if (access(path, F_OK) == 0) return 1;
   close(creat(path, 0600));
   return 0;

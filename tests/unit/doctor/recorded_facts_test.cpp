@@ -100,6 +100,21 @@ TEST_F(RecordedMachine, UvmBrokenThenWithoutDeviceThenUnloaded) {
   expect_only("uvm-missing", Severity::error, "is not loaded");
 }
 
+TEST_F(RecordedMachine, WslHasNoModulesToLoad) {
+  for (const char* absent : {"proc/driver", "proc/modules", "dev/nvidia-uvm", "sys/bus"})
+    fs::remove_all(root_ / absent);
+  write("proc/sys/kernel/osrelease", "6.6.87.2-microsoft-standard-WSL2\n");
+  EXPECT_TRUE(findings().empty());
+  driver_ = {};
+  expect_only("no-driver", Severity::note, "wsl --shutdown");
+  for (const int error : {100, 304, 999}) {
+    fail_start(error);
+    expect_only("no-driver", Severity::error, "wsl --shutdown");
+  }
+  fail_start(803);
+  expect_only("wrong-library", Severity::error, "wsl --shutdown");
+}
+
 TEST_F(RecordedMachine, NvswitchWithAndWithoutItsManager) {
   add_device("0000:c4:00.0", "0x068000");
   fail_start(802);
