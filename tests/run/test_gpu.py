@@ -26,23 +26,75 @@ REHEARSED = {
     "a spare looks unused": """
         print(torch.cuda.is_initialized(), torch.cuda.default_generators, torch.cuda.memory_allocated())
         print(torch.backends.cudnn.deterministic, torch.is_warn_always_enabled(), os.open("main.py", 0))
+        print(torch._C._cuda_hasPrimaryContext(0), torch.accelerator.memory_stats())
+        print(torch.autograd._get_sequence_nr(), torch.utils.hooks.RemovableHandle.next_id)
         torch.cuda.init()
+        print({name: value for name, value in torch.cuda.host_memory_stats().items() if value})
         print(torch.cuda.memory_stats(), torch.cuda.default_generators[0].get_offset())
         torch.backends.cudnn.deterministic = True
         train()
         print(torch.cuda.max_memory_allocated(), torch.cuda.max_memory_reserved(), torch.cuda.memory_stats())
     """,
     "TF32 and autocast": """
-        torch.backends.cudnn.deterministic = True
+        print(torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32)
+        torch.backends.cudnn.deterministic, torch.backends.cudnn.allow_tf32 = True, False
         torch.set_float32_matmul_precision("high")
         with torch.autocast("cuda"):
             train()
         train()
     """,
-    "cudnn.benchmark": """
-        torch.backends.cudnn.benchmark = True
-        ones = torch.ones(4, 4, 16, 16, device="cuda")
-        print(torch.nn.functional.conv2d(ones, ones[:, :, :3, :3]).sum().round().item(), torch.backends.cudnn.benchmark)
+    "RNNs with dropout, packed or not": """
+        from torch import nn
+        torch.manual_seed(0)
+        x = torch.randn(5, 3, 8, device="cuda")
+        for kind in (nn.LSTM, nn.GRU, nn.RNN):
+            model = kind(8, 8, 2, dropout=0.5).cuda()
+            packed = model(nn.utils.rnn.pack_padded_sequence(x, [5, 3, 2]))[0]
+            loss = nn.utils.rnn.pad_packed_sequence(packed)[0].sum() + model(x)[0].sum()
+            loss.backward()
+            print(loss.item().hex(), model.weight_ih_l0.grad.sum().item().hex())
+        print(torch.cuda.default_generators[0].get_offset(), torch.cuda.memory_stats())
+    """,
+    "attention, optimisers, float8 and an extension": """
+        import torchvision
+        from torch.nn.attention import SDPBackend, sdpa_kernel
+        torch.manual_seed(0)
+        x = torch.randn(1, 2, 16, 64, device="cuda", requires_grad=True)
+        scaler = torch.amp.GradScaler(init_scale=2)
+        backends = SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.CUDNN_ATTENTION
+        for backend, kind in zip(backends, ("fused", "foreach", "fused")):
+            optimiser = torch.optim.AdamW([x], **{kind: True})
+            with sdpa_kernel([backend, SDPBackend.MATH]), torch.autocast("cuda"):
+                loss = torch.nn.functional.scaled_dot_product_attention(x, x, x, dropout_p=0.25).float().sum()
+            scaler.scale(loss).backward(), scaler.step(optimiser), scaler.update()
+            print(loss.item().hex(), x.sum().item().hex())
+        if torch.cuda.get_device_capability() >= (8, 9):
+            small, one = x.detach()[0, 0].to(torch.float8_e4m3fn), torch.ones((), device="cuda")
+            print(torch._scaled_mm(small, small.T, one, one, out_dtype=torch.bfloat16).sum().item())
+        boxes = torch.rand(9, 4, device="cuda").cumsum(1)
+        print(torchvision.ops.nms(boxes, boxes[:, 0], 0.1).tolist(), torch.cuda.memory_stats())
+    """,
+    "TunableOp, turned on by the program": """
+        torch.cuda.tunable.enable(), torch.cuda.tunable.set_filename("tunings.csv")
+        torch.cuda.tunable.tuning_enable(not os.path.exists("tunings.csv"))
+        x = torch.ones(64, 64, device="cuda")
+        print((x @ x).sum().item(), [result[:3] for result in torch.cuda.tunable.get_results()])
+    """,
+    "a forked child uses autograd until its parent has": """
+        def in_child():
+            if os.fork() == 0:
+                try:
+                    torch.ones(1, requires_grad=True).sum().backward()
+                    print("it works", flush=True)
+                    sys.exit()
+                except RuntimeError as error:
+                    print(str(error)[:40], flush=True)
+                    os._exit(0)
+            os.wait()
+        __import__("warnings").simplefilter("ignore")
+        torch.backends.cudnn.deterministic = True
+        torch.cuda.init()
+        in_child(), train(), sys.stdout.flush(), in_child()
     """,
     "CUDA graphs": """
         x = torch.ones(4, device="cuda")
@@ -107,7 +159,10 @@ def without_log_prefixes(lab):
 @pytest.mark.parametrize("name", REHEARSED)
 def test_rehearsed(lab, name):
     options = without_log_prefixes(lab) if name == "profiler" else {}
-    assert lab.check(program(REHEARSED[name]), level="rehearsed", **options).status == 0
+    lab.write("main.py", program(REHEARSED[name]))
+    if "TunableOp" in name:
+        lab.bare(PYTHON, "main.py")
+    assert lab.cold_then_hot(PYTHON, "main.py", level="rehearsed", **options).status == 0
 
 
 def test_each_level_and_an_edit(lab):
@@ -168,15 +223,130 @@ def test_an_operator_that_asserts_on_dummy_data_is_struck_off(lab):
     assert "repeat_interleave" in next(lab.home.glob("cache/profiles/*")).read_text().partition("struck_operators")[2]
 
 
-def test_a_rehearsal_that_runs_out_of_memory_is_not_handed_out(lab):
+def test_an_operator_that_runs_out_of_memory_costs_only_itself(lab):
     """The program's two arguments are one tensor, and the rehearsal's are two."""
     lab.env["PYTORCH_CUDA_ALLOC_CONF"] = "per_process_memory_fraction:0.003"
     source = """
         import torch
         x = torch.ones(min(int(torch.cuda.mem_get_info()[1] * 0.002), 250 << 20) // 4, device="cuda")
-        print(x.mul_(x)[0])
+        print(x.mul_(x)[0], torch.cuda.memory_stats())
     """
-    assert "without a trace" in lab.check(source, level="context").reason
+    assert lab.check(source, level="rehearsed").status == 0
+
+
+@pytest.mark.parametrize("start", ["", "torch.cuda.init()"])
+def test_cudnn_benchmark_is_searched_ahead_and_only_for_a_run_that_wants_it(lab, start):
+    """A search ends by emptying torch's cache, which shows where it took place."""
+    source = f"""
+        import os, torch
+        print("an effect", flush=True)
+        torch.manual_seed(0)
+        torch.backends.cudnn.deterministic = True
+        {start}
+        if os.path.exists("search"):
+            torch.backends.cudnn.benchmark = True
+        for size in torch.utils.data.DataLoader([1, 3, 5], num_workers=1):
+            x = torch.randn(8, 32, 24, 24, device="cuda", requires_grad=True)
+            torch.empty(1 << 28, device="cuda")
+            torch.nn.Conv2d(32, 48, size.item()).cuda()(x).square().sum().backward()
+            print(torch.cuda.memory_reserved() > 1 << 30, x.grad.sum().item().hex())
+    """
+    lab.write("main.py", source)
+    switch = lab.write("search", "")
+    assert lab.run(PYTHON, "main.py").stdout.count("False") == 3
+    lab.wait()
+    assert lab.run(PYTHON, "main.py").stdout.count("True") == 3
+    lab.wait()
+    switch.unlink()
+    result = lab.run(PYTHON, "main.py")
+    assert (result, result.level) == (lab.bare(PYTHON, "main.py"), "rehearsed")
+
+
+def test_triton_has_hashed_itself_in_the_spare(lab):
+    source = """
+        import torch, triton, triton.language as tl
+        from triton.runtime.cache import triton_key
+        @triton.jit
+        def double(x):
+            tl.store(x, tl.load(x) * 2)
+        x = torch.ones(1, device="cuda")
+        print(triton_key.cache_info().currsize)
+        double[(1,)](x)
+        print(x.item(), triton_key())
+    """
+    lab.write("main.py", source)
+    observed = lab.again(level="plain")
+    lab.wait()
+    assert lab.run(PYTHON, "main.py").stdout == observed.stdout.replace("0", "1", 1)
+
+
+EARLY_CALLS = {
+    "change_current_allocator": "memory.change_current_allocator(memory.CUDAPluggableAllocator('./own.so', 'get', 'put'))",
+    "_set_allocator_settings": "torch._C._accelerator_setAllocatorSettings('per_process_memory_fraction:0.5')",
+}
+
+
+@pytest.mark.parametrize("name", EARLY_CALLS)
+def test_a_call_that_must_come_before_cuda_starts(lab, name):
+    allocator = """
+        extern "C" void* get(size_t size, int, void*) { void* block; cudaMalloc(&block, size); return block; }
+        extern "C" void put(void* block, size_t, int, void*) { cudaFree(block); }
+    """
+    lab.write("own.cu", allocator)
+    if name == "change_current_allocator":
+        subprocess.run(["nvcc", "-shared", "-Xcompiler", "-fPIC", "own.cu", "-o", "own.so"], cwd=lab.work, check=True)
+    source = f"""
+        import os, torch
+        from torch.cuda import memory
+        if os.path.exists("early"):
+            {EARLY_CALLS[name]}
+        ones = torch.ones(4, 4, device="cuda")
+        print((ones @ ones).sum().item(), memory.get_allocator_backend() == "native" and memory.get_per_process_memory_fraction())
+    """
+    usual = lab.check(source, level="rehearsed")
+    lab.write("early", "")
+    lab.wait()
+    unforeseen = lab.run(PYTHON, "main.py")
+    expected = lab.bare(PYTHON, "main.py")
+    assert expected != usual
+    assert unforeseen == expected or (unforeseen.status == 125 and name in unforeseen.stderr)
+    lab.wait(), lab.run(PYTHON, "main.py")
+    assert name in lab.again(level="context", expected=expected).reason
+
+
+def test_a_limit_that_must_be_set_before_any_kernel(lab):
+    source = """
+        import ctypes, torch
+        torch.cuda.synchronize()
+        print(ctypes.CDLL("libcuda.so.1").cuCtxSetLimit(2, ctypes.c_size_t(32 << 20)), torch.ones(1, device="cuda"))
+    """
+    assert "limit" in lab.check(source, level="context").reason
+
+
+def test_only_the_program_reads_and_writes_tunings(lab):
+    lab.env["PYTORCH_TUNABLEOP_ENABLED"] = "1"
+    source = """
+        import sys, torch
+        x = torch.ones(int(sys.argv[1]), 64, device="cuda")
+        print((x @ x.T).sum().item(), sorted(result[1] for result in torch.cuda.tunable.get_results()))
+    """
+    lab.write("main.py", source)
+    lab.bare(PYTHON, "main.py", "96")
+    result = lab.check(source, "64", level="context")
+    assert "_96_" in result.stdout
+    assert "TunableOp" in result.reason
+
+
+def test_no_gpu_is_touched_but_the_current_one(lab):
+    if subprocess.getoutput("nvidia-smi -L").count("GPU ") < 2:
+        pytest.skip("needs two GPUs")
+    source = """
+        import torch
+        torch.cuda.set_device(1)
+        torch.ones(4, 4, device="cuda", requires_grad=True).square().sum().backward()
+        print([torch._C._cuda_hasPrimaryContext(index) for index in range(2)])
+    """
+    assert lab.check(source, level="rehearsed").stdout == "[False, True]\n"
 
 
 def test_two_runs_in_a_row_that_each_take_most_of_the_gpu(lab):

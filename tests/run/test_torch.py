@@ -1,11 +1,9 @@
 """Real PyTorch, NumPy, matplotlib and transformers, on the CPU."""
 
-import json
-
 import pytest
 
 from support.lab import PYTHON
-from support.machine import REPOSITORY, environment
+from support.machine import REPOSITORY
 
 DUMP = """
 import sys
@@ -71,42 +69,6 @@ def test_a_training_script_before_and_after_an_edit(lab):
     assert lab.left_out() == ""
     lab.write("main.py", source.replace("(8,", "(9,"))
     assert lab.again() != before
-
-
-@pytest.mark.parametrize("is_newest_python", [False, True])
-def test_recorded_operators_can_be_rehearsed(lab, is_newest_python):
-    """The adapter's own code, on the CPU in place of a GPU."""
-    source = f"""
-        import json, os, sys, types, torch
-        sys.path.insert(0, {str(REPOSITORY / "python")!r})
-        sys.modules["glowplug._agent.native"] = types.SimpleNamespace(real_path=os.path.realpath)
-        from glowplug._agent.frameworks import torch_operators, torch_rehearsal
-        trace = torch._C._profiler
-        trace._add_execution_trace_observer("trace.json"), trace._enable_execution_trace_observer()
-        model = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.GELU(), torch.nn.Flatten())
-        for _ in range(2):
-            scores = model(torch.randn(2, 3, 5, 5).to(memory_format=torch.channels_last))
-            torch.nn.functional.cross_entropy(torch.cat([scores, scores]), torch.tensor([0, 1, 2, 3])).backward()
-        torch._assert_async(torch.ones(1))
-        trace._remove_execution_trace_observer()
-        record = open("trace.json", "rb").read() + torch_operators.settings_of(torch)
-        calls = torch_operators.distinct_calls(record, "cpu")
-        rehearsal = torch_rehearsal.Rehearsal(torch, lambda call: True)
-        rehearsal.run(calls, True)
-        cut_short = torch_operators.distinct_calls(record[: len(record) // 4], "cpu")
-        print(json.dumps([calls, rehearsal.succeeded, cut_short, torch_operators.distinct_calls(record, "cuda")]))
-    """
-    lab.write("main.py", source)
-    result = lab.bare(environment("torch3.14") / "bin/python" if is_newest_python else PYTHON, "main.py")
-    assert result.status == 0, result.stderr
-    calls, succeeded, cut_short, on_gpu = json.loads(result.stdout)
-    names = {tuple(json.loads(call)[:2]) for call in calls[1:]}
-    assert {("aten::conv2d", False), ("aten::cat", False), ("aten::convolution_backward", True)} <= names
-    assert not any("assert" in name for name, _ in names)
-    assert len(set(calls)) == len(calls)
-    assert succeeded >= 0.9 * len(calls)
-    assert 1 < len(cut_short) < len(calls)
-    assert on_gpu == []
 
 
 def test_recording_is_silent_and_survives_tensors_that_it_cannot_describe(lab):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import sys
-from posix import _exit, close, dup, fstat, getpid, pread, register_at_fork
+from posix import _exit, close, dup, environ, fstat, getpid, pread, register_at_fork
 from typing import Callable
 
 from glowplug._agent import frameworks, native
 from glowplug._agent.fallback import Fallback
+from glowplug._agent.gpu_files import why_files_forbid
 from glowplug._agent.handover import PRIVATE_FDS, Declined, take_environment
 from glowplug._agent.messages import Message, receive, send
 from glowplug._agent.page_faults import take_page_faults
@@ -75,6 +76,8 @@ class Spare:
     def _start_driver(self, order: Message) -> None:
         self._environment = dict(map(split_variable, reversed(order.raw("env"))))
         take_environment(order.raw("env"), self._graph.writes)
+        if why := why_files_forbid(environ, is_for_driver=True):
+            self._give_up(why, "fork")
         native.take_notes(True)
         error = native.start_driver(order.raw("library")[0])
         if error:
@@ -90,13 +93,16 @@ class Spare:
         self.level = "context"
 
     def _rehearse(self, order: Message) -> None:
-        last = ""
+        last, printed = "", 0
 
         def may_go_on(operator: str) -> bool:
-            nonlocal last
+            nonlocal last, printed
             if native.synchronize():
                 self._give_up("an operator failed on the device", "rehearsed", struck=last.partition(",")[0])
-            last = operator
+            native.flush_native_streams()
+            if last and fstat(1).st_size > printed:
+                self._give_up("an operator prints", "context", struck=last.partition(",")[0])
+            last, printed = operator, fstat(1).st_size
             return native.first_readable(self._door, -1, 0) < 0
 
         operators = order.texts("operator")
@@ -109,9 +115,13 @@ class Spare:
         with sys.modules["warnings"].catch_warnings():
             sys.modules["warnings"].simplefilter("ignore")
             for adapter, module in self._adapters if self._operators else ():
+                why = why_files_forbid(environ, is_for_driver=False)
+                if why := why or adapter.why_not_rehearse(module, self._operators):
+                    self._give_up(why, "context")
                 if not adapter.rehearse(module, self._operators, may_go_on, not order.number("children_may_train")):
+                    culprit = last.partition(",")[0]
                     may_go_on("")
-                    self._give_up("its operators could not be rehearsed without a trace", "context")
+                    self._give_up("its operators could not be rehearsed without a trace", "context", struck=culprit)
         if may_go_on("") and self._operators:
             self.level = "rehearsed"
 
@@ -151,9 +161,8 @@ class Spare:
         answers = [adapter.has_used_gpu(module) for adapter, module in self._adapters]
         return False in answers and True not in answers
 
-    def _on_wrong_guess(self, why: str) -> None:
-        """Any plan that was rehearsed is one that the search might have chosen, so going on is sound."""
-        self._fallback.guard_failed(why, "rerecord", lambda: True)
+    def _on_wrong_guess(self, why: str, may_go_on: bool) -> None:
+        self._fallback.guard_failed(why, "rerecord", lambda: may_go_on)
 
     def check_write(self, name: bytes, value: bytes | None) -> None:
         if name not in self._reads or value == self._reads[name] or (name, value) == HARMLESS_WRITE:

@@ -5,6 +5,7 @@
 
 #include <cstdio>
 #include <cstring>
+#include <initializer_list>
 
 #include "probe/python/journal.hpp"
 #include "probe/python/module.hpp"
@@ -107,6 +108,28 @@ PyObject* free_gpu_bytes(PyObject*, PyObject*) {
   return integer(error == 0 ? static_cast<long>(sum) : 0);
 }
 
+PyObject* context_limits(PyObject*, PyObject*) {
+  constexpr int printf_buffer = 1;
+  constexpr int malloc_heap = 2;
+  PyObject* limits = PyList_New(0);
+  int count = 0;
+  cuda("cuDeviceGetCount", &count);
+  for (int device = 0; device < count; ++device) {
+    void* context = nullptr;
+    if (!has_context(device) || cuda("cuDevicePrimaryCtxRetain", &context, device) != 0) continue;
+    if (cuda("cuCtxPushCurrent_v2", context) == 0) {
+      for (const int which : {printf_buffer, malloc_heap}) {
+        std::size_t size = 0;
+        cuda("cuCtxGetLimit", &size, which);
+        append(limits, integer(static_cast<long>(size)));
+      }
+      cuda("cuCtxPopCurrent_v2", &context);
+    }
+    cuda("cuDevicePrimaryCtxRelease_v2", device);
+  }
+  return limits;
+}
+
 PyObject* count_contexts(PyObject*, PyObject*) {
   int count = 0;
   int active = 0;
@@ -139,6 +162,7 @@ void add_driver(PyObject* module) {
   define(module, "start_driver", start_driver);
   define(module, "device_uuids", device_uuids);
   define(module, "make_context", make_context);
+  define(module, "context_limits", context_limits);
   define(module, "count_contexts", count_contexts);
   define(module, "synchronize", synchronize);
   define(module, "free_gpu_bytes", free_gpu_bytes);

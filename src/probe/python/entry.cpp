@@ -34,9 +34,9 @@ bool is_supported_python() {
 
 void start_agent() {
   PyObject* native = PyDict_New();
-  for (auto* add : {add_audit, add_channel, add_disk_use, add_driver, add_fork_server, add_intercept, add_journal,
-                    add_language_runtimes, add_large_allocations, add_leaving, add_libc_hooks, add_process, add_program,
-                    add_recording}) {
+  for (auto* add : {add_audit, add_channel, add_disk_use, add_driver, add_fork_handlers, add_fork_server, add_intercept,
+                    add_journal, add_language_runtimes, add_large_allocations, add_leaving, add_libc_hooks, add_process,
+                    add_program, add_recording}) {
     add(native);
   }
   PyObject* globals = PyDict_New();

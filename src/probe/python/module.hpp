@@ -15,6 +15,7 @@ void add_audit(PyObject* module);
 void add_channel(PyObject* module);
 void add_disk_use(PyObject* module);
 void add_driver(PyObject* module);
+void add_fork_handlers(PyObject* module);
 void add_fork_server(PyObject* module);
 void add_intercept(PyObject* module);
 void add_journal(PyObject* module);

@@ -58,15 +58,20 @@ class Adapter:
         """The distinct GPU calls in what observe() recorded, each as text that rehearse() understands."""
         return []
 
+    def why_not_rehearse(self, module: Any, operators: list[str]) -> str:
+        """Why the spare must stop at its context, if it must."""
+        return ""
+
     def rehearse(self, module: Any, operators: list[str], may_go_on: Callable[[str], bool], threads: bool) -> bool:
         """Runs the operators on dummy data and leaves no trace. False if the spare must not be used.
 
-        `may_go_on(operator)` is asked before each. Without `threads`, it starts nothing that a fork would miss.
+        `may_go_on(operator)` is asked before each, and False blames the last one asked about, unless that is "".
+        Without `threads`, it starts nothing that a fork would miss.
         """
         return True
 
-    def guard_spare(self, module: Any, operators: list[str], on_wrong_guess: Callable[[str], None]) -> None:
-        """A spare is about to run the program; report a setting that the rehearsal should have had."""
+    def guard_spare(self, module: Any, operators: list[str], on_wrong_guess: Callable[[str, bool], None]) -> None:
+        """A spare is about to run the program. Report what it did not foresee, and whether going on is sound."""
 
     def has_used_gpu(self, module: Any) -> bool | None:
         """Whether the program has made a CUDA call of its own; None if there is no telling."""

@@ -7,7 +7,7 @@ from posix import access, getpid, register_at_fork
 from typing import Any
 
 from glowplug._agent import native
-from glowplug._agent.frameworks import torch_operators
+from glowplug._agent.frameworks import torch_compiler, torch_early_calls, torch_operators, torch_settings
 from glowplug._agent.hooks import Hook
 from glowplug._agent.system import to_bytes, write_file
 
@@ -25,7 +25,7 @@ class Recorder:
         self._trace = torch._C._profiler
         self._process = getpid()
         self._is_open = False
-        self._settings = b""
+        self._settings: dict[str, Any] = {}
         # The program's own profiler gets the field to itself, whether it comes before or after.
         self._is_unwanted = False
         rivals = [
@@ -37,6 +37,13 @@ class Recorder:
             for module, name, action in rivals
             if hasattr(sys.modules.get(module), name)
         ]
+        self._hooks += torch_early_calls.hook_early_calls(torch, self._note_early_call)
+
+    def _note_early_call(self, name: str) -> None:
+        """Nothing will be rehearsed, so nothing more is recorded."""
+        self._is_unwanted = True
+        if getpid() == self._process and access(self._file, 2):
+            write_file(self._file, torch_operators.ending({**torch_settings.read(self._torch), "early": name}))
 
     def start(self) -> None:
         if self._is_unwanted or getpid() != self._process or not access(self._file, 2):
@@ -60,7 +67,9 @@ class Recorder:
         native.end_recording()
         if self._is_open and not self._settings:
             self._trace._disable_execution_trace_observer()
-            self._settings = torch_operators.settings_of(self._torch)
+            self._settings = torch_settings.read(self._torch)
+            if getpid() == self._process:
+                self._settings["limits"] = native.context_limits()
             native.journal_contexts()
 
     def close(self, *_arguments: object) -> None:
@@ -71,4 +80,5 @@ class Recorder:
             self._is_open = False
             self._trace._remove_execution_trace_observer()
             native.unmute()
-            write_file(self._file, self._settings, "a")
+            self._settings.update(torch_compiler.needs())
+            write_file(self._file, torch_operators.ending(self._settings), "a")
