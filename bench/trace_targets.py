@@ -59,20 +59,23 @@ def estimate(added: list[float]) -> tuple[float, float, float]:
     return statistics.median(means), means[outside], means[-1 - outside]
 
 
-def overhead(glowplug: str, workloads: list[Path], pairs: int, every_s: float | None) -> list[bool]:
+def overhead(
+    glowplug: str, workloads: list[Path], pairs: int, every_s: float | None, earlier: Path | None
+) -> list[bool]:
     print(f"Added wall time, report included, over {pairs} pairs, with its 95% interval (target: under 3%)")
     order = [is_traced for pair in range(pairs) for is_traced in ((False, True) if pair % 2 else (True, False))]
     met = []
     for workload in workloads:
         bare = [sys.executable, str(workload)]
-        times = timed_in_turn([[glowplug, "trace", *bare] if is_traced else bare for is_traced in order], every_s)
+        baseline = [str(earlier), "trace", *bare] if earlier else bare
+        times = timed_in_turn([[glowplug, "trace", *bare] if is_traced else baseline for is_traced in order], every_s)
         traced, plain = ([each for each, kind in zip(times, order) if kind == wanted] for wanted in (True, False))
         added, low, high = estimate([one / other - 1 for one, other in zip(traced, plain)])
         figure = f"{added:+.1%} ({low:+.1%} to {high:+.1%}) of {statistics.median(plain):.2f} s"
         met.append(
             verdict(workload.stem, figure + ("; more pairs are needed" if low < 0.03 <= high else ""), added < 0.03)
         )
-        for label, series in (("bare", plain), ("traced", traced)):
+        for label, series in (("earlier" if earlier else "bare", plain), ("traced", traced)):
             print(f"    {label:<12}", *(f"{seconds:.2f}" for seconds in series))
     return met
 
@@ -91,9 +94,10 @@ def unexplained(glowplug: str, workloads: list[Path], folder: Path) -> list[bool
 def plant_stalls(folder: Path) -> dict[str, tuple[str, dict[str, str]]]:
     """For each kind of phase, a program and the variables that make it stall there."""
     gpu = f"import ctypes; k = ctypes.CDLL('{build_stand_in(folder)}'); k.start(); k.launch(1); k.multiply()"
-    sleep = "__import__('time').sleep(float(__import__('os').environ.get('{}', 0)))"
-    (folder / "sitecustomize.py").write_text(sleep.format("SITE_S"))
-    (folder / "slow_module.py").write_text(sleep.format("STALL_S"))
+    seconds = "float(os.environ.get('{}', 0))"
+    work = f"import os, time\nend = time.time() + {seconds}\nwhile time.time() < end: pass"
+    (folder / "sitecustomize.py").write_text(work.format("SITE_S"))
+    (folder / "slow_module.py").write_text(work.format("STALL_S"))
     (folder / "nvcc").write_text('#!/bin/sh\nsleep "${STALL_S:-0}"')
     (folder / "nvcc").chmod(0o755)
     finaliser = (
@@ -110,7 +114,8 @@ def plant_stalls(folder: Path) -> dict[str, tuple[str, dict[str, str]]]:
         "library-setup": (gpu, "STAND_IN_BLAS_S"),
         "gpu-wait": (gpu, "STAND_IN_SYNC_S"),
         "compiler": ("import subprocess; subprocess.run('./nvcc')", "STALL_S"),
-        "program": (sleep.format("STALL_S"), "STALL_S"),
+        "wait": (f"import os, time; time.sleep({seconds.format('STALL_S')})", "STALL_S"),
+        "program": (work.format("STALL_S"), "STALL_S"),
         "exit": (finaliser, "STALL_S"),
     }
     return {kind: (program, {variable: str(STALL_S)}) for kind, (program, variable) in plans.items()}
@@ -158,6 +163,7 @@ def main() -> int:
     parts = ["unexplained", "overhead", "attribution"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--glowplug", default=REPOSITORY / "build/release/glowplug", type=Path)
+    parser.add_argument("--against", type=Path, help="an earlier glowplug, whose trace replaces the bare run")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--workloads", nargs="+", choices=list(WORKLOAD_NEEDS), default=list(WORKLOAD_NEEDS))
     parser.add_argument("--pairs", type=int, default=20, help="of a bare and a traced run; at least 6")
@@ -181,7 +187,7 @@ def main() -> int:
         if "unexplained" in options.parts:
             met += unexplained(glowplug, workloads, Path(scratch))
         if "overhead" in options.parts:
-            met += overhead(glowplug, workloads, max(options.pairs, 6), options.every)
+            met += overhead(glowplug, workloads, max(options.pairs, 6), options.every, options.against)
         if "attribution" in options.parts:
             met += attribution(glowplug, Path(scratch))
     return 0 if all(met) else 1

@@ -12,6 +12,7 @@
 #include "doctor/gather/gather.hpp"
 #include "doctor/saved_report.hpp"
 #include "report/diagnosis.hpp"
+#include "trace/summary.hpp"
 #include "trace/trace.hpp"
 
 namespace glowplug::cli {
@@ -32,21 +33,28 @@ doctor::Request request_from(const Arguments& arguments) {
 }
 
 doctor::TracedRun traced_run(const Strings& command, std::optional<Seconds> limit) {
-  trace::Options options{.command = command, .limit = limit, .output_to_stderr = true};
+  trace::Options options{.command = command, .limit = limit, .output_to_stderr = true, .is_for_doctor = true};
   if (::isatty(STDERR_FILENO) != 0) {
     options.on_stall = [](const std::string& news) { write_all(STDERR_FILENO, "glowplug: " + news + "\n"); };
   }
   try {
     const trace::Result result = trace::trace_command(options);
-    return {.findings = result.findings,
-            .libraries = result.libraries,
-            .wall_seconds = result.wall_s,
-            .exit_status = shell_status(result.wait_status),
-            .was_cut_short = result.interrupted,
-            .started_cuda = result.seconds_of(trace::Kind::context) > 0,
-            .python = result.python,
-            .jit_seconds = result.seconds_of(trace::Kind::jit),
-            .limits = result.limits};
+    doctor::TracedRun run{.findings = result.findings,
+                          .libraries = result.libraries,
+                          .wall_seconds = result.wall_s,
+                          .exit_status = shell_status(result.wait_status),
+                          .was_cut_short = result.interrupted,
+                          .started_cuda = result.seconds_of(trace::Kind::context) > 0,
+                          .python = result.python,
+                          .jit_seconds = result.seconds_of(trace::Kind::jit),
+                          .limits = result.limits,
+                          .longest_parts = longest_parts(result),
+                          .private_texts = result.private_texts};
+    for (const trace::PackageImport& each : result.imports) run.packages.push_back(each.package);
+    for (const trace::Phase& phase : result.phases) {
+      if (phase.kind == trace::Kind::compiler) run.compilers.push_back(phase.name);
+    }
+    return run;
   } catch (const Error& error) {
     throw Error(error.what());  // 126 and 127 are for commands that exit as COMMAND does
   }
@@ -62,8 +70,9 @@ int examine(const Arguments& arguments) {
   if (!request.command.empty()) request.run = traced_run(request.command, limit);
 
   const doctor::Diagnosis diagnosis = doctor::diagnose(doctor::gather_facts(request));
-  const doctor::Diagnosis shareable =
-      doctor::anonymised(diagnosis, doctor::Identity::of(request.environment, request.command));
+  doctor::Identity identity = doctor::Identity::of(request.environment, request.command);
+  if (request.run) identity.of_the_run = request.run->private_texts;
+  const doctor::Diagnosis shareable = doctor::anonymised(diagnosis, identity);
   const Differences differences = other ? Differences(doctor::compare(shareable, *other)) : std::nullopt;
   const std::string report =
       arguments.has("--json")

@@ -61,6 +61,27 @@ std::string without_command(std::string fix, const std::string& command) {
   return fix;
 }
 
+// Each text must stand whole, so that a host called "a" leaves prose alone.
+std::string without_the_runs(std::string text, const Identity& identity, bool is_shell) {
+  // In a fix, these stand only in the quoted lines for /etc/hosts.
+  static const std::map<std::string, std::string> expansions{{"HOST", R"sh('"$(uname -n)"')sh"},
+                                                             {"ADDRESS", R"sh('"$(hostname -I | cut -d' ' -f1)"')sh"}};
+  const auto is_in_word = [&](std::size_t at) {
+    return at < text.size() && (std::isalnum(static_cast<unsigned char>(text[at])) != 0 || is_one_of(text[at], "-_/"));
+  };
+  std::vector<std::pair<std::string, std::string>> secrets(identity.of_the_run.begin(), identity.of_the_run.end());
+  std::ranges::sort(secrets, std::greater(), [](const auto& each) { return each.first.size(); });
+  for (auto& [secret, substitute] : secrets) {
+    if (is_shell && expansions.contains(substitute)) substitute = expansions.at(substitute);
+    for (auto at = text.find(secret); !secret.empty() && at != std::string::npos; at = text.find(secret, at + 1)) {
+      if (is_in_word(at - 1) || is_in_word(at + secret.size())) continue;
+      text.replace(at, secret.size(), substitute);
+      at += substitute.size() - 1;
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
 Identity Identity::of(const Environment& environment, const Strings& command) {
@@ -82,11 +103,15 @@ Diagnosis anonymised(Diagnosis diagnosis, const Identity& identity) {
                                     {identity.user, "USER", "\"$(id -un)\""},
                                     {identity.host, "HOST", "\"$(uname -n | cut -d. -f1)\""}};
   for (Finding& finding : diagnosis.findings) {
-    finding.evidence = scrubbed(finding.evidence, secrets, false);
-    finding.fix = scrubbed(without_command(finding.fix, identity.command), secrets, true);
+    finding.evidence = scrubbed(without_the_runs(finding.evidence, identity, false), secrets, false);
+    finding.fix =
+        scrubbed(without_the_runs(without_command(finding.fix, identity.command), identity, true), secrets, true);
   }
   for (Skipped& skipped : diagnosis.skipped) skipped.why = scrubbed(skipped.why, secrets, false);
-  for (Detail& detail : diagnosis.details) detail.value = scrubbed(detail.value, secrets, false);
+  for (Detail& detail : diagnosis.details)
+    detail.value =
+        scrubbed(detail.name.starts_with("run") ? without_the_runs(detail.value, identity, false) : detail.value,
+                 secrets, false);
   return diagnosis;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "base/environment.hpp"
 #include "doctor/diagnosis.hpp"
 
@@ -11,6 +13,8 @@ struct Identity {
   std::string user;
   std::string host;     // without its domain
   std::string command;  // as fixes quote it; its arguments may hold passwords
+
+  std::map<std::string, std::string> of_the_run;  // peers and children's arguments, and what stands for each
 
   static Identity of(const Environment& environment, const Strings& command);
 };

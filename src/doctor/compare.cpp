@@ -69,6 +69,7 @@ std::vector<Difference> differing_details(const Diagnosis& here, const Diagnosis
   for (const auto& [name, value] : there.details) by_name[name].there = value;
   std::vector<Difference> differences;
   for (const auto& [name, both] : by_name) {
+    if (name == "run_longest_parts") continue;  // no two runs agree, and `run` has the time
     if (!is_same(both.here, both.there)) differences.push_back({name, both.here, both.there, suspect_for(name)->cause});
   }
   std::ranges::stable_sort(differences, {}, [](const Difference& each) { return suspect_for(each.name); });

@@ -16,6 +16,8 @@ void add_traced(Findings& findings, const Finding& traced) {
     return;
   }
   own->evidence += "\nIn the run: " + traced.evidence;
+  // The trace knows of compilers whose caches no check examines.
+  if (traced.id == "compile-cache" && traced.severity != Severity::note) own->fix += traced.fix;
   own->severity = std::min(own->severity, traced.severity);
   if (traced.seconds) own->seconds = std::max(*traced.seconds, own->seconds.value_or(0));
 }

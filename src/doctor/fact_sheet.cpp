@@ -106,6 +106,7 @@ std::vector<Detail> fact_sheet(const Facts& facts) {
   if (facts.run) {
     sheet.add("run", fmt::format("{:.2f} s", facts.run->wall_seconds));
     sheet.add("run_status", facts.run->was_cut_short ? "cut short" : std::to_string(facts.run->exit_status));
+    sheet.add("run_longest_parts", facts.run->longest_parts);
     sheet.add("run_unobserved", join(facts.run->limits, " "));
   }
   return sheet.details;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -196,6 +197,10 @@ struct TracedRun {
   std::string python;  // the first interpreter that ran, if any
   double jit_seconds = 0;
   Strings limits;
+  Strings packages;           // that it imported
+  Strings compilers;          // the names of their phases
+  std::string longest_parts;  // where its time went, in a sentence
+  std::map<std::string, std::string> private_texts;
 };
 
 struct Facts {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <utility>
 
 #include "base/json.hpp"
 #include "base/text.hpp"
@@ -22,26 +23,23 @@ std::string heading(const Finding& finding, const Terminal& terminal) {
   return text + "\n";
 }
 
-std::string wrapped(std::string_view paragraph, std::size_t columns) {
-  std::string text;
-  std::string line = " ";
-  for (const auto& word : words(paragraph)) {
-    if (line.size() > 1 && line.size() + 1 + word.size() > columns) {
-      text += line + "\n";
-      line = " ";
-    }
-    line += " " + printable(word);
-  }
-  return line.size() > 1 ? text + line + "\n" : text;
-}
-
 }  // namespace
+
+std::string wrapped(std::string_view paragraph, std::size_t columns, std::string_view indent) {
+  std::string text;
+  std::string line;
+  for (const auto& word : words(paragraph)) {
+    if (!line.empty() && line.size() + 1 + word.size() > columns) text += std::exchange(line, "") + "\n";
+    line += std::string(line.empty() ? indent : " ") + printable(word);
+  }
+  return line.empty() ? text : text + line + "\n";
+}
 
 std::string findings_text(const Findings& findings, const Terminal& terminal) {
   Strings blocks;
   for (const Finding& finding : findings) {
     std::string text = heading(finding, terminal);
-    for (const auto& paragraph : split(finding.evidence, '\n')) text += wrapped(paragraph, terminal.columns);
+    for (const auto& paragraph : split(finding.evidence, '\n')) text += wrapped(paragraph, terminal.columns, "  ");
     if (!finding.fix.empty()) {
       text += finding.needs_administrator ? "  Fix (needs an administrator):\n" : "  Fix:\n";
       for (const auto& line : split(trim(finding.fix), '\n')) {

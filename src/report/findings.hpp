@@ -17,4 +17,6 @@ nlohmann::ordered_json findings_json(const Findings& findings);
 // "64.2 s", "1.57 s" or "12 ms".
 std::string seconds_text(double seconds);
 
+std::string wrapped(std::string_view paragraph, std::size_t columns, std::string_view indent);
+
 }  // namespace glowplug

@@ -9,6 +9,7 @@
 #include "report/trace_text.hpp"
 #include "trace/kinds.hpp"
 #include "trace/processes.hpp"
+#include "trace/summary.hpp"
 
 extern "C" const char glowplug_trace_page[], glowplug_trace_page_end[];
 
@@ -38,8 +39,10 @@ Json summary_of(const trace::Result& result) {
                       {"seconds", rounded(phase.seconds)},
                       {"start_s", rounded(phase.start_s)},
                       {"where", or_null(phase.where)},
-                      {"file", or_null(phase.file)}});
+                      {"file", or_null(phase.file)},
+                      {"function", or_null(phase.function)}});
   }
+  document["longest_parts"] = longest_parts(result);
   document["findings"] = findings_json(result.findings);
   document["limits"] = result.limits;
   return document;
@@ -64,10 +67,15 @@ std::string trace_json(const trace::Result& result) {
   for (const trace::PackageImport& each : result.imports) {
     imports.push_back({{"package", each.package},
                        {"seconds", rounded(each.seconds)},
+                       {"processes", each.processes},
                        {"modules", each.modules},
                        {"compiled_modules", each.compiled_modules},
                        {"file", or_null(each.file)},
                        {"where", or_null(each.where)}});
+  }
+  Json& folders = document["large_folders"] = Json::array();
+  for (const auto& [path, folder] : result.large_folders) {
+    folders.push_back({{"path", path}, {"entries", folder.entries}, {"listings", folder.listings}});
   }
   document["libraries"] = result.libraries;
   Json& errors = document["driver_errors"] = Json::array();

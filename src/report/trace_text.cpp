@@ -5,11 +5,12 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 
 #include "report/findings.hpp"
+#include "trace/activities.hpp"
 #include "trace/kinds.hpp"
 #include "trace/processes.hpp"
+#include "trace/summary.hpp"
 
 namespace glowplug {
 namespace {
@@ -43,35 +44,44 @@ double when_under_way(const Row& row, const trace::Result& result) {
   return result.wall_s;
 }
 
+std::string label_of(trace::Phase phase) {
+  phase.where.clear();
+  return describe(phase);
+}
+
+std::string suffix_of(const trace::Phase& phase, std::size_t phases, const trace::Result& result) {
+  if (phases > 1) return fmt::format(" +{}", phases - 1);
+  const auto package = std::ranges::find(result.imports, phase.name, &trace::PackageImport::package);
+  const bool is_repeated = phase.kind == Kind::import && package != result.imports.end() && package->processes > 1 &&
+                           phase.name != trace::standard_library;
+  return is_repeated ? fmt::format(", {} processes", package->processes) : "";
+}
+
 // The largest phases have a row each. The others share one with their kind, or one with all that is left.
 std::vector<Row> rows_of(const trace::Result& result) {
   constexpr std::size_t most_single_rows = 11;
   constexpr std::size_t most_rows = 17;
   const double least_s = result.wall_s / 100;
-  std::vector<std::size_t> order(result.phases.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t index) { return result.phases[index].seconds; });
-
   std::vector<Row> rows;
-  for (const std::size_t index : order) {
-    const trace::Phase& phase = result.phases[index];
+  for (const auto& [phase, indexes] : parts_of(result)) {
     const bool stands_alone = rows.size() < most_single_rows && phase.seconds >= 2 * least_s;
     auto row =
         std::ranges::find_if(rows, [&](const Row& each) { return each.kind == phase.kind && each.label.empty(); });
     if (stands_alone || row == rows.end()) {
       rows.push_back({.kind = phase.kind,
-                      .label = stands_alone ? describe(phase.kind, phase.name, "") : "",
+                      .label = stands_alone ? label_of(phase) : "",
+                      .suffix = stands_alone ? suffix_of(phase, indexes.size(), result) : "",
                       .where = phase.where});
       row = std::prev(rows.end());
     }
     row->seconds += phase.seconds;
-    row->phases.push_back(index);
+    row->phases.insert(row->phases.end(), indexes.begin(), indexes.end());
   }
   for (Row& row : rows) {
     if (!row.label.empty()) continue;
     const trace::Phase& largest = result.phases[row.phases.front()];
     const bool is_mostly_one = largest.seconds >= row.seconds / 2;
-    row.label = describe(*row.kind, is_mostly_one ? largest.name : "", "");
+    row.label = is_mostly_one ? label_of(largest) : describe(*row.kind, "", "");
     if (!is_mostly_one) row.label += fmt::format(": {} smaller", row.phases.size());
     if (is_mostly_one && row.phases.size() > 1) row.suffix = fmt::format(" +{}", row.phases.size() - 1);
   }
@@ -108,7 +118,7 @@ std::string bar_of(const Row& row, const trace::Result& result, int cells) {
 Colour colour_of(std::optional<Kind> kind) {
   if (!kind || kind == Kind::exit || kind == Kind::interpreter) return Colour::dim;
   if (kind == Kind::program || kind == Kind::gpu_wait) return Colour::green;
-  if (kind == Kind::disk || kind == Kind::lock) return Colour::red;
+  if (kind == Kind::disk || kind == Kind::lock || kind == Kind::wait || kind == Kind::listing) return Colour::red;
   if (kind == Kind::jit || kind == Kind::compiler || kind == Kind::bytecode) return Colour::yellow;
   return is_in_driver(*kind) ? Colour::magenta : Colour::blue;
 }
@@ -124,6 +134,15 @@ std::string fitted(std::string_view raw, std::size_t width, bool keep_end) {
   return keep_end ? "…" + text.substr(starts[starts.size() - width + 1]) : text.substr(0, starts[width - 1]) + "…";
 }
 
+// The end of a path or a function says most, and the start of a wait.
+std::string fitted_label(const Row& row, std::size_t width) {
+  const std::size_t name_start = row.label.find(": ");
+  const bool keeps_end = (row.kind == Kind::program || row.kind == Kind::listing || row.kind == Kind::disk) &&
+                         name_start != std::string::npos && name_start + 6 < width;
+  if (!keeps_end) return std::string(trim(fitted(row.label, width, false)));
+  return row.label.substr(0, name_start + 2) + fitted(row.label.substr(name_start + 2), width - name_start - 2, true);
+}
+
 }  // namespace
 
 std::string trace_text(const trace::Result& result, const Terminal& terminal) {
@@ -135,7 +154,7 @@ std::string trace_text(const trace::Result& result, const Terminal& terminal) {
       fmt::format("\n{} in {}; {}\n\n", terminal.paint(Colour::bold, seconds_text(result.wall_s)),
                   trim(fitted(shell_join(result.command), columns / 2, false)), printable(trace_ending(result)));
   for (const Row& row : rows_of(result)) {
-    const std::string label = std::string(trim(fitted(row.label, label_width - row.suffix.size(), false))) + row.suffix;
+    const std::string label = fitted_label(row, label_width - row.suffix.size()) + row.suffix;
     text +=
         fmt::format("{} {:>7} {:>3.0f}% |{}|", fitted(label, label_width, false), seconds_text(row.seconds),
                     100 * row.seconds / result.wall_s, terminal.paint(colour_of(row.kind), bar_of(row, result, cells)));
@@ -144,7 +163,10 @@ std::string trace_text(const trace::Result& result, const Terminal& terminal) {
     text += "\n";
   }
   for (const std::string& limit : result.limits) text += "\n" + printable(limit) + "\n";
-  return text + "\n" + (result.findings.empty() ? "No findings.\n" : findings_text(result.findings, terminal));
+  if (result.findings.empty() || result.seconds_of(Kind::program) > result.wall_s / 2) {
+    text += "\n" + wrapped("The longest parts: " + longest_parts(result) + ".", terminal.columns, "");
+  }
+  return text + (result.findings.empty() ? "No findings.\n" : "\n" + findings_text(result.findings, terminal));
 }
 
 std::string trace_ending(const trace::Result& result) {

@@ -65,6 +65,8 @@ class Namer {
       case Event::lock:
         return {Kind::lock, entry.name};
       case Event::compiler:
+        if (entry.name == probe::extension_compiler)
+          return {Kind::compiler, entry.name + " " + file_name_of(entry.detail)};
         return {Kind::compiler, family_of(entry.name)};
       case Event::driver_init:
         return {Kind::driver_init, family_of(entry.name)};

@@ -11,12 +11,14 @@ namespace {
 
 std::vector<PackageImport> imports_in(const std::vector<Activity>& activities, const Timeline& timeline) {
   std::map<std::string, PackageImport> packages;
+  std::set<std::pair<int, std::string>> importers;
   for (const Activity& activity : activities) {
     if (activity.kind == Kind::bytecode && packages.contains(activity.name)) ++packages[activity.name].compiled_modules;
     if (activity.kind != Kind::import) continue;
     PackageImport& package = packages[activity.name];
     package.package = activity.name;
     if (package.where.empty()) package.where = activity.where;
+    if (importers.emplace(activity.pid, activity.name).second) ++package.processes;
     if (!activity.file.empty()) ++package.modules;
     if (package.file.empty() && activity.detail == activity.name) package.file = activity.file;
   }
@@ -40,6 +42,11 @@ void gather_facts(const Recording& recording, Result& result) {
       if (result.python.empty()) result.python = entry.detail.empty() ? programs[entry.pid] : entry.detail;
       has_unreadable_python = has_unreadable_python || entry.status != 0;
       has_python_2 = has_python_2 || entry.name.starts_with("2.");
+    }
+    if (entry.event == Event::called) result.marked_calls.push_back({entry.name, entry.pid, entry.start_s});
+    if (entry.event == Event::listed) {
+      result.large_folders[entry.name].entries = entry.status;
+      ++result.large_folders[entry.name].listings;
     }
     const bool is_probe = contains(entry.name, "/probes/trace-") || entry.name.starts_with("/proc/");
     if (entry.event == Event::library_loaded && !is_probe && libraries.insert(entry.name).second) {
@@ -69,7 +76,10 @@ Result analyse(const Recording& recording) {
   result.driver_start = std::move(timeline.driver_start);
   result.phases = std::move(timeline.phases);
   result.stretches = std::move(timeline.stretches);
-  for (const auto& [file, seconds] : timeline.disk_seconds_by_file) result.slow_files.push_back({file, seconds});
+  result.sightings = std::move(timeline.sightings);
+  result.private_texts = recording.private_texts;
+  for (const auto& [path, file] : timeline.disk_by_file)
+    result.slow_files.push_back({path, file.seconds, file.page_fault_s});
   std::ranges::stable_sort(result.slow_files, std::greater(), &SlowFile::seconds);
   for (const auto& [pid, lifetime] : lifetimes) result.processes.push_back({pid, lifetime.name});
   std::ranges::stable_sort(result.processes, {}, [&](const Process& each) { return lifetimes.at(each.pid).start_s; });
@@ -81,6 +91,11 @@ const Phase* unfinished_phase(const Result& result) {
   if (!result.interrupted || result.interrupted_at_s > result.wall_s) return nullptr;
   const auto after = std::ranges::upper_bound(result.stretches, result.interrupted_at_s, {}, &Stretch::start_s);
   return after == result.stretches.begin() ? nullptr : &result.phases[std::prev(after)->phase];
+}
+
+const SlowFile* slowest_file(const Result& result) {
+  const auto slowest = std::ranges::find_if(result.slow_files, [](const auto& file) { return !file.path.empty(); });
+  return slowest != result.slow_files.end() ? &*slowest : nullptr;
 }
 
 }  // namespace glowplug::trace

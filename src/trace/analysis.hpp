@@ -11,4 +11,7 @@ Result analyse(const Recording& recording);
 // What the program was doing when the trace was cut short; null if it ran to its end.
 const Phase* unfinished_phase(const Result& result);
 
+// The known file for which it waited longest; null if there is none.
+const SlowFile* slowest_file(const Result& result);
+
 }  // namespace glowplug::trace

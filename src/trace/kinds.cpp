@@ -21,6 +21,8 @@ std::span<const KindFacts> all_kinds() {
       {Kind::driver, "driver", "driver calls", 7},
       {Kind::gpu_wait, "gpu-wait", "waiting for the GPU", 2},
       {Kind::lock, "lock", "waiting for a lock", 8},
+      {Kind::listing, "listing", "listing a folder", 6},
+      {Kind::wait, "wait", "waiting", 0},
       {Kind::program, "program", "the program", 0},
       {Kind::exit, "exit", "exit", 1},
   });
@@ -42,6 +44,12 @@ std::string describe(Kind kind, const std::string& name, const std::string& wher
   std::string text(facts_of(kind).label);
   if (!name.empty()) text += (kind == Kind::import ? " " : ": ") + name;
   return where.empty() ? text : text + " (" + where + ")";
+}
+
+std::string describe(const Phase& phase) {
+  const bool is_own_file =
+      phase.kind == Kind::disk && phase.name == facts_of(Kind::program).label && !phase.file.empty();
+  return describe(phase.kind, is_own_file ? phase.file : phase.name, phase.where);
 }
 
 }  // namespace glowplug::trace

@@ -24,5 +24,6 @@ bool is_in_driver(Kind kind);
 
 // "PTX JIT: libfoo.so (train.py:12)".
 std::string describe(Kind kind, const std::string& name, const std::string& where);
+std::string describe(const Phase& phase);
 
 }  // namespace glowplug::trace

@@ -14,13 +14,13 @@
 namespace glowplug::trace {
 namespace {
 
-struct Place {
+struct SourcePlace {
   std::string function;
   std::string line;  // "/path/main.cu:12", or empty
 };
 
-std::map<std::string, Place> places_in(const std::string& program, const std::set<std::string>& addresses,
-                                       const Environment& environment) {
+std::map<std::string, SourcePlace> places_in(const std::string& program, const std::set<std::string>& addresses,
+                                             const Environment& environment) {
   std::string tool;
   try {
     tool = find_program("addr2line", environment);
@@ -35,7 +35,7 @@ std::map<std::string, Place> places_in(const std::string& program, const std::se
     exec_program(tool, {tool, "--functions", "--demangle", "--exe=" + program}, environment);
   });
   const Strings lines = split(answer.output, '\n');
-  std::map<std::string, Place> places;
+  std::map<std::string, SourcePlace> places;
   std::size_t index = 0;
   for (const std::string& address : addresses) {
     if (index + 1 >= lines.size()) break;
@@ -47,7 +47,7 @@ std::map<std::string, Place> places_in(const std::string& program, const std::se
 }
 
 // A static runtime, and the code that nvcc writes for a launch, lie in the program too.
-bool is_users(const Place& place) {
+bool is_users(const SourcePlace& place) {
   const auto mentions = [](const std::string& text, std::initializer_list<const char*> parts) {
     return std::ranges::any_of(parts, [&](const char* part) { return contains(text, part); });
   };
@@ -65,14 +65,14 @@ void resolve_native_lines(std::vector<Entry>& entries, const Environment& enviro
     if (!is_unresolved(entry.where)) continue;
     for (auto& address : addresses_of(entry.where)) wanted[program_of(entry.where)].insert(std::move(address));
   }
-  std::map<std::string, std::map<std::string, Place>> places;
+  std::map<std::string, std::map<std::string, SourcePlace>> places;
   for (const auto& [program, addresses] : wanted) places[program] = places_in(program, addresses, environment);
   for (Entry& entry : entries) {
     if (!is_unresolved(entry.where)) continue;
     auto& known = places[program_of(entry.where)];
     const Strings addresses = addresses_of(std::exchange(entry.where, ""));
     for (auto address = addresses.begin(); address != addresses.end(); ++address) {
-      const Place& place = known[*address];
+      const SourcePlace& place = known[*address];
       if (place.function.empty() || !is_users(place)) continue;
       entry.where = place.line.empty() ? place.function + "()" : file_name_of(place.line);
       // A kernel's own name stands for nvcc's launcher, and the launch is one frame further out.

@@ -68,7 +68,7 @@ std::map<int, Lifetime> lifetimes_in(const Recording& recording) {
   std::vector<const Entry*> marks;
   for (const Entry& entry : recording.entries) {
     const bool is_failed_exec = entry.event == Event::exec && entry.status < 0;
-    if (is_mark(entry.event) && entry.event != Event::library_loaded && !is_failed_exec) marks.push_back(&entry);
+    if (is_mark(entry.event) && !is_remark(entry.event) && !is_failed_exec) marks.push_back(&entry);
   }
   std::ranges::stable_sort(marks, {}, &Entry::start_s);
   std::map<int, std::vector<Image>> images{{recording.root, {{.file = recording.program}}}};
@@ -90,6 +90,14 @@ std::map<int, Lifetime> lifetimes_in(const Recording& recording) {
       if (index > 0) lifetime.execs.push_back(programs[index].start_s);
       for (Activity& stage : stages_of(programs[index], pid, end_s)) lifetime.stages.push_back(std::move(stage));
     }
+  }
+  // A fork runs what its parent ran. Marks are in order of time, so parents come first.
+  for (const Entry* mark : marks) {
+    const Image& image = images.at(mark->pid).back();
+    Lifetime& lifetime = lifetimes.at(mark->pid);
+    const auto parent = lifetimes.find(lifetime.parent);
+    lifetime.is_python =
+        image.is_fork ? parent != lifetimes.end() && parent->second.is_python : image.python_version.has_value();
   }
   return lifetimes;
 }

@@ -10,6 +10,7 @@ struct Lifetime {
   double start_s = 0;
   double end_s = 0;
   std::string name;
+  bool is_python = false;  // its last program
   std::vector<double> execs;
   // Its start-up and exit, for each program that it ran. A compiler has one stage, from start to end.
   std::vector<Activity> stages;

@@ -7,6 +7,7 @@
 
 #include "base/finding.hpp"
 #include "base/text.hpp"
+#include "trace/wait.hpp"
 
 namespace glowplug::trace {
 
@@ -25,18 +26,33 @@ enum class Kind {
   driver,         // other calls into the driver
   gpu_wait,       // waiting for the GPU to finish the program's own work
   lock,           // waiting for an extension's build lock
-  program,
+  listing,        // reading a large folder, named by its path
+  wait,           // asleep on anything else, named by that
+  program,        // named by the innermost library function
   exit,
 };
 
-// All the time of one kind and name.
+// All the time of one kind and name; for waits and the program, of one line too.
 struct Phase {
   Kind kind = Kind::program;
   std::string name;
   double seconds = 0;
-  double start_s = 0;  // of its first stretch
-  std::string where;   // the user's line behind most of it, such as "train.py:12"; may be empty
-  std::string file;    // likewise, the module or library; for JIT, the path of the code's owner
+  double start_s = 0;    // of its first stretch
+  std::string where;     // the user's line behind most of it, such as "train.py:12"; may be empty
+  std::string file;      // likewise, the module or library; for JIT, the path of the code's owner
+  std::string function;  // for waits and the program, the library's function
+  Wait wait;
+};
+
+// The time of a phase that one process spent in one place.
+struct Sighting {
+  std::size_t phase = 0;
+  int pid = 0;
+  PlaceRef place;
+  PlaceRef waiter;      // where the main thread or the parent was waiting for it
+  std::string package;  // that was being imported
+  double start_s = 0;   // of its first stretch
+  double seconds = 0;
 };
 
 // One uninterrupted stretch of a phase. Together they cover the run exactly once.
@@ -74,11 +90,25 @@ struct PackageImport {
   int modules = 0;
   int compiled_modules = 0;  // those that had no usable .pyc
   std::string where;         // the user's line that first led to it
+  int processes = 0;         // that imported it
 };
 
 struct SlowFile {
   std::string path;  // empty for pages of mapped files that are not known
   double seconds = 0;
+  double page_fault_s = 0;  // the part in which it was read through a mapping
+};
+
+struct LargeFolder {
+  int entries = 0;
+  int listings = 0;
+};
+
+// A call of which the probe notes only that it happened.
+struct MarkedCall {
+  std::string name;
+  int pid = 0;
+  double time_s = 0;
 };
 
 // How the time in which the driver started was spent.
@@ -115,6 +145,11 @@ struct Result {
   std::vector<Stretch> stretches;
   std::vector<Activity> activities;
   std::vector<Process> processes;
+  std::vector<Sighting> sightings;
+  std::vector<MarkedCall> marked_calls;
+  std::map<std::string, LargeFolder> large_folders;
+  // Parts of names that a public report must not show, such as a child's arguments, and what stands for each.
+  std::map<std::string, std::string> private_texts;
 
   [[nodiscard]] double seconds_of(Kind kind) const {
     double total = 0;

@@ -1,29 +1,14 @@
 #include "trace/sampler.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "base/files.hpp"
+#include "trace/sleep_reason.hpp"
 
 namespace glowplug::trace {
 namespace {
-
-Fd open_to_read(const std::string& path) {
-  return Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-}
-
-std::string read_start(const Fd& file, std::uint64_t offset = 0) {
-  std::array<char, 1024> bytes;
-  const ssize_t count = ::pread(file.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
-  return {bytes.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0))};
-}
-
-std::string read_start(const std::string& path, std::uint64_t offset = 0) {
-  return read_start(open_to_read(path), offset);
-}
 
 char state_in(const std::string& stat) {
   const std::size_t name_end = stat.rfind(") ");
@@ -37,21 +22,74 @@ std::optional<double> seconds_awake(const std::string& account) {
   return static_cast<double>(parse_integer(fields[0]).value_or(0) + parse_integer(fields[1]).value_or(0)) / 1e9;
 }
 
-}  // namespace
-
-void Sampler::look_at(const std::set<ThreadId>& threads) {
-  const double now_s = log_.clock();
-  ++round_;
-  for (const ThreadId& thread : threads) look_at(thread, now_s - last_round_s_);
-  last_round_s_ = now_s;
+// A name may improve: a child execs, or a table could not be read at first. It is asked again as the sleep doubles.
+bool is_worth_renaming(const Sleep& sleep, double now_s) {
+  constexpr double first_s = 0.02;
+  const auto doublings = [&](double time_s) { return std::ilogb(std::max(1.0, (time_s - sleep.start_s) / first_s)); };
+  return sleep.reason == Reason::other && doublings(now_s) > doublings(sleep.end_s);
 }
 
-std::vector<Sleep> Sampler::current_sleeps() const {
-  std::vector<Sleep> current;
-  for (const auto& [thread, history] : histories_) {
-    if (history.last_round_asleep == round_) current.push_back(sleeps_[*history.last_sleep]);
+}  // namespace
+
+void Sampler::look_at(std::set<ThreadId> threads) {
+  last_round_s_ = std::exchange(round_s_, log_.clock());
+  is_root_idle_ = idle_sleep_of(root_) != nullptr;
+  if (is_root_idle_) {
+    for (const auto& [pid, id] : std::set(threads)) {
+      if (pid == id) add_threads_of(pid, threads);
+    }
   }
-  return current;
+  ++round_;
+  for (const ThreadId& thread : threads) look_at(thread, round_s_ - last_round_s_);
+}
+
+void Sampler::fill_in(Recording& recording, bool only_current) {
+  // The last look may be a while ago, and the program is likeliest to be doing the same.
+  const auto is_current = [&](const auto& each) { return each.end_s >= round_s_; };
+  if (only_current) {
+    for (const auto& [thread, history] : histories_) {
+      if (history.last_round_asleep == round_) recording.sleeps.push_back(sleeps_[*history.last_sleep]);
+    }
+  } else {
+    recording.sleeps = sleeps_;
+  }
+  recording.work = only_current ? workers_.work_since(last_round_s_ - WorkSampler::window_s) : workers_.work();
+  for (Sleep& sleep : recording.sleeps) sleep.end_s = is_current(sleep) ? recording.end_s : sleep.end_s;
+  for (Work& work : recording.work) {
+    const bool is_being_weighed = work.thread == other_threads && work.end_s >= last_round_s_ - WorkSampler::window_s;
+    if (is_current(work) || is_being_weighed) work.end_s = recording.end_s;
+  }
+  recording.process_ends = process_ends_;
+  if (!only_current) recording.private_texts = namer_.other_ends().private_texts();
+}
+
+// The sleep of its main thread at the last look, unless that was on the disk or the driver.
+const Sleep* Sampler::idle_sleep_of(int pid) const {
+  const auto history = histories_.find({pid, pid});
+  if (history == histories_.end() || history->second.last_round_asleep != round_) return nullptr;
+  const Sleep& sleep = sleeps_[*history->second.last_sleep];
+  return sleep.reason == Reason::other ? &sleep : nullptr;
+}
+
+// Python's other threads are worth a look only once the main thread has been waiting for a while.
+void Sampler::add_threads_of(int pid, std::set<ThreadId>& threads) {
+  constexpr double a_while_s = 0.02;
+  constexpr std::size_t most_threads = 32;
+  const Sleep* sleep = idle_sleep_of(pid);
+  if (sleep == nullptr || sleep->wait.on > Awaited::timer) return;
+  if (sleep->wait.on == Awaited::thread) workers_.weigh_other_threads(pid, round_s_);
+  if (round_s_ < histories_[{pid, pid}].idle_since_s + a_while_s) return;
+  auto& [listed_s, ids] = python_threads_[pid];
+  if (round_s_ > listed_s + std::max(a_while_s, (round_s_ - sleep->start_s) / 10)) {
+    listed_s = round_s_;
+    ids = numbers_in_folder(fmt::format("/proc/{}/task", pid));
+    std::erase_if(ids, [&](int id) {
+      const probe::ThreadNotes* notes = log_.notes_of(id);
+      return notes == nullptr || notes->python_state == 0;
+    });
+    if (ids.size() > most_threads) ids.resize(most_threads);
+  }
+  for (const int id : ids) threads.emplace(pid, id);
 }
 
 // Finding the file is half the cost of a look at a running thread, so it stays open for the first few processes.
@@ -83,56 +121,164 @@ void Sampler::look_at(ThreadId thread, double gap_s) {
       return;
     }
   }
-  if (state == 'R') return;
+  if (state == 'R') {
+    saw_running(thread, gap_s);
+  } else {
+    saw_asleep(thread, folder, state, gap_s);
+  }
+}
 
-  const std::string account = read_start(folder + "schedstat");
+void Sampler::saw_running(ThreadId thread, double gap_s) {
+  const probe::ThreadNotes* notes = log_.notes_of(thread.second);
+  if (notes == nullptr || (thread != ThreadId(root_, root_) && !is_root_idle_)) return;
+  // A thread that makes the same vain attempt this often does nothing else.
+  const double attempts_of_a_spin = std::max(10.0, 20'000 * gap_s);
+  History& history = histories_[thread];
+  const std::array setbacks{&notes->refusal, &notes->miss};
+  const probe::Setback* spin = nullptr;
+  for (std::size_t index = 0; index < setbacks.size(); ++index) {
+    const std::uint32_t repeats = setbacks[index]->repeats;
+    if (repeats > std::exchange(history.repeats[index], repeats) + attempts_of_a_spin) spin = setbacks[index];
+  }
+  if (spin == nullptr) {
+    workers_.saw_running(thread, last_round_s_, round_s_);
+    return;
+  }
+  ProcessMemory memory(thread.first);
+  record(history, {.pid = thread.first,
+                   .thread = thread.second,
+                   .start_s = std::max(last_round_s_, history.last_sleep ? sleeps_[*history.last_sleep].end_s : 0),
+                   .end_s = log_.clock(),
+                   .wait = namer_.polling_for(thread.first, *spin, *notes),
+                   .place = workers_.place_of(thread, memory)});
+  sleeps_[*history.last_sleep].last_seen_s = round_s_;
+  history.account.clear();
+  history.last_round_asleep = round_;
+}
+
+void Sampler::saw_asleep(ThreadId thread, const std::string& folder, char state, double gap_s) {
+  std::string account = read_start(folder + "schedstat");
   const double now_s = log_.clock();
   const auto awake_s = seconds_awake(account);
+  if (const probe::ThreadNotes* notes = log_.notes_of(thread.second); !awake_s) {
+    const std::uint32_t calls = notes != nullptr ? notes->calls.load() : 0;
+    account = calls % 2 == 1 ? std::to_string(calls) : "";  // this too changes whenever the thread has run
+  }
   History& history = histories_[thread];
   const bool was_asleep = history.last_round_asleep == round_ - 1;
   const double total_asleep_s = now_s - awake_s.value_or(0);
   const double slept_s = awake_s && history.last_sleep ? total_asleep_s - history.total_asleep_s : gap_s;
-  if (was_asleep && awake_s && account == history.account) {
-    sleeps_[*history.last_sleep].end_s = now_s;
-  } else {
-    Cause cause = cause_for(thread, folder, state);
-    if (state_of(thread, folder) == 'R' && cause.reason == Reason::other) return;  // it woke as we were asking
-    // The sleep since the last one seen is shared between that one and this. The cap leaves out time that a
-    // hypervisor took, which the account shows as sleep.
-    double share_s = std::clamp(slept_s / 2, 0.0, 4 * gap_s);
-    Sleep* last = history.last_sleep ? &sleeps_[*history.last_sleep] : nullptr;
-    if (last != nullptr) {
-      share_s = std::min(share_s, (now_s - last->end_s) / 2);
-      last->end_s += share_s;
-    }
-    constexpr double no_time_s = 20e-6;
-    if (last != nullptr && last->reason == cause.reason && last->file == cause.file &&
-        now_s - share_s - last->end_s < no_time_s) {
-      last->end_s = now_s;
-    } else {
-      history.last_sleep = sleeps_.size();
-      sleeps_.push_back({pid, id, std::max(0.0, now_s - share_s), now_s, cause.reason, std::move(cause.file)});
+  if (!was_asleep) {
+    workers_.saw_asleep(thread, last_round_s_, round_s_);
+    history.idle_since_s = now_s;
+  }
+  Sleep* same = !account.empty() && account == history.account ? &sleeps_[*history.last_sleep] : nullptr;
+  if (same == nullptr || is_worth_renaming(*same, now_s)) {
+    WaitNamer::Naming naming;
+    Sleep sleep = examine(thread, folder, state, gap_s, naming);
+    // If it woke as we were asking, the answers may be of different moments.
+    if (sleep.reason == Reason::other && state_of(thread, folder) == 'R') return;
+    sleep.end_s = now_s;
+    if (same == nullptr) {
+      // The cap leaves out time that a hypervisor took, which the account shows as sleep.
+      add_sleep(history, std::move(sleep), naming, std::clamp(slept_s / 2, 0.0, 4 * gap_s));
+    } else if (!same->wait.is_polling && sleep.wait.on >= same->wait.on && sleep.place == same->place) {
+      same->wait = std::move(sleep.wait);
     }
   }
+  sleeps_[*history.last_sleep].end_s = now_s;
+  sleeps_[*history.last_sleep].last_seen_s = round_s_;
+  name_faults(thread, history);
   history.total_asleep_s = total_asleep_s;
   history.account = account;
   history.last_round_asleep = round_;
 }
 
-Cause Sampler::cause_for(ThreadId thread, const std::string& folder, char state) {
-  if (state != 'S' && state != 'D') return {};
+Sleep Sampler::examine(ThreadId thread, const std::string& folder, char state, double gap_s,
+                       WaitNamer::Naming& naming) {
+  const auto [pid, id] = thread;
+  Sleep sleep{.pid = pid, .thread = id};
+  if (state != 'S' && state != 'D') return sleep;
+  ProcessMemory memory(pid);
   const SleepingThread facts{
       .is_uninterruptible = state == 'D',
-      .system_call = read_start(folder + "syscall"),
+      .system_call = system_call_of(thread, folder),
       .kernel_function = read_start(folder + "wchan"),
       .file_open_as = [&](std::uint64_t number) { return link_target(fmt::format("{}fd/{}", folder, number)); },
-      .text_at =
-          [&](std::uint64_t address) {
-            const std::string bytes = read_start(fmt::format("/proc/{}/mem", thread.first), address);
-            return bytes.substr(0, bytes.find('\0'));
-          }};
-  has_seen_reason_ = has_seen_reason_ || !facts.system_call.empty() || facts.kernel_function.size() > 1;
-  return cause_of_sleep(facts);
+      .text_at = [&](std::uint64_t address) { return memory.text_at(address); }};
+  has_seen_reason_ = has_seen_reason_ || facts.kernel_function.size() > 1;
+  Cause cause = cause_of_sleep(facts);
+  sleep.reason = cause.reason;
+  sleep.file = std::move(cause.file);
+  sleep.is_page_fault = cause.reason == Reason::disk && facts.system_call.starts_with('-');
+  if (cause.reason == Reason::driver) return sleep;
+  sleep.place = workers_.place_of(thread, memory);
+  if (cause.reason == Reason::disk) return sleep;
+  // A program may take a moment between an attempt and its pause, as to log it.
+  constexpr double moment_s = 0.05;
+  const auto awake_ns =
+      probe::monotonic_ns() - static_cast<std::uint64_t>((log_.clock() - round_s_ + gap_s + moment_s) * 1e9);
+  naming = namer_.name({pid, facts.system_call, facts.kernel_function, log_.notes_of(id), awake_ns}, memory);
+  sleep.wait = naming.wait;
+  if (pid != root_) sleep.command = namer_.other_ends().command(pid);
+  return sleep;
+}
+
+// As the file `syscall` has it.
+std::string Sampler::system_call_of(ThreadId thread, const std::string& folder) {
+  const probe::ThreadNotes* notes = log_.notes_of(thread.second);
+  std::string told = read_start(folder + "syscall");
+  has_seen_reason_ = has_seen_reason_ || !told.empty();
+  if (!told.empty() || notes == nullptr || notes->calls % 2 == 0) return told;
+  const auto [number, first, second, third, fourth] = notes->call;
+  return fmt::format("{} {:#x} {:#x} {:#x} {:#x} 0 0", number, first, second, third, fourth);
+}
+
+// The sleep since the last one seen is shared between that one and this.
+void Sampler::add_sleep(History& history, Sleep sleep, const WaitNamer::Naming& naming, double share_s) {
+  if (history.last_sleep) {
+    Sleep& last = sleeps_[*history.last_sleep];
+    share_s = std::min(share_s, (sleep.end_s - last.end_s) / 2);
+    last.end_s += share_s;
+  }
+  sleep.start_s = std::max(0.0, sleep.end_s - share_s);
+  const WaitNamer::Naming& before = history.suspicion;
+  if (naming.if_repeated && naming.if_repeated == before.if_repeated && naming.miss_ns != before.miss_ns) {
+    sleeps_[history.suspected_pause].wait = sleep.wait = *naming.if_repeated;
+  }
+  record(history, std::move(sleep));
+  if (naming.wait.on != Awaited::timer) return;
+  history.suspected_pause = *history.last_sleep;
+  history.suspicion = naming;
+}
+
+// Polling counts as waiting, with the attempts between its pauses.
+void Sampler::record(History& history, Sleep sleep) {
+  const double no_time_s = sleep.wait.is_polling ? 5e-3 : 20e-6;
+  Sleep* last = history.last_sleep ? &sleeps_[*history.last_sleep] : nullptr;
+  const auto likeness = [](const Sleep& each) {
+    return std::tie(each.reason, each.file, each.wait, each.place, each.is_page_fault);
+  };
+  if (last != nullptr && likeness(*last) == likeness(sleep) && sleep.start_s - last->end_s < no_time_s) {
+    last->end_s = sleep.end_s;
+    return;
+  }
+  history.last_sleep = sleeps_.size();
+  sleeps_.push_back(std::move(sleep));
+}
+
+// Faults in an import are on its libraries, which its steps name.
+void Sampler::name_faults(ThreadId thread, History& history) {
+  const Sleep& sleep = sleeps_[*history.last_sleep];
+  if (!sleep.is_page_fault || !sleep.file.empty() || (sleep.place && sleep.place->is_import)) return;
+  std::vector<std::size_t>& unnamed = history.unnamed_faults;
+  if (!unnamed.empty() && sleeps_[unnamed.back()].place != sleep.place) unnamed.clear();
+  if (unnamed.empty() || unnamed.back() != *history.last_sleep) unnamed.push_back(*history.last_sleep);
+  constexpr double worth_a_survey_s = 0.03;
+  if (sleep.end_s - sleeps_[unnamed.front()].start_s < worth_a_survey_s) return;
+  const std::string file = mapped_files_.growing_in(thread.first, sleep.end_s);
+  if (file.empty()) return;
+  for (const std::size_t index : std::exchange(unnamed, {})) sleeps_[index].file = file;
 }
 
 }  // namespace glowplug::trace

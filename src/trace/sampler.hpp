@@ -2,8 +2,10 @@
 
 #include <optional>
 
+#include "trace/mapped_files.hpp"
 #include "trace/shared_log.hpp"
-#include "trace/sleep_reason.hpp"
+#include "trace/wait_namer.hpp"
+#include "trace/work_sampler.hpp"
 
 namespace glowplug::trace {
 
@@ -13,13 +15,13 @@ namespace glowplug::trace {
 // that many sleeps shorter than the time between two looks still add up to the right total.
 class Sampler {
  public:
-  explicit Sampler(const SharedLog& log) : log_(log) {}
+  Sampler(const SharedLog& log, int root) : log_(log), root_(root), workers_(log) {}
 
-  void look_at(const std::set<ThreadId>& threads);
+  void look_at(std::set<ThreadId> threads);
 
-  [[nodiscard]] const std::vector<Sleep>& sleeps() const { return sleeps_; }
-  // Those that were going on at the last look.
-  [[nodiscard]] std::vector<Sleep> current_sleeps() const;
+  // Adds all that was seen, or only what was going on at the last look. That is taken to last until the recording ends.
+  void fill_in(Recording& recording, bool only_current);
+
   [[nodiscard]] const std::map<int, double>& process_ends() const { return process_ends_; }
   // False where the kernel tells neither the system call nor its own function.
   [[nodiscard]] bool can_tell_reasons() const { return has_seen_reason_ || sleeps_.empty(); }
@@ -30,20 +32,41 @@ class Sampler {
     double total_asleep_s = 0;  // as of the end of that sleep, plus some constant
     std::string account;        // the file `schedstat` then
     std::size_t last_round_asleep = 0;
+    double idle_since_s = 0;
+    // A sleep that followed a miss, which was a pause in polling if another follows the same miss.
+    std::size_t suspected_pause = 0;
+    WaitNamer::Naming suspicion;
+    std::array<std::uint32_t, 2> repeats{};  // of its refusal and its miss, at the last look
+    std::vector<std::size_t> unnamed_faults;
   };
 
   void look_at(ThreadId thread, double gap_s);
+  void saw_running(ThreadId thread, double gap_s);
+  void saw_asleep(ThreadId thread, const std::string& folder, char state, double gap_s);
+  void add_threads_of(int pid, std::set<ThreadId>& threads);
   char state_of(ThreadId thread, const std::string& folder);
-  Cause cause_for(ThreadId thread, const std::string& folder, char state);
+  Sleep examine(ThreadId thread, const std::string& folder, char state, double gap_s, WaitNamer::Naming& naming);
+  void add_sleep(History& history, Sleep sleep, const WaitNamer::Naming& naming, double share_s);
+  void record(History& history, Sleep sleep);
+  [[nodiscard]] std::string system_call_of(ThreadId thread, const std::string& folder);
+  void name_faults(ThreadId thread, History& history);
+  [[nodiscard]] const Sleep* idle_sleep_of(int pid) const;
 
   const SharedLog& log_;
+  int root_;
   std::size_t round_ = 1;
   double last_round_s_ = 0;
+  double round_s_ = 0;
   bool has_seen_reason_ = false;
+  bool is_root_idle_ = false;
   std::map<ThreadId, History> histories_;
   std::map<int, Fd> stat_files_;
+  std::map<int, std::pair<double, std::vector<int>>> python_threads_;  // with the time of the list
   std::vector<Sleep> sleeps_;
   std::map<int, double> process_ends_;
+  WorkSampler workers_;
+  WaitNamer namer_;
+  MappedFiles mapped_files_;
 };
 
 }  // namespace glowplug::trace

@@ -24,6 +24,7 @@ SharedLog::SharedLog() : file_(memory_file("glowplug-trace")), folder_(link_targ
   log_ = static_cast<probe::Log*>(memory);
   log_->version = probe::log_version;
   log_->token = probe::monotonic_ns();
+  log_->wants_calls = ::access("/proc/self/syscall", F_OK) != 0;
   log_->text_used = 1;
 }
 
@@ -42,7 +43,7 @@ std::set<ThreadId> SharedLog::active_threads(const std::map<int, double>& proces
   std::erase_if(watched_, [&](const probe::Record* record) {
     if (process_ends.contains(record->pid)) return true;
     if (record->end_ns == 0) return false;
-    return !is_mark(record->event) || record->event == Event::library_loaded;
+    return !is_mark(record->event) || is_remark(record->event);
   });
   std::set<ThreadId> threads;
   for (const probe::Record* record : watched_) {
@@ -66,6 +67,14 @@ std::vector<Entry> SharedLog::all_entries(double end_s) const {
 
 bool SharedLog::is_full() const {
   return records_used() == log_->records.size();
+}
+
+const probe::ThreadNotes* SharedLog::notes_of(int thread) const {
+  for (std::size_t tries = 0; tries < probe::note_places_tried; ++tries) {
+    const probe::ThreadNotes& notes = log_->threads[(thread + tries) % log_->threads.size()];
+    if (notes.thread == thread) return &notes;
+  }
+  return nullptr;
 }
 
 double SharedLog::seconds_at(std::uint64_t ns) const {

@@ -30,6 +30,10 @@ class SharedLog {
   [[nodiscard]] std::vector<Entry> current_entries(double now_s) const;
   [[nodiscard]] std::vector<Entry> all_entries(double end_s) const;
   [[nodiscard]] bool is_full() const;
+  // Null if the thread has made none.
+  [[nodiscard]] const probe::ThreadNotes* notes_of(int thread) const;
+  // Lines are shown relative to it.
+  [[nodiscard]] const std::string& folder() const { return folder_; }
 
  private:
   [[nodiscard]] double seconds_at(std::uint64_t ns) const;
@@ -39,7 +43,7 @@ class SharedLog {
 
   Fd file_;
   probe::Log* log_ = nullptr;
-  std::string folder_;  // lines are shown relative to it
+  std::string folder_;
   std::uint64_t origin_ns_ = 0;
   std::size_t scanned_ = 0;
   std::vector<const probe::Record*> watched_;

@@ -17,9 +17,11 @@ class StallWatch {
   std::optional<std::string> glance(double now_s, const Phase& doing);
 
  private:
-  std::deque<std::pair<double, Kind>> recent_;
-  std::map<Kind, double> seconds_;
-  std::map<Kind, double> told_seconds_;
+  using Stall = std::pair<Kind, Awaited>;
+
+  std::deque<std::pair<double, Stall>> recent_;
+  std::map<Stall, double> seconds_;
+  std::map<Stall, double> told_seconds_;
 };
 
 }  // namespace glowplug::trace

@@ -15,10 +15,18 @@ constexpr double slow_driver_start_s = 2;
 struct Surroundings {
   Environment environment;
   bool command_is_python = false;  // and not a script or a launcher that starts it
+  bool is_for_doctor = false;
+  bool is_root = false;
+  std::string host_name;
+  std::string host_address;
   CachePlace spare_place;
+  CachePlace font_cache;
+  CachePlace extension_folder;              // of the longest build
+  std::map<std::string, Strings> switches;  // by the package whose import waited for the network
   std::vector<JitCacheFault> jit_cache_faults;
   std::optional<bool> is_persistent;  // unknown if the driver did not say
   std::optional<std::string> slow_filesystem;
+  std::uint64_t slowest_file_bytes = 0;
   Strings large_slow_libraries;  // those of the run on the disk that it waited for most
   bool bytecode_was_saved = false;
   bool install_is_writable = false;

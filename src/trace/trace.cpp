@@ -24,13 +24,13 @@ Seconds pause_after_look(double now_s, double look_s) {
 class Session {
  public:
   Session(const Options& options, std::string program, SharedLog& log, TracedChild& child)
-      : options_(options), program_(std::move(program)), log_(log), child_(child), sampler_(log) {}
+      : options_(options), program_(std::move(program)), log_(log), child_(child), sampler_(log, child.pid()) {}
 
   Result run() {
     const Ending ending = watch();
     const double end_s = log_.clock();
     child_.check_start();
-    Recording recording = recording_of(log_.all_entries(end_s), sampler_.sleeps(), end_s);
+    Recording recording = recording_of(log_.all_entries(end_s), end_s, false);
     const bool may_go_on = ending == Ending::grace_over && options_.on_result && !is_stuck();
     if (!may_go_on) child_.end(living_processes(), ending == Ending::limit);
     Result result = result_of(std::move(recording));
@@ -57,7 +57,7 @@ class Session {
       const double before_s = log_.clock();
       std::set<ThreadId> threads = log_.active_threads(sampler_.process_ends());
       threads.emplace(child_.pid(), child_.pid());
-      sampler_.look_at(threads);
+      sampler_.look_at(std::move(threads));
       const double now_s = log_.clock();
       if (options_.on_stall && now_s >= next_glance_s) {
         if (const auto news = stalls_.glance(now_s, doing_now())) options_.on_stall(*news);
@@ -77,15 +77,16 @@ class Session {
     }
   }
 
-  [[nodiscard]] Recording recording_of(std::vector<Entry> entries, std::vector<Sleep> sleeps, double end_s) const {
-    return {child_.pid(), program_, end_s, std::move(entries), std::move(sleeps), sampler_.process_ends()};
+  Recording recording_of(std::vector<Entry> entries, double end_s, bool only_current) {
+    Recording recording{child_.pid(), program_, end_s, std::move(entries)};
+    sampler_.fill_in(recording, only_current);
+    return recording;
   }
 
   // With `start_s` the beginning of the current stretch.
-  [[nodiscard]] Phase doing_now() const {
+  Phase doing_now() {
     const double now_s = log_.clock();
-    Recording recording = recording_of(log_.current_entries(now_s), sampler_.current_sleeps(), now_s);
-    for (Sleep& sleep : recording.sleeps) sleep.end_s = now_s;
+    Recording recording = recording_of(log_.current_entries(now_s), now_s, true);
     for (Entry& entry : recording.entries) entry.where = is_unresolved(entry.where) ? "" : entry.where;
     const Result result = analyse(recording);
     Phase doing = result.phases[result.stretches.back().phase];
@@ -94,7 +95,7 @@ class Session {
   }
 
   // In one call since before the signal, which it therefore cannot have seen.
-  [[nodiscard]] bool is_stuck() const {
+  bool is_stuck() {
     const Phase doing = doing_now();
     return (is_in_driver(doing.kind) || doing.kind == Kind::disk) && doing.start_s <= *interrupted_s_;
   }
@@ -114,13 +115,18 @@ class Session {
     result.interrupted = interrupted_s_.has_value();
     result.interrupted_at_s = interrupted_s_.value_or(0);
     if (const Phase* last = unfinished_phase(result)) {
-      result.unfinished = describe(last->kind, last->name, last->where);
+      result.unfinished = describe(*last);
     }
     if (log_.is_full()) result.limits.emplace_back("The log filled up; what came after counts as the program.");
     if (!sampler_.can_tell_reasons()) {
       result.limits.emplace_back("This kernel does not say what a thread waits for, so disk waits are not set apart.");
     }
-    result.findings = diagnose(result, surroundings_of(result, options_.environment));
+    Surroundings around = surroundings_of(result, options_.environment);
+    around.is_for_doctor = options_.is_for_doctor;
+    if (!around.host_name.empty()) result.private_texts[around.host_name] = "HOST";
+    if (!around.host_address.empty() && !around.host_address.starts_with("127."))
+      result.private_texts[around.host_address] = "ADDRESS";
+    result.findings = diagnose(result, around);
     return result;
   }
 

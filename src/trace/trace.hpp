@@ -15,6 +15,7 @@ struct Options {
   Environment environment = Environment::current();
   std::optional<Seconds> limit;   // the program is ended after this long
   bool output_to_stderr = false;  // for callers whose own standard output is a document
+  bool is_for_doctor = false;     // so no fix is to run it
   // Gets a sentence on what is happening, some seconds into a stall and then ever more rarely.
   std::function<void(const std::string&)> on_stall;
   // Gets the result as soon as there is one. If this is set, a program that is alive and well some seconds after

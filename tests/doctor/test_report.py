@@ -35,7 +35,7 @@ def test_a_healthy_install_with_a_gpu_has_no_warning_and_is_left_as_it_was(accou
     before = snapshot(account.folder)
     report = account.doctor()
     assert report.causes == []
-    assert set(report.skipped) <= {"cudnn-search", "first-call", "heavy-import", "iommu"}
+    assert {name for name, why in report.skipped.items() if "needs a run" not in why} <= {"iommu"}
     assert snapshot(account.folder) == before
 
 

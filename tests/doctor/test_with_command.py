@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support.staging import install_torch
 
 
@@ -45,3 +47,30 @@ def test_an_endless_command_still_gives_a_report(account):
     report = account.doctor("--limit", "0.3s", "--", "sleep", "600")
     assert report["facts"]["run_status"] == "cut short"
     assert "python" not in report["facts"]
+
+
+def test_a_wait_is_named_and_a_child_s_arguments_stay_private(account):
+    (account.work / "train.py").write_text("import os\nos.system('sleep 1.1; : --token hunter2')\n")
+    report = account.doctor("--", "python", "train.py")
+    assert "child process `sh ...` (train.py:2)" in report.finding("long-wait")["evidence"]
+    assert "(train.py:2)" in report["facts"]["run_longest_parts"]
+    assert "hunter2" not in json.dumps(report)
+
+
+def test_a_compiler_s_time_is_not_put_on_caches_that_it_never_used(account):
+    install_torch(account.site)
+    account.variables["TORCHINDUCTOR_CACHE_DIR"] = "/dev/null/inductor"
+    (account.work / "nvcc").write_text("#!/bin/sh\nsleep 1.1")
+    (account.work / "nvcc").chmod(0o755)
+    finding = account.doctor("--", "python", "-c", "import os; os.system('./nvcc')").finding("compile-cache")
+    assert "nvcc" in finding["evidence"] and "Inductor" not in finding["evidence"]
+    assert "glowplug doctor" not in finding["fix"]
+
+
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_run_is_offered_only_for_an_import_that_it_would_do_ahead(account, is_installed):
+    folder = account.site if is_installed else account.work
+    (folder / "plots.py").write_text("import time\nend = time.time() + 1.1\nwhile time.time() < end: pass\n")
+    (account.work / "train.py").write_text("import plots\n")
+    report = account.doctor("--", "python", "train.py")
+    assert ("glowplug run" in report.finding("heavy-import")["fix"]) == is_installed

@@ -166,3 +166,23 @@ def test_other_frameworks_and_their_compilers(trace, write, tmp_path, module):
     assert report.done.stdout == "20\n"
     assert report.largest("compiler", compiler)["where"].startswith("main.py:")
     assert module == "numba" or report.seconds("context") > 0
+
+
+def test_a_training_loop_is_work_at_its_lines_and_waits_for_nothing(trace, write):
+    """In backward(), the main thread sleeps while autograd's own thread works."""
+    write(
+        "main.py",
+        """
+        import time, torch
+        model = torch.nn.Sequential(*(torch.nn.Linear(256, 256) for _ in range(50))).cuda()
+        def step(): model(torch.ones(8, 256, device="cuda")).sum().backward()
+        step()
+        end = time.time() + 3
+        while time.time() < end: step()
+        time.sleep(0.5)
+        """,
+    )
+    report = trace(sys.executable, "main.py")
+    assert report.largest("program")["where"] == "main.py:3"
+    assert (report.largest("wait")["name"], report.largest("wait")["where"]) == ("a timer", "main.py:7")
+    assert set(report.ids) <= OF_A_BUSY_MACHINE | {"first-call"}

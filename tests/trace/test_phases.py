@@ -11,6 +11,7 @@ from support.machine import REPOSITORY, environment
 from support.slow_mount import can_mount, slow_mount
 
 STALL = 0.3
+WORK = f"end = time.time() + {STALL}\nwhile time.time() < end: pass"
 
 
 def test_each_gpu_phase_has_its_stall_its_owner_and_its_line(trace, gpu_program):
@@ -62,7 +63,7 @@ def test_a_c_program_that_links_the_driver(trace, write, kernels, tmp_path, flag
     report = trace("./main", STAND_IN_INIT_S=STALL)
     assert report.done.returncode == 0
     assert report.largest("driver-init")["where"] == "main.c:6"
-    for kind in ("driver-init", "program", "exit"):
+    for kind in ("driver-init", "wait", "exit"):
         assert report.seconds(kind) >= STALL * 0.95, kind
 
 
@@ -89,9 +90,13 @@ def python_of(version):
 def test_imports_and_lines_in_each_python(trace, write, kernels, version):
     python = python_of(version)
     write("outer/__init__.py", "from . import part")
-    write("outer/part.py", f"import time, inner\ntime.sleep({STALL})")
-    write("inner.py", f"import time\ntime.sleep({STALL})")
-    write("lib/site-packages/framework.py", f"import ctypes\ndef start(): ctypes.CDLL({str(kernels)!r}).start()")
+    write("outer/part.py", f"import time, inner\n{WORK}")
+    write("inner.py", f"import time\n{WORK}")
+    library = write(
+        "lib/site-packages/framework.py", f"import ctypes\ndef start(): ctypes.CDLL({str(kernels)!r}).start()"
+    )
+    with library.open("a") as source:
+        source.write("\nimport time\ndef compute():\n  end = time.time() + 0.1\n  while time.time() < end: pass")
     write(
         "méin ✓.py",
         f"""
@@ -104,6 +109,9 @@ def test_imports_and_lines_in_each_python(trace, write, kernels, version):
         class Slow(object):
             def __del__(self, sleep=time.sleep): sleep({STALL})
         slow = Slow()
+        def pause(): time.sleep(0.1)
+        pause()
+        framework.compute()
         """,
     )
     report = trace(python, "-E", "méin ✓.py", STAND_IN_INIT_S=STALL, LD_LIBRARY_PATH="")
@@ -116,14 +124,16 @@ def test_imports_and_lines_in_each_python(trace, write, kernels, version):
     ]:
         assert report.largest(kind, name)["seconds"] >= STALL * 0.95, (kind, name)
         assert report.largest(kind, name)["where"] == where
+    assert report.largest("wait", "a timer")["where"] == "méin ✓.py:10"
+    assert report.largest("program", "framework.compute")["where"] == "méin ✓.py:12"
     assert report.largest("interpreter")["name"].startswith(f"Python {version}.")
 
 
 def test_a_slow_site_counts_as_the_interpreter(trace, write, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
-    next(tmp_path.glob("venv/lib/*/site-packages")).joinpath("slow.pth").write_text(f"import time; time.sleep({STALL})")
+    next(tmp_path.glob("venv/lib/*/site-packages")).joinpath("slow.pth").write_text(f"import time; exec({WORK!r})")
     assert trace("venv/bin/python", "-c", "pass").seconds("interpreter") >= STALL * 0.95
-    report = trace("venv/bin/python", "-I", "-S", "-c", f"import time; time.sleep({STALL})")
+    report = trace("venv/bin/python", "-I", "-S", "-c", f"import time\n{WORK}")
     assert report.seconds("program") >= STALL * 0.95
 
 
@@ -178,7 +188,7 @@ def test_a_slow_disk_is_told_from_the_import_and_from_a_sleep(trace, write, tmp_
         report = trace(sys.executable, "-B", "-c", "import package", PYTHONPATH=mount.path)
         planted = mount.requests * 0.008
     assert report.seconds("disk") > planted * 0.6
-    assert report.seconds("import", "package") >= STALL * 0.95
+    assert report.seconds("wait", "a timer") >= STALL * 0.95
     assert report.warnings == ["slow-filesystem"]
     assert "on fuse" in report.findings[0]["evidence"]
     assert "slow-filesystem" not in trace(sys.executable, "-B", "-c", "import package", PYTHONPATH="far").warnings
@@ -196,7 +206,7 @@ def test_page_faults_on_a_slow_disk_are_disk_waits(trace, tmp_path):
 def test_waiting_on_a_named_pipe_is_not_the_disk(trace, tmp_path):
     os.mkfifo(tmp_path / "queue")
     report = trace("sh", "-c", "(sleep .3; exec > queue; sleep .3; echo) & read line < queue")
-    assert report.seconds("program") >= 0.55
+    assert report.seconds("wait") >= 0.55
 
 
 def test_a_million_calls_fit_in_the_log_and_a_late_stall_is_still_seen(trace, gpu_program, write, tmp_path):

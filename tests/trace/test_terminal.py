@@ -99,13 +99,37 @@ def test_a_program_that_handles_ctrl_c_gets_it_once_and_is_left_to_finish(glowpl
     )
     shown = screen(glowplug, "trace", sys.executable, "main.py")
     shown.read_until("training")
+    time.sleep(0.3)
     shown.type("\x03")
     text = shown.read_until("another Ctrl-C ends it")
     assert text.count("saving") == 1
-    assert "interrupted in the program" in text
+    assert "interrupted in waiting: a timer (main.py:5)" in text
     shown.type("\x03")
     assert shown.finish().count("interrupted in") == 1
     assert shown.status == -signal.SIGKILL
+
+
+SILENT_PEER = """import socket
+server = socket.create_server(("127.0.0.1", 0))
+socket.create_connection(server.getsockname(), timeout=100).recv(1)"""
+POLLED_LOCK = """import fcntl, time
+fcntl.flock(held := open("cache.lock", "w"), fcntl.LOCK_EX)
+while not time.sleep(0.05):
+    try: fcntl.flock(open("cache.lock"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError: pass"""
+
+
+def test_a_wait_is_named_as_it_happens_by_either_probe(glowplug, screen, stall_probe):
+    traced, light = [glowplug, "trace"], ["env", f"LD_PRELOAD={stall_probe}"]
+    expected = [
+        (traced, SILENT_PEER, "s, waiting: TCP connection to 127.0.0.1:"),
+        (traced, POLLED_LOCK, "cache.lock, held by process"),
+        (light, SILENT_PEER, "went on waiting for 127.0.0.1:"),
+        (light, POLLED_LOCK.replace("cache.lock", "other.lock"), "other.lock; `glowplug trace COMMAND`"),
+    ]
+    screens = [(screen(*start, sys.executable, "-c", program), line) for start, program, line in expected]
+    for shown, line in screens:
+        assert shown.read_until(line).startswith("glowplug: ")
 
 
 @pytest.fixture

@@ -50,10 +50,21 @@ std::optional<Finding> fault_of(const Facts& facts, const CompilerCache& cache) 
   return std::nullopt;
 }
 
+// A run's seconds must not be put down to the cache of a compiler that it never called.
+bool has_missed(const TracedRun& run, const CompilerCache& cache) {
+  static const std::map<std::string, std::string> compilers{
+      {"Inductor", "torch.compile"}, {"ATen kernel", "NVRTC"}, {"CuPy", "NVRTC"}, {"JAX", "XLA"}};
+  const auto compiler = compilers.find(cache.owner);
+  const bool is_loaded = cache.owner != "CuPy" || std::ranges::count(run.packages, "cupy") > 0;
+  return is_loaded &&
+         std::ranges::count(run.compilers, compiler != compilers.end() ? compiler->second : cache.owner) > 0;
+}
+
 Answer compile_cache(const Facts& facts) {
   if (!facts.python) return Skip{no_python};
   Findings faults;
   for (const CompilerCache& cache : facts.compiler_caches) {
+    if (facts.run && !has_missed(*facts.run, cache)) continue;
     if (const auto fault = fault_of(facts, cache)) faults.push_back(*fault);
   }
   return merged(faults);

@@ -11,7 +11,11 @@ Answer of_a_run_with_cuda(const Facts& facts) {
   return facts.run->started_cuda ? Answer() : Skip{"the command did not start CUDA"};
 }
 
-Answer heavy_import(const Facts& facts) {
+Answer of_any_run(const Facts& facts) {
+  return facts.run ? Answer() : Skip{needs_command};
+}
+
+Answer of_a_run_with_python(const Facts& facts) {
   if (!facts.run) return Skip{needs_command};
   return facts.run->python.empty() ? Skip{"the command did not run Python"} : Answer();
 }
@@ -19,9 +23,16 @@ Answer heavy_import(const Facts& facts) {
 }  // namespace
 
 Checks program_habits_checks() {
-  return {{"cudnn-search", 3, of_a_run_with_cuda},
-          {"heavy-import", 2, heavy_import},
-          {"first-call", 0, of_a_run_with_cuda}};
+  Checks checks{{"cudnn-search", 3, of_a_run_with_cuda},
+                {"heavy-import", 2, of_a_run_with_python},
+                {"first-call", 0, of_a_run_with_cuda}};
+  for (const char* id : {"model-hub", "model-download", "network-at-import", "missing-rank", "font-cache",
+                         "random-init", "repeated-import"}) {
+    checks.push_back({id, 0, of_a_run_with_python});
+  }
+  for (const char* id : {"name-lookup", "network-wait", "lock-wait", "long-wait", "huge-folder"})
+    checks.push_back({id, 0, of_any_run});
+  return checks;
 }
 
 }  // namespace glowplug::doctor

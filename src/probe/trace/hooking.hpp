@@ -1,8 +1,11 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <cstdio>
 #include <string_view>
 
 #define GLOWPLUG_HOOK extern "C" __attribute__((visibility("default")))
@@ -33,6 +36,23 @@ class KeepErrno {
 
  private:
   int saved_ = errno;
+};
+
+// The path under which a descriptor is open.
+class OpenFile {
+ public:
+  explicit OpenFile(int descriptor) {
+    std::array<char, 32> link;
+    std::snprintf(link.data(), link.size(), "/proc/self/fd/%d", descriptor);
+    size_ = ::readlink(link.data(), path_.data(), path_.size());
+  }
+  [[nodiscard]] std::string_view path() const {
+    return {path_.data(), size_ > 0 ? static_cast<std::size_t>(size_) : 0};
+  }
+
+ private:
+  std::array<char, 512> path_;
+  ssize_t size_;
 };
 
 inline std::string_view base_name(std::string_view path) {

@@ -18,16 +18,29 @@ bool find(T& place, const char* name) {
   return place != nullptr;
 }
 
-char* append_utf8(char* out, std::uint32_t letter) {
-  // Python spells the bytes of a file name that are not UTF-8 as lone surrogates.
-  if (letter < 0x80 || (letter >= 0xDC80 && letter <= 0xDCFF)) {
-    *out++ = static_cast<char>(letter);
-    return out;
-  }
-  const int following = letter < 0x800 ? 1 : (letter < 0x10000 ? 2 : 3);
-  *out++ = static_cast<char>((0xFF80 >> following) | (letter >> (6 * following)));
-  for (int left = following - 1; left >= 0; --left) *out++ = static_cast<char>(0x80 | ((letter >> (6 * left)) & 0x3F));
-  return out;
+// The code type describes its own fields.
+PythonLayout layout_of(int version) {
+  struct Member {
+    const char* name;
+    int type;
+    long offset;
+    int flags;
+    const char* documentation;
+  };
+  const auto offset_of = [](std::string_view name) -> std::uint16_t {
+    const auto* member = field<const Member*>(api.PyCode_Type, 240);  // tp_members
+    while (member->name != nullptr && member->name != name) ++member;
+    return member->offset;
+  };
+  if (offset_of("co_filename") == 0) return {};
+  return {.version = version,
+          .code_type = reinterpret_cast<std::uint64_t>(api.PyCode_Type),
+          .file_name = offset_of("co_filename"),
+          .function_name = offset_of("co_name"),
+          .qualified_name = offset_of("co_qualname"),
+          .first_line = offset_of("co_firstlineno"),
+          .line_table = offset_of(version < 310 ? "co_lnotab" : "co_linetable"),
+          .instructions = static_cast<std::uint16_t>(field<long>(api.PyCode_Type, 32))};  // tp_basicsize
 }
 
 }  // namespace
@@ -52,6 +65,7 @@ bool load() {
   const void* type_type = nullptr;
   if (version <= 314 && find(type_type, "PyType_Type") && type_of(api.PyCode_Type) == type_type) {
     find(api.string_type, major >= 3 ? "PyUnicode_Type" : "PyString_Type");
+    api.layout = layout_of(version);
   }
   api.version = version;
   return true;
@@ -59,23 +73,7 @@ bool load() {
 
 const char* text_of(const void* string, TextBuffer& buffer) {
   if (string == nullptr || api.string_type == nullptr || type_of(string) != api.string_type) return "";
-  const char* start = static_cast<const char*>(string);
-  if (api.version < 300) return start + 36;
-  const auto state = field<std::uint8_t>(string, 32);
-  const bool is_compact = (state & 0x20) != 0;
-  const bool is_ascii = (state & 0x40) != 0;
-  if (!is_compact) return "";
-  if (is_ascii) return start + (api.version < 312 ? 48 : 40);
-  const char* letters = start + (api.version < 312 ? 72 : 56);
-  const std::size_t width = (state >> 2) & 7;
-  char* out = buffer.data();
-  for (long index = 0; index < field<long>(string, 16) && out + 5 < buffer.end(); ++index) {
-    std::uint32_t letter = 0;
-    std::memcpy(&letter, letters + index * width, width);
-    out = append_utf8(out, letter);
-  }
-  *out = '\0';
-  return buffer.data();
+  return text_in_str(string, api.version, buffer);
 }
 
 }  // namespace glowplug::probe::python

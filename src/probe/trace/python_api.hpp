@@ -1,7 +1,6 @@
 #pragma once
 
-#include <array>
-#include <cstring>
+#include "probe/trace/python_layout.hpp"
 
 // The few parts of CPython that the probe uses, found at run time so that one library serves 2.7 to 3.14.
 namespace glowplug::probe::python {
@@ -41,6 +40,7 @@ struct Api {
   // These may be null.
   Object* (*PyInstanceMethod_New)(Object*);
   const void* string_type;  // null where objects are laid out in a way that we do not know
+  PythonLayout layout;      // empty there too
 };
 
 extern Api api;
@@ -48,19 +48,11 @@ extern Api api;
 // False if this process is no Python, or if it is not this thread that is starting it.
 bool load();
 
-template <typename T = const void*>
-T field(const void* object, std::size_t offset) {
-  T value;
-  std::memcpy(static_cast<void*>(&value), static_cast<const char*>(object) + offset, sizeof(T));
-  return value;
-}
-
 inline const void* type_of(const void* object) {
   return field(object, 8);
 }
 
 // The bytes of a str, cut to fit, or "" for anything else. It allocates nothing, and so it needs no GIL.
-using TextBuffer = std::array<char, 1024>;
 const char* text_of(const void* string, TextBuffer& buffer);
 
 }  // namespace glowplug::probe::python

@@ -7,6 +7,7 @@
 
 #include "probe/trace/hooking.hpp"
 #include "probe/trace/log_writer.hpp"
+#include "probe/trace/note_writer.hpp"
 #include "probe/trace/observer.hpp"
 #include "probe/trace/python_api.hpp"
 
@@ -16,7 +17,6 @@ namespace {
 using python::api;
 using python::Object;
 using python::text_of;
-using python::TextBuffer;
 
 // Owns a reference. Any failure to get one is forgotten, since none of them is the program's.
 class Reference {
@@ -68,28 +68,30 @@ Object* timed(Event event, const char* name, Object* original, Object* arguments
   return result;
 }
 
-struct Compiler {
-  std::string_view module;
-  const char* function;
-  const char* name;
-};
+Object* mark_call(const char* name, Object* original, Object* arguments, Object* keywords) {
+  // One mark stands for a burst of calls, and an endless program gets few.
+  static std::uint64_t next_ns = 0;
+  static std::uint64_t marks = 0;
+  if (const std::uint64_t now_ns = monotonic_ns(); now_ns >= next_ns) {
+    add_mark(Event::called, ::getpid(), name);
+    next_ns = now_ns + ++marks * 100'000;
+  }
+  return api.PyObject_Call(original, arguments, keywords);
+}
 
-constexpr std::array compilers = std::to_array<Compiler>({
-    {"torch._dynamo.convert_frame", "_compile", "torch.compile"},
-    {"triton.compiler.compiler", "compile", "Triton"},
-    {"jax._src.compiler", "backend_compile", "XLA"},
-    {"jax._src.compiler", "backend_compile_and_load", "XLA"},
-    {"numba.core.compiler", "compile_extra", "Numba"},
-});
+Object* build_extension(Object* original, Object* arguments, Object* keywords) {
+  TextBuffer folder;
+  Step step{.event = Event::compiler, .name = extension_compiler, .detail = text_of(argument(arguments, 0), folder)};
+  began(step);
+  Object* result = api.PyObject_Call(original, arguments, keywords);
+  ended(step);
+  return result;
+}
 
-template <std::size_t Index>
-void wrap_compiler(std::string_view name, Object* module) {
-  static python::MethodDefinition wrapper{
-      compilers[Index].function, [](Object* original, Object* arguments, Object* keywords) {
-        return timed(Event::compiler, compilers[Index].name, original, arguments, keywords);
-      }};
-  if (name == compilers[Index].module) wrap(module, wrapper.name, wrapper, false);
-  if constexpr (Index + 1 < compilers.size()) wrap_compiler<Index + 1>(name, module);
+// Each thread that `threading` starts asks for its id first.
+Object* announce_thread(Object* original, Object* arguments, Object* keywords) {
+  note_python_thread(true);
+  return api.PyObject_Call(original, arguments, keywords);
 }
 
 Object* wait_for_build_lock(Object* original, Object* arguments, Object* keywords) {
@@ -98,6 +100,42 @@ Object* wait_for_build_lock(Object* original, Object* arguments, Object* keyword
   return timed(Event::lock, text_of(path.get(), buffer), original, arguments, keywords);
 }
 
+struct Watched {
+  std::string_view module;
+  const char* owner;  // a class; null for the module's own function
+  const char* function;
+  python::Callable wrapper;
+};
+
+template <const char* const& Name>
+Object* compiling(Object* original, Object* arguments, Object* keywords) {
+  return timed(Event::compiler, Name, original, arguments, keywords);
+}
+
+template <const char* const& Name>
+Object* marking(Object* original, Object* arguments, Object* keywords) {
+  return mark_call(Name, original, arguments, keywords);
+}
+
+constexpr const char* dynamo = "torch.compile";
+constexpr const char* triton = "Triton";
+constexpr const char* xla = "XLA";
+constexpr const char* numba = "Numba";
+
+// Programs inspect the signatures of public functions, so these are private, or built in already.
+constexpr std::array watched = std::to_array<Watched>({
+    {"torch._dynamo.convert_frame", nullptr, "_compile", compiling<dynamo>},
+    {"triton.compiler.compiler", nullptr, "compile", compiling<triton>},
+    {"jax._src.compiler", nullptr, "backend_compile", compiling<xla>},
+    {"jax._src.compiler", nullptr, "backend_compile_and_load", compiling<xla>},
+    {"numba.core.compiler", nullptr, "compile_extra", compiling<numba>},
+    {"numba.core.caching", "Cache", "save_overload", marking<saving_numba_code>},
+    {"torch.nn.modules.module", "Module", "_load_from_state_dict", marking<loading_a_checkpoint>},
+    {"torch.utils.cpp_extension", nullptr, "_run_ninja_build", build_extension},
+    {"torch.utils.file_baton", "FileBaton", "wait", wait_for_build_lock},
+    {"threading", nullptr, "get_native_id", announce_thread},
+});
+
 Object* compile_source(Object* original, Object* arguments, Object* keywords) {
   TextBuffer buffer;
   return timed(Event::bytecode, text_of(argument(arguments, 2), buffer), original, arguments, keywords);
@@ -105,15 +143,21 @@ Object* compile_source(Object* original, Object* arguments, Object* keywords) {
 
 Object* mark_exit(Object* /*self*/, Object* /*arguments*/, Object* /*keywords*/) {
   add_mark(Event::exit_began, ::getpid());
+  note_python_thread(false);
   return api.Py_BuildValue("");
 }
 
 void after_import(std::string_view name, Object* module) {
   if (name == "site") add_mark(Event::python_ready, ::getpid());
   if (api.version < 300) return;
-  wrap_compiler<0>(name, module);
-  static python::MethodDefinition waiter{"wait", wait_for_build_lock};
-  if (name == "torch.utils.file_baton") wrap(Reference::of(module, "FileBaton").get(), "wait", waiter, true);
+  static std::array<python::MethodDefinition, watched.size()> wrappers{};
+  for (std::size_t index = 0; index < watched.size(); ++index) {
+    const Watched& each = watched[index];
+    if (name != each.module) continue;
+    wrappers[index] = {each.function, each.wrapper};
+    const Reference owner = Reference::of(each.owner != nullptr ? module : nullptr, each.owner);
+    wrap(each.owner != nullptr ? owner.get() : module, each.function, wrappers[index], each.owner != nullptr);
+  }
 }
 
 Object* import_module(Object* original, Object* arguments, Object* keywords) {
@@ -121,6 +165,7 @@ Object* import_module(Object* original, Object* arguments, Object* keywords) {
   TextBuffer file;
   // Python 2 has only __import__, which is also called for what is loaded already, and with relative names.
   const bool is_old = api.version < 300;
+  if (is_old) note_python_thread(true);  // as it started, it had not yet filed the thread's state
   const long modules_before = is_old ? api.PyDict_Size(api.PyImport_GetModuleDict()) : 0;
   Step step{.event = Event::import, .name = text_of(argument(arguments, 0), name)};
   began(step);
@@ -142,6 +187,7 @@ void install() {
   static python::MethodDefinition exiter{"glowplug_exit", mark_exit};
   const auto module = [](const char* name) { return Reference(api.PyImport_ImportModule(name)); };
   const Reference sys = module("sys");
+  note_python_thread(true);
   if (Record* mark =
           add_mark(Event::python_began, ::getpid(), api.Py_GetVersion(), api.string_type == nullptr ? 1 : 0)) {
     TextBuffer buffer;

@@ -10,6 +10,7 @@
 #include "probe/trace/hooking.hpp"
 #include "probe/trace/loader_hooks.hpp"
 #include "probe/trace/log_writer.hpp"
+#include "probe/trace/note_writer.hpp"
 #include "probe/trace/observer.hpp"
 #include "probe/trace/user_line.hpp"
 
@@ -61,8 +62,11 @@ void store_owner(const Step& step, Record& record) {
 __attribute__((constructor)) void start() {
   const KeepErrno kept;
   add_mark(Event::probe_started, ::getpid(), program_path(), ::getppid());
+  own_notes();  // those of the program before the exec must go
   ::pthread_atfork(nullptr, nullptr, [] {
     thread = {};
+    forget_own_notes();
+    note_python_thread(true);
     add_mark(Event::forked, ::getpid(), {}, ::getppid());
   });
   start_watching_the_loader();
@@ -85,6 +89,7 @@ void began(Step& step) {
   record.event = step.event;
   record.name = store_text(step.name);
   record.detail = record.file = record.line = record.status = 0;
+  if (step.detail != nullptr) record.detail = store_text(step.detail);
   record.line_is_borrowed = false;
   step.start_ns = monotonic_ns();
   if (!step.is_routine) store_owner(step, record);

@@ -13,11 +13,11 @@
 #include "probe/trace/jit_help.hpp"
 #include "probe/trace/loader_hooks.hpp"
 #include "probe/trace/observer.hpp"
+#include "probe/trace/stall_line.hpp"
 
 namespace glowplug::probe {
 namespace {
 
-constexpr std::uint64_t stall_ns = 2'000'000'000;
 // A program that has made this many calls is at work.
 constexpr int calls_of_a_start = 50'000;
 
@@ -53,19 +53,6 @@ std::uint64_t disk_wait(std::uint64_t elapsed_ns, const Usage& before, const Usa
   constexpr std::uint64_t slowest_request_ns = 100'000'000;
   const std::uint64_t asleep_ns = elapsed_ns - std::min(elapsed_ns, after.cpu_ns - before.cpu_ns);
   return std::min(asleep_ns, (after.disk_requests - before.disk_requests) * slowest_request_ns);
-}
-
-void say(std::uint64_t nanoseconds, const char* what, std::string_view object) {
-  termios terminal{};  // not isatty(), which `run` would take for a question of the program's
-  if (has_spoken.exchange(true) || ::getpid() != own_pid || ::tcgetattr(STDERR_FILENO, &terminal) != 0) return;
-  std::array<char, 100> name{};
-  object.copy(name.data(), name.size() - 1);
-  std::array<char, 300> line;
-  const int size = std::snprintf(line.data(), line.size(),
-                                 "glowplug: %.0f s so far went on %s%s; `glowplug trace COMMAND` gives the fix\n",
-                                 static_cast<double>(nanoseconds) / 1e9, what, name.data());
-  std::replace_if(line.begin(), line.begin() + size - 1, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  [[maybe_unused]] const auto written = ::write(STDERR_FILENO, line.data(), size);
 }
 
 // Edits the list itself, since some programs bring their own setenv.
@@ -108,6 +95,19 @@ __attribute__((constructor)) void start() {
 }
 
 }  // namespace
+
+void say(std::uint64_t nanoseconds, const char* what, std::string_view object) {
+  termios terminal{};  // not isatty(), which `run` would take for a question of the program's
+  if (has_spoken.exchange(true) || ::getpid() != own_pid || ::tcgetattr(STDERR_FILENO, &terminal) != 0) return;
+  std::array<char, 100> name{};
+  object.copy(name.data(), name.size() - 1);
+  std::array<char, 300> line;
+  const int size = std::snprintf(line.data(), line.size(),
+                                 "glowplug: %.0f s so far went on %s%s; `glowplug trace COMMAND` gives the fix\n",
+                                 static_cast<double>(nanoseconds) / 1e9, what, name.data());
+  std::replace_if(line.begin(), line.begin() + size - 1, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  [[maybe_unused]] const auto written = ::write(STDERR_FILENO, line.data(), size);
+}
 
 bool is_observing() {
   return !is_over.load(std::memory_order_relaxed);

@@ -14,73 +14,34 @@ namespace glowplug::probe {
 namespace {
 
 using python::api;
-using python::field;
-
-const void* innermost_frame() {
-  const void* state = api.PyGILState_GetThisThreadState();
-  if (state == nullptr) return nullptr;
-  if (api.version < 311) return field(state, api.version < 304 ? 16 : 24);
-  if (api.version >= 313) return field(state, 72);
-  return field(field(state, 56), api.version == 311 ? 8 : 0);
-}
-
-const void* caller_of(const void* frame) {
-  return field(frame, api.version < 311 ? 24 : (api.version == 311 ? 48 : 8));
-}
 
 // Null for the frames that only mark an entry from C.
 const void* code_in(const void* frame) {
-  constexpr std::uintptr_t tag_bits = 3;
   const auto* code =
-      reinterpret_cast<const void*>(field<std::uintptr_t>(frame, api.version < 312 ? 32 : 0) & ~tag_bits);
+      reinterpret_cast<const void*>(field<std::uintptr_t>(frame, api.layout.code()) & ~PythonLayout::code_tag_bits);
   return code != nullptr && python::type_of(code) == api.PyCode_Type ? code : nullptr;
 }
 
 int line_in(const void* frame) {
   if (api.version < 311) return api.PyFrame_GetLineNumber(frame);
   const char* code = static_cast<const char*>(code_in(frame));
-  const char* first_instruction = code + field<long>(api.PyCode_Type, 32);  // tp_basicsize
-  return api.PyCode_Addr2Line(code, static_cast<int>(field<const char*>(frame, 56) - first_instruction));
-}
-
-// The code type describes its own fields.
-std::size_t file_name_offset() {
-  struct Member {
-    const char* name;
-    int type;
-    long offset;
-    int flags;
-    const char* documentation;
-  };
-  static std::size_t offset = 0;
-  if (offset != 0) return offset;
-  for (const auto* member = field<const Member*>(api.PyCode_Type, 240); member->name != nullptr; ++member) {
-    if (std::strcmp(member->name, "co_filename") == 0) offset = member->offset;
-  }
-  return offset;
-}
-
-bool is_users(const char* file) {
-  for (const char* installed : {"-packages/", "/lib/python", "/lib64/python", "/torchinductor_"}) {
-    if (std::strstr(file, installed) != nullptr) return false;
-  }
-  return *file != '<' && *file != '\0';
+  const auto* instruction = field<const char*>(frame, api.layout.instruction());
+  return api.PyCode_Addr2Line(code, static_cast<int>(instruction - code - api.layout.instructions));
 }
 
 // The innermost line that is the user's; failing that, as in `python -c`, the outermost line.
 bool store_python_line(Record& record) {
-  python::TextBuffer buffer;
+  TextBuffer buffer;
   const auto file_of = [&](const void* frame) {
-    return python::text_of(field(code_in(frame), file_name_offset()), buffer);
+    return python::text_of(field(code_in(frame), api.layout.file_name), buffer);
   };
   const void* chosen = nullptr;
-  for (const void* frame = innermost_frame(); frame != nullptr; frame = caller_of(frame)) {
+  for (const void* frame = innermost_python_frame(); frame != nullptr; frame = field(frame, api.layout.caller())) {
     if (code_in(frame) == nullptr) continue;
     const char* file = file_of(frame);
-    const std::string_view name = file;
-    if (name.empty() || name == "<shim>" || name.starts_with("<frozen ") || name.ends_with("/runpy.py")) continue;
+    if (is_scaffolding(file)) continue;
     chosen = frame;
-    if (is_users(file)) break;
+    if (is_users_file(file)) break;
   }
   if (chosen == nullptr) return false;
   record.file = store_text(file_of(chosen));
@@ -105,12 +66,18 @@ void store_native_addresses(Record& record) {
 
 }  // namespace
 
+const void* innermost_python_frame() {
+  const auto state = reinterpret_cast<std::uint64_t>(api.PyGILState_GetThisThreadState());
+  const auto pointer_at = [](std::uint64_t address) { return *reinterpret_cast<const std::uint64_t*>(address); };
+  return state != 0 ? reinterpret_cast<const void*>(api.layout.innermost_frame(state, pointer_at)) : nullptr;
+}
+
 void store_user_line(Record& record, bool may_take_backtrace) {
   if (api.version == 0) {
     if (may_take_backtrace) store_native_addresses(record);
     return;
   }
-  if (api.string_type == nullptr || file_name_offset() == 0) return;
+  if (api.layout.code_type == 0) return;
   static std::atomic<std::uint64_t> latest;
   if (api.Py_IsInitialized() != 0 && store_python_line(record)) {
     latest = static_cast<std::uint64_t>(record.file) << 32 | static_cast<std::uint32_t>(record.line);

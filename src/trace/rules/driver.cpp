@@ -36,7 +36,7 @@ std::string start_early(const Result& result) {
     return advice("Start the GPU in the background: call glowplug_start() of glowplug.h first in main().");
   if (!has_recent_python(result))
     return advice("Make the first GPU call on a thread, while the program loads its data.");
-  return advice("Have it done ahead, from the second run on:") + "glowplug run -- " + command_to_paste(result) + "\n" +
+  return offer_run(result, "Have it done ahead, from the second run on:") +
          advice("Or in the background, with this as the program's first line: import glowplug; glowplug.start()");
 }
 
@@ -86,12 +86,12 @@ Verdict driver_error(const Result& result, const Surroundings& around) {
                                has_owner ? " for " + error.library : "", cause->second.second),
                    has_owner ? "# Install or build it for this GPU and driver. To see what it has:\nglowplug inspect " +
                                    shell_quote(error.library) + "\n"
-                             : ask_the_doctor(result)};
+                             : ask_the_doctor(result, around, "To check the driver and its libraries:")};
   }
   return std::nullopt;
 }
 
-Verdict driver_hung(const Result& result, const Surroundings& /*around*/) {
+Verdict driver_hung(const Result& result, const Surroundings& around) {
   const Phase* last = unfinished_phase(result);
   if (last == nullptr ||
       (last->kind != Kind::driver_init && last->kind != Kind::context && last->kind != Kind::driver)) {
@@ -106,7 +106,7 @@ Verdict driver_hung(const Result& result, const Surroundings& /*around*/) {
   return Finding{"driver-hung", Severity::error,
                  fmt::format("The driver had not answered after {:.1f} s, in {}.", seconds, result.unfinished) +
                      (last->kind == Kind::driver_init ? " " + how_it_waited(result.driver_start) : ""),
-                 "# Look for a lost GPU, or Xid errors:\nglowplug doctor\n", seconds};
+                 ask_the_doctor(result, around, "Look for a lost GPU, or Xid errors:"), seconds};
 }
 
 Verdict slow_driver_start(const Result& result, const Surroundings& around) {
@@ -124,11 +124,11 @@ Verdict slow_driver_start(const Result& result, const Surroundings& around) {
                    evidence + "Persistence mode is off, so it starts each GPU afresh for each process.",
                    "glowplug hold\n# For good, as an administrator: nvidia-smi -pm 1\n", seconds};
   }
-  return Finding{
-      "slow-driver", Severity::warning, evidence + (around.is_persistent ? "Persistence mode is on." : ""),
-      std::string(around.is_persistent ? "" : "glowplug hold\n") +
-          "# Look for many GPUs, a lost one, or a setting that a colleague lacks (--compare):\nglowplug doctor\n",
-      seconds};
+  return Finding{"slow-driver", Severity::warning, evidence + (around.is_persistent ? "Persistence mode is on." : ""),
+                 std::string(around.is_persistent ? "" : "glowplug hold\n") +
+                     ask_the_doctor(result, around,
+                                    "Look for many GPUs, a lost one, or a setting that a colleague lacks (--compare):"),
+                 seconds};
 }
 
 Verdict ptx_jit(const Result& result, const Surroundings& around) {

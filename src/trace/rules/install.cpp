@@ -17,10 +17,21 @@ fs::path source_of(const Result& result, const Phase& phase) {
   return source.stem() == "__init__" ? source.parent_path() : source;
 }
 
+// Each page fault fetches a little, and only when the last one has been answered.
+std::string read_data_ahead(const Result& result, const Surroundings& around) {
+  const SlowFile* slowest = slowest_file(result);
+  constexpr std::uint64_t block_mib = 4;
+  if (slowest == nullptr || slowest->page_fault_s < slowest->seconds / 2 || around.slowest_file_bytes == 0) return "";
+  return advice("Before the start, read the file in large blocks, many at a time:") +
+         fmt::format("seq -f skip=%.0f 0 {} | xargs -n 1 -P 16 dd if={} of=/dev/null bs={}M count=1 status=none\n",
+                     (around.slowest_file_bytes - 1) / (block_mib << 20), shell_quote(slowest->path), block_mib);
+}
+
 std::string read_ahead(const Result& result, const Surroundings& around, bool is_severe) {
   const std::vector<Phase> waits = heaviest(result, Kind::disk, 10);
   if (waits.front().name == facts_of(Kind::program).label) {
-    return advice("These are the program's own reads and writes. Keep those files on a fast local disk.");
+    return read_data_ahead(result, around) +
+           advice("These are the program's own reads and writes. Keep those files on a fast local disk.");
   }
   // warm finds what is installed, but not what lies beside the script or is opened by its path.
   std::string others;
@@ -60,16 +71,36 @@ std::string compile_all(const Result& result, const std::string& launcher) {
   return (sources.empty() ? "" : command + shell_join(sources) + "\n") + standard;
 }
 
+// Null unless one place has most of the phase.
+const Place* busiest_place(const Result& result, const Phase& phase) {
+  for (const Sighting& sighting : result.sightings) {
+    const Phase& own = result.phases[sighting.phase];
+    const bool is_most = own.kind == phase.kind && own.name == phase.name && sighting.seconds > phase.seconds / 2;
+    if (is_most && sighting.place) return sighting.place.get();
+  }
+  return nullptr;
+}
+
+// `glowplug run` executes none of the user's own code ahead, nor an import that reaches out of its process.
+bool may_be_imported_ahead(const Result& result, const std::string& package) {
+  const auto imported = std::ranges::find(result.imports, package, &PackageImport::package);
+  if (imported == result.imports.end() || !contains(imported->file, "-packages/")) return false;
+  return std::ranges::none_of(result.sightings, [&](const Sighting& sighting) {
+    return sighting.package == package && result.phases[sighting.phase].wait.on >= Awaited::listener;
+  });
+}
+
 }  // namespace
 
 Verdict slow_filesystem(const Result& result, const Surroundings& around) {
   const double seconds = result.seconds_of(Kind::disk);
   if (seconds < noticeable_s) return std::nullopt;
   std::string evidence = "The program slept on files, for " + listed(heaviest(result, Kind::disk, 3)) + ".";
-  const auto slowest = std::ranges::find_if(result.slow_files, [](const auto& file) { return !file.path.empty(); });
-  if (slowest != result.slow_files.end()) {
-    evidence += fmt::format(" The longest wait was for {}{}{}.", slowest->path,
-                            contains(slowest->path, ".so") ? " and what it links" : "",
+  if (const SlowFile* slowest = slowest_file(result)) {
+    const bool is_library = contains(slowest->path, ".so");
+    const bool is_mapped = !is_library && slowest->page_fault_s >= slowest->seconds / 2;
+    evidence += fmt::format(" The longest wait was for {}{}{}{}.", is_mapped ? "page faults on the mapped file " : "",
+                            slowest->path, is_library ? " and what it links" : "",
                             around.slow_filesystem ? ", on " + *around.slow_filesystem : "");
   }
   // A local disk that is read for the first time since a reboot is slow for a moment, and healthy.
@@ -113,26 +144,20 @@ Verdict build_lock(const Result& result, const Surroundings& /*around*/) {
                  "# If no build of it is running anywhere:\nrm -- " + shell_quote(last->name) + "\n", last->seconds};
 }
 
-Verdict compile_cache(const Result& result, const Surroundings& /*around*/) {
-  const double seconds = result.seconds_of(Kind::compiler);
-  if (seconds < 1) return std::nullopt;
-  return Finding{
-      "compile-cache", Severity::note, "Compilers ran: " + listed(heaviest(result, Kind::compiler, 3)) + ".",
-      "# If a second run compiles as much, a cache is off or gets lost. To find which:\n" + ask_the_doctor(result),
-      seconds};
-}
-
 Verdict heavy_import(const Result& result, const Surroundings& /*around*/) {
   // Nobody can do without the framework itself.
   static const Strings needed{"torch", "jax", "jaxlib", "cupy", "tensorflow", standard_library};
   for (const Phase& phase : heaviest(result, Kind::import, needed.size() + 1)) {
     if (std::ranges::find(needed, phase.name) != needed.end()) continue;
     if (phase.seconds < 1 || phase.seconds < result.wall_s / 10) break;
+    std::string evidence = "One package's own code was slow to import: " + listed({phase}) + ".";
+    if (const Place* place = busiest_place(result, phase)) {
+      evidence += " Most of that was " +
+                  (place->calls.empty() ? "at " + place->where : "in " + place->calls.front().qualified) + ".";
+    }
     std::string fix = advice("Import it only where it is needed.");
-    if (has_recent_python(result))
-      fix += advice("Or have imports done ahead:") + "glowplug run -- " + command_to_paste(result) + "\n";
-    return Finding{"heavy-import", Severity::note,
-                   "One package's own code was slow to import: " + listed({phase}) + ".", fix, phase.seconds};
+    if (may_be_imported_ahead(result, phase.name)) fix += offer_run(result, "Or have imports done ahead:");
+    return Finding{"heavy-import", Severity::note, evidence, fix, phase.seconds};
   }
   return std::nullopt;
 }

@@ -7,9 +7,11 @@
 #include "base/json.hpp"
 #include "report/trace_files.hpp"
 #include "report/trace_text.hpp"
+#include "trace/blocking_call.hpp"
 #include "trace/diagnosis.hpp"
 #include "trace/processes.hpp"
 #include "trace/sleep_reason.hpp"
+#include "trace/sockets.hpp"
 #include "trace/stall_watch.hpp"
 
 namespace glowplug::trace {
@@ -46,7 +48,16 @@ TEST(TraceAnalysis, AnyRecordingIsCoveredExactlyOnceAndCanBeShown) {
       recording.entries.push_back({static_cast<Event>(below(static_cast<int>(Event::library_loaded) + 1)), pid,
                                    pid + 10 * below(2), start_s, end_s, names[below(6)], names[below(6)],
                                    names[below(6)], root - 1 + below(4), below(8) == 0});
-      if (below(2) == 0) recording.sleeps.push_back({pid, pid, start_s, end_s, static_cast<Reason>(below(3))});
+      const int thread = pid + 10 * below(2);
+      const PlaceRef place =
+          below(2) == 0 ? nullptr
+                        : std::make_shared<Place>(Place{
+                              names[below(6)], below(2) == 0, below(2) == 0, {{"torch.nn.init.f", names[below(6)]}}});
+      const Wait wait{static_cast<Awaited>(below(static_cast<int>(Awaited::lookup) + 1)), names[below(6)]};
+      if (below(2) == 0)
+        recording.sleeps.push_back(
+            {pid, thread, start_s, end_s, static_cast<Reason>(below(3)), "", false, wait, place});
+      if (below(2) == 0) recording.work.push_back({pid, thread, start_s, end_s, place, names[below(2)]});
       if (below(20) == 0) recording.process_ends[pid] = end_s;
     }
     Result result = analyse(recording);
@@ -141,16 +152,40 @@ TEST(TraceSleeps, AreToldApartByTheCallAndItsFile) {
   }
 }
 
+TEST(TraceSleeps, APollIsForItsDescriptorsOrElseATimer) {
+  const auto memory = [](std::uint64_t, std::size_t count) {
+    return std::string("\x28\0\0\0\1\0\0\0", std::min<std::size_t>(count, 8));
+  };
+  EXPECT_EQ(blocking_call("7 0x1000 0x1 0x64 0x0 0x0 0x0 0x7ffd 0x7f00", memory).numbers, std::vector{40});
+  EXPECT_EQ(blocking_call("23 0x6 0x1000 0x0 0x0 0x0 0x0 0x7ffd 0x7f00", memory).numbers, (std::vector{3, 5}));
+  EXPECT_EQ(blocking_call("23 0x0 0x0 0x0 0x0 0x2000 0x0 0x7ffd 0x7f00", memory).kind, BlockingCall::Kind::timer);
+  EXPECT_EQ(blocking_call("running", memory).kind, BlockingCall::Kind::unknown);
+}
+
+TEST(TraceSleeps, APeerIsFoundByItsSocketsInode) {
+  const std::string table =
+      "  sl  local_address rem_address   st tx_queue rx_queue tr tm->when retrnsmt   uid  timeout inode\n"
+      "   0: 0100007F:1F90 00000000:0000 0A 00000000:00000000 00:00000000 00000000  1000        0 77 1\n"
+      "   1: 0000000000000000FFFF00000100007F:9C40 0000000000000000FFFF00000500000A:01BB 02 00000000:00000000 "
+      "00:00000000 00000000  1000        0 1000 1\n";
+  EXPECT_EQ(internet_socket_in(table, "77")->own_port, 8080);
+  EXPECT_EQ(endpoint_text(internet_socket_in(table, "1000")->peer, internet_socket_in(table, "1000")->peer_port),
+            "10.0.0.5:443");
+  EXPECT_FALSE(internet_socket_in(table, "0"));
+}
+
 TEST(TraceStalls, AreToldEverMoreRarelyAndWorkIsNoStall) {
-  const auto lines_in_an_hour = [](Kind kind) {
+  const auto lines_in_an_hour = [](Kind kind, Awaited on = Awaited::unknown) {
     StallWatch watch;
     int lines = 0;
     for (int tick = 1; tick < 36'000; tick += 5) {
-      lines += watch.glance(tick / 10.0, {.kind = kind, .start_s = tick / 10.0}).has_value() ? 1 : 0;
+      lines += watch.glance(tick / 10.0, {.kind = kind, .start_s = tick / 10.0, .wait = {on}}).has_value() ? 1 : 0;
     }
     return lines;
   };
   EXPECT_EQ(lines_in_an_hour(Kind::jit), 9);
+  EXPECT_EQ(lines_in_an_hour(Kind::wait, Awaited::lock), 9);
+  for (const Awaited on : {Awaited::input, Awaited::thread}) EXPECT_EQ(lines_in_an_hour(Kind::wait, on), 0);
   for (const Kind kind : {Kind::program, Kind::driver, Kind::gpu_wait}) EXPECT_EQ(lines_in_an_hour(kind), 0);
 }
 
