@@ -37,6 +37,10 @@ std::vector<Change> changes_in(const Recording& recording, const std::map<int, L
                                const std::vector<Activity>& activities) {
   std::vector<Change> changes;
   const auto add = [&](Change change, double end_s) {
+    // What a look finds is dated back, perhaps to before its process began.
+    if (const auto process = lifetimes.find(change.pid); process != lifetimes.end()) {
+      change.time_s = std::max(change.time_s, process->second.start_s);
+    }
     if (end_s <= change.time_s) return;
     changes.push_back(change);
     change.time_s = end_s;

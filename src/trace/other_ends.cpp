@@ -87,19 +87,21 @@ Wait OtherEnds::of_descriptor(int pid, const std::string& file, const probe::Thr
 Wait OtherEnds::of_socket(int pid, const std::string& inode, const probe::ThreadNotes* notes) {
   Answer& answer = answers_[{0, inode}];
   if (answer.wait.on != Awaited::unknown) return answer.wait;
-  const bool was_asked = ration_.spend_on([&] {
-    answer.wait = {Awaited::pipe, "a socket"};
+  // Many a socket serves for one short exchange.
+  if (++answer.questions < 3) return {};
+  ration_.spend_on([&] {
     for (const std::string_view table : {"udp", "udp6", "tcp", "tcp6"}) {
-      const auto found =
-          internet_socket_in(try_read_file(fmt::format("/proc/{}/net/{}", pid, table)).value_or(""), inode);
+      const std::string text = try_read_file(fmt::format("/proc/{}/net/{}", pid, table)).value_or("");
+      const auto found = internet_socket_in(text, inode);
       if (!found) continue;
       answer.wait = found->peer.empty()
                         ? listening_at(found->own_port)
                         : of_connection(table.starts_with("tcp") ? "TCP" : "UDP", found->peer, found->peer_port, notes);
       return;
     }
+    answer.wait = {Awaited::pipe, "a local socket"};
   });
-  return was_asked ? answer.wait : Wait{Awaited::pipe, "a socket"};
+  return answer.wait;
 }
 
 Wait OtherEnds::of_connection(std::string_view protocol, const std::string& address, int port,

@@ -11,7 +11,8 @@ namespace glowplug::trace {
 // Finds out who or what is at the other end of a wait. The kernel's tables are slow to read, so answers are kept.
 class OtherEnds {
  public:
-  // `notes` may be null. Unknown for a descriptor that says nothing, such as an eventfd.
+  // `notes` may be null. Unknown for a descriptor that says nothing, such as an eventfd, and for a socket until it has
+  // been asked about a few times.
   Wait of_descriptor(int pid, const std::string& file, const probe::ThreadNotes* notes);
   Wait of_lock(int pid, const std::string& path);
   // `child` is as waitpid() takes it.
@@ -33,10 +34,11 @@ class OtherEnds {
     Wait wait;
     Instant expires;
     int child = 0;  // whose command may yet change
+    int questions = 0;
   };
   std::map<std::pair<int, std::string>, Answer> answers_;
   std::map<std::string, std::string> private_texts_;
-  Ration ration_{0.02};
+  Ration ration_{0.01};
 };
 
 Wait listening_at(int port);

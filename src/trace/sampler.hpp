@@ -17,7 +17,7 @@ class Sampler {
  public:
   Sampler(const SharedLog& log, int root) : log_(log), root_(root), workers_(log) {}
 
-  void look_at(std::set<ThreadId> threads);
+  void look_at(const std::set<ThreadId>& threads);
 
   // Adds all that was seen, or only what was going on at the last look. That is taken to last until the recording ends.
   void fill_in(Recording& recording, bool only_current);
@@ -31,7 +31,8 @@ class Sampler {
     std::optional<std::size_t> last_sleep;
     double total_asleep_s = 0;  // as of the end of that sleep, plus some constant
     std::string account;        // the file `schedstat` then
-    std::size_t last_round_asleep = 0;
+    bool is_asleep = false;     // at the last look
+    bool has_details = false;   // that sleep has its wait and its place
     double idle_since_s = 0;
     // A sleep that followed a miss, which was a pause in polling if another follows the same miss.
     std::size_t suspected_pause = 0;
@@ -40,12 +41,23 @@ class Sampler {
     std::vector<std::size_t> unnamed_faults;
   };
 
-  void look_at(ThreadId thread, double gap_s);
-  void saw_running(ThreadId thread, double gap_s);
-  void saw_asleep(ThreadId thread, const std::string& folder, char state, double gap_s);
-  void add_threads_of(int pid, std::set<ThreadId>& threads);
+  // A process's other threads.
+  struct Crowd {
+    bool is_watched = false;
+    double idle_since_s = 0;  // of the main thread
+    double looked_s = 0;
+    double next_look_s = 0;
+  };
+
+  // The last look at it was at `since_s`.
+  void look_at(ThreadId thread, double since_s);
+  void saw_running(ThreadId thread, double since_s);
+  void saw_asleep(ThreadId thread, const std::string& folder, char state, double since_s);
+  void look_at_other_threads(int pid, const std::set<ThreadId>& seen);
+  bool is_in_question(ThreadId thread);
   char state_of(ThreadId thread, const std::string& folder);
-  Sleep examine(ThreadId thread, const std::string& folder, char state, double gap_s, WaitNamer::Naming& naming);
+  Sleep examine(ThreadId thread, const std::string& folder, char state, std::optional<double> awake_s,
+                WaitNamer::Naming& naming);
   void add_sleep(History& history, Sleep sleep, const WaitNamer::Naming& naming, double share_s);
   void record(History& history, Sleep sleep);
   [[nodiscard]] std::string system_call_of(ThreadId thread, const std::string& folder);
@@ -54,14 +66,13 @@ class Sampler {
 
   const SharedLog& log_;
   int root_;
-  std::size_t round_ = 1;
   double last_round_s_ = 0;
   double round_s_ = 0;
   bool has_seen_reason_ = false;
-  bool is_root_idle_ = false;
   std::map<ThreadId, History> histories_;
   std::map<int, Fd> stat_files_;
-  std::map<int, std::pair<double, std::vector<int>>> python_threads_;  // with the time of the list
+  std::map<int, Crowd> crowds_;
+  std::map<int, int> parents_;
   std::vector<Sleep> sleeps_;
   std::map<int, double> process_ends_;
   WorkSampler workers_;

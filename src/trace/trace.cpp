@@ -57,7 +57,7 @@ class Session {
       const double before_s = log_.clock();
       std::set<ThreadId> threads = log_.active_threads(sampler_.process_ends());
       threads.emplace(child_.pid(), child_.pid());
-      sampler_.look_at(std::move(threads));
+      sampler_.look_at(threads);
       const double now_s = log_.clock();
       if (options_.on_stall && now_s >= next_glance_s) {
         if (const auto news = stalls_.glance(now_s, doing_now())) options_.on_stall(*news);

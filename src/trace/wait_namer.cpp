@@ -22,7 +22,10 @@ std::vector<int> descriptors_in_queue(int pid, int queue) {
 }
 
 bool has_one_thread(int pid) {
-  return numbers_in_folder(fmt::format("/proc/{}/task", pid)).size() == 1;
+  const std::string status = read_start(fmt::format("/proc/{}/stat", pid));
+  const Strings fields = words(status.substr(status.rfind(')') + 1));
+  constexpr std::size_t threads_field = 17;
+  return fields.size() > threads_field && fields[threads_field] == "1";
 }
 
 // Native code that opens a port and then sleeps, before it returns to Python, waits for others to join it.
@@ -122,11 +125,15 @@ Wait WaitNamer::of_call(const IdleThread& thread, const BlockingCall& call, Proc
 Wait WaitNamer::of_descriptors(const IdleThread& thread, const std::vector<int>& numbers) {
   Wait best{Awaited::thread, "an event"};
   for (const int number : numbers) {
-    Wait wait = ends_.of_descriptor(thread.pid, file_open_as(thread.pid, number), thread.notes);
-    // gVisor may list no sockets. The number can have passed to another file, but then it is hardly a socket.
-    if (wait.name == "a socket" && thread.notes != nullptr && thread.notes->socket == number &&
-        thread.notes->calls > 0) {
-      wait = of_peer(text_of(thread.notes->peer), *thread.notes);
+    const std::string file = file_open_as(thread.pid, number);
+    Wait wait = ends_.of_descriptor(thread.pid, file, thread.notes);
+    // The tables are not read for a short wait, and gVisor's may be empty.
+    if (wait.on <= Awaited::pipe && file.starts_with("socket:")) {
+      const bool is_last_connected = thread.notes != nullptr && thread.notes->socket == number;
+      const bool trusts_tables = wait.on == Awaited::pipe && (!is_last_connected || thread.notes->calls == 0);
+      if (!trusts_tables)
+        wait =
+            is_last_connected ? of_peer(text_of(thread.notes->peer), *thread.notes) : Wait{Awaited::pipe, "a socket"};
     }
     if (wait.on > best.on) best = std::move(wait);
   }

@@ -15,7 +15,7 @@ class WorkSampler {
 
   explicit WorkSampler(const SharedLog& log) : log_(log), stacks_(log.folder()) {}
 
-  // The last look at any thread was at `since_s`.
+  // The last look at it was at `since_s`.
   void saw_running(ThreadId thread, double since_s, double now_s);
   // It worked on for a part of the time since the last look.
   void saw_asleep(ThreadId thread, double since_s, double now_s);

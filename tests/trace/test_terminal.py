@@ -79,6 +79,7 @@ def test_ctrl_c_ends_an_endless_program_as_it_would_without_us(glowplug, screen)
     time.sleep(0.3)
     shown.type("ab\n")
     shown.read_until("abab")
+    time.sleep(0.3)
     shown.type("\x03")
     text = shown.finish()
     assert "KeyboardInterrupt" in text

@@ -29,11 +29,10 @@ struct ThreadNotes {
   std::atomic<std::uint64_t> python_state;  // the address of its PyThreadState; 0 if it runs no Python
   Setback refusal;                          // a program that sleeps after one of these will try again
   Setback miss;                             // these are everyday events, and mean something only when they repeat
-  // Only with Log::wants_calls: the number and first arguments of the system call that it is in, and the socket that it
-  // connected last.
+  // Only with Log::wants_calls: the number and first arguments of the system call that it is in.
   std::atomic<std::uint32_t> calls;  // odd while it is in one
   std::array<std::uint64_t, 5> call;
-  std::int32_t socket;
+  std::int32_t socket;  // the last that it connected, if to the internet
   NoteText peer;
   std::atomic<bool> is_looking_up;
   NoteText host;       // of the last lookup

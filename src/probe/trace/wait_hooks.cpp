@@ -95,7 +95,10 @@ GLOWPLUG_HOOK int connect(int socket, const sockaddr* address, socklen_t size) {
   const int result = next_definition<::connect>("connect")(socket, address, size);
   const KeepErrno kept;
   const int error = result == 0 ? 0 : errno;
-  if (error == EFAULT || error == EINVAL || error == EBADF || !is_internet(address)) return result;
+  if (error == EFAULT || error == EINVAL || error == EBADF || !is_internet(address)) {
+    began_connecting(-1, "");
+    return result;
+  }
   const auto peer = peer_text(address);
   began_connecting(socket, peer.data());
   was_blocked(Attempt::connect, peer.data(), since_ns);
