@@ -8,23 +8,12 @@
 namespace glowplug {
 
 bool is_packed(std::string_view start) {
-  try {
-    MemorySource source(start);
-    return ArchiveReader(source, ArchiveReader::Input::packed).unpacks();
-  } catch (const Error&) {
-    return true;  // only unpacking can fail, as it must when all but the start is missing
-  }
+  return !start.empty() && ArchiveReader::recognises(start, ArchiveReader::Input::packed);
 }
 
+// Zeros would pass for a tar file with no members.
 bool is_sequence(std::string_view start) {
-  if (start.starts_with('\0')) return false;  // zeros pass for a tar file with no members
-  try {
-    MemorySource source(start);
-    const ArchiveReader reader(source, ArchiveReader::Input::sequence);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
+  return !start.empty() && start[0] != '\0' && ArchiveReader::recognises(start, ArchiveReader::Input::sequence);
 }
 
 bool is_system_package(std::string_view start) {
@@ -69,10 +58,10 @@ void for_each_member(Source& sequence, const std::function<void(const Member&, S
     }
     if (!header->is_file && header->link.empty()) continue;
     const Extent extent{reader.position(), header->is_sparse ? 0 : header->size};
-    SliceSource content(sequence, extent, fmt::format("member '{}'", printable(header->name)));
+    SliceSource content(sequence, extent, "member '" + header->name + "'");
     visit({std::move(*header), extent.offset}, content);
     // libarchive skips a member unseen, and would take the end of a stream that is cut within it for the proper one.
-    if (extent.size > 0) content.read({extent.size - 1, 1}, "its end");
+    if (extent.size > 0 && sequence.is_sequential()) content.read({extent.size - 1, 1}, "its end");
   }
 }
 

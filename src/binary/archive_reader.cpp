@@ -54,7 +54,37 @@ bool is_file(archive_entry* entry) {
   return archive_entry_filetype(entry) == AE_IFREG && !is_only_a_name;
 }
 
+// Only what libarchive does by itself: for some other kinds of compression it would start a program.
+void enable_formats(archive* handle, ArchiveReader::Input kind, std::string_view start) {
+  using Input = ArchiveReader::Input;
+  if (handle == nullptr) throw std::bad_alloc();
+  if (kind == Input::zip) archive_read_support_format_zip_seekable(handle);
+  if (kind == Input::zip_member) archive_read_support_format_zip_streamable(handle);
+  if (kind == Input::sequence) {
+    archive_read_support_format_tar(handle);
+    archive_read_support_format_ar(handle);
+    // The binary form of cpio has a magic number of two bytes, which too many other files start with.
+    if (start.starts_with("0707")) archive_read_support_format_cpio(handle);
+  }
+  if (kind != Input::packed) return;
+  for (const auto enable :
+       {archive_read_support_filter_gzip, archive_read_support_filter_bzip2, archive_read_support_filter_xz,
+        archive_read_support_filter_lzma, archive_read_support_filter_lzip, archive_read_support_filter_zstd,
+        archive_read_support_filter_lz4, archive_read_support_filter_compress, archive_read_support_filter_rpm,
+        archive_read_support_format_raw, archive_read_support_format_empty}) {
+    enable(handle);
+  }
+}
+
 }  // namespace
+
+bool ArchiveReader::recognises(std::string_view start, Input kind) {
+  const std::unique_ptr<archive, int (*)(archive*)> handle(archive_read_new(), archive_read_free);
+  enable_formats(handle.get(), kind, start);
+  const bool opens = archive_read_open_memory(handle.get(), start.data(), start.size()) == ARCHIVE_OK;
+  // Anything opens as it is. Only unpacking can fail, as it must when all but the start is missing.
+  return kind == Input::packed ? !opens || archive_filter_count(handle.get()) > 1 : opens;
+}
 
 ArchiveReader::ArchiveReader(Source& input, Input kind)
     : input_(input),
@@ -62,8 +92,7 @@ ArchiveReader::ArchiveReader(Source& input, Input kind)
       archive_(archive_read_new(), archive_read_free),
       reads_directory_(kind == Input::zip) {
   archive* const handle = archive_.get();
-  if (handle == nullptr) throw std::bad_alloc();
-  enable_formats();
+  enable_formats(handle, kind, kind == Input::sequence ? input.read_up_to(0, 4).text() : "");
   archive_read_set_callback_data(handle, this);
   archive_read_set_read_callback(handle, [](archive*, void* data, const void** bytes) -> la_ssize_t {
     auto& self = *static_cast<ArchiveReader*>(data);
@@ -88,31 +117,6 @@ ArchiveReader::ArchiveReader(Source& input, Input kind)
   if (archive_read_open1(handle) == ARCHIVE_OK) return;
   if (kind == Input::zip) fail("truncated: the zip file has no directory at its end");
   fail(kind == Input::zip_member ? "corrupt: its header is damaged" : cause());
-}
-
-// Only what libarchive does by itself: for some other kinds of compression it would start a program.
-void ArchiveReader::enable_formats() {
-  archive* const handle = archive_.get();
-  if (kind_ == Input::zip) archive_read_support_format_zip_seekable(handle);
-  if (kind_ == Input::zip_member) archive_read_support_format_zip_streamable(handle);
-  if (kind_ == Input::sequence) {
-    archive_read_support_format_tar(handle);
-    archive_read_support_format_ar(handle);
-    // The binary form of cpio has a magic number of two bytes, which too many other files start with.
-    if (input_.read_up_to(0, 4).text() == "0707") archive_read_support_format_cpio(handle);
-  }
-  if (kind_ != Input::packed) return;
-  for (const auto enable :
-       {archive_read_support_filter_gzip, archive_read_support_filter_bzip2, archive_read_support_filter_xz,
-        archive_read_support_filter_lzma, archive_read_support_filter_lzip, archive_read_support_filter_zstd,
-        archive_read_support_filter_lz4, archive_read_support_filter_compress, archive_read_support_filter_rpm,
-        archive_read_support_format_raw, archive_read_support_format_empty}) {
-    enable(handle);
-  }
-}
-
-bool ArchiveReader::unpacks() const {
-  return archive_filter_count(archive_.get()) > 1;
 }
 
 std::optional<ArchiveReader::Header> ArchiveReader::next() {

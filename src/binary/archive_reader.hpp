@@ -33,12 +33,14 @@ class ArchiveReader {
     bool is_encrypted = false;
   };
 
+  // By a file's first KiB. Most files of a folder are asked about, so it throws nothing.
+  static bool recognises(std::string_view start, Input kind);
+
   // Throws unless the input is of that kind.
   ArchiveReader(Source& input, Input kind);
   ArchiveReader(const ArchiveReader&) = delete;
   ArchiveReader& operator=(const ArchiveReader&) = delete;
 
-  [[nodiscard]] bool unpacks() const;
   std::optional<Header> next();
   // After next(), where the member's data begins.
   [[nodiscard]] std::uint64_t position() const;
@@ -46,7 +48,6 @@ class ArchiveReader {
   std::size_t read(std::span<char> output);
 
  private:
-  void enable_formats();
   std::string_view next_block();
   std::int64_t jump_to(std::uint64_t position);
   [[nodiscard]] std::string cause() const;

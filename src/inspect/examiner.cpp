@@ -22,7 +22,7 @@ bool ends_with_any(std::string_view path, std::initializer_list<std::string_view
 // Names never decide what a file is, only whether it is worth a complaint when its content is of no known kind.
 bool should_be_archive(const Item& item) {
   if (item.is_installed) return false;
-  return item.is_named || fs::path(item.path).stem().extension() == ".tar" ||
+  return item.is_named || std::string_view(item.path).substr(0, item.path.rfind('.')).ends_with(".tar") ||
          ends_with_any(item.path, {".whl", ".conda", ".deb", ".rpm", ".tar", ".tgz", ".txz", ".tbz2"});
 }
 
@@ -39,13 +39,13 @@ void complain_of_unknown_kind(std::string_view start, const Item& item) {
     if (item.is_named) throw Error("it is bare LTO-IR, which must be linked before a driver can load it");
     return;
   }
+  if (!should_be_archive(item) && !should_be_binary(item.path)) return;
   const auto is_text = [](unsigned char letter) {
     return std::isprint(letter) != 0 || std::isspace(letter) != 0 || letter > 0x7f;
   };
   const bool is_linker_script = !start.empty() && std::ranges::all_of(start, is_text);
   const bool is_other_elf = start.starts_with("\177ELF") && start.size() > 6;
-  const bool should_be_readable = should_be_binary(item.path) && !is_linker_script && !is_other_elf;
-  if (!should_be_archive(item) && !should_be_readable) return;
+  if (!should_be_archive(item) && (is_linker_script || is_other_elf)) return;
   if (start.empty()) throw Error("truncated: it is empty");
   if (is_other_elf) throw Error("it is a 32-bit or big-endian ELF file; only x86-64 and AArch64 are read");
   if (start.starts_with("!<thin>")) throw Error("it is a thin archive, which holds no code; name its objects instead");
