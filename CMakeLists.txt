@@ -6,13 +6,14 @@ project(glowplug VERSION ${version} LANGUAGES C CXX)
 
 option(GLOWPLUG_TESTS "Build the C++ tests" OFF)
 option(GLOWPLUG_SANITIZE "Build with ASan and UBSan" OFF)
-option(GLOWPLUG_BATCHES "Compile files in batches: faster from scratch, slower after an edit" $ENV{GLOWPLUG_BATCHES})
+option(GLOWPLUG_BATCHES "Compile files in batches, bar those that are edited later" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+# The time goes in system calls and in libraries that come compiled, so -O2 would only slow the build.
+set(CMAKE_CXX_FLAGS_RELEASE "-O1")
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffunction-sections -fdata-sections)

@@ -16,6 +16,8 @@ from support.machine import REPOSITORY
         ("struct stat twice();", 2),
         ("class twice final : public Base {};", 2),
         ("using namespace std;", 2),
+        ("using other::twice;", 2),
+        ("using other::thrice;", 1),
     ],
 )
 def test_files_share_a_batch_unless_one_could_change_the_others_meaning(tmp_path, private, count):
