@@ -22,8 +22,9 @@ bool ends_with_any(std::string_view path, std::initializer_list<std::string_view
 // Names never decide what a file is, only whether it is worth a complaint when its content is of no known kind.
 bool should_be_archive(const Item& item) {
   if (item.is_installed) return false;
-  return item.is_named || std::string_view(item.path).substr(0, item.path.rfind('.')).ends_with(".tar") ||
-         ends_with_any(item.path, {".whl", ".conda", ".deb", ".rpm", ".tar", ".tgz", ".txz", ".tbz2"});
+  const std::string_view name = std::string_view(item.path).substr(item.path.rfind('/') + 1);
+  return item.is_named || name.substr(0, name.rfind('.')).ends_with(".tar") ||
+         ends_with_any(name, {".whl", ".conda", ".deb", ".rpm", ".tar", ".tgz", ".txz", ".tbz2"});
 }
 
 bool should_be_binary(std::string_view path) {

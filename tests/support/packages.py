@@ -54,7 +54,8 @@ def wheel(folder, name, members, requires=(), tag="linux_x86_64"):
 
 
 def debian_package(members):
-    parts = {"debian-binary": b"2.0\n", "control.tar.gz": tarred({}, "w:gz"), "data.tar.xz": tarred(members, "w:xz")}
+    control = tarred({"./control": b"Package: demo\n"}, "w:gz")
+    parts = {"debian-binary": b"2.0\n", "control.tar.gz": control, "data.tar.xz": tarred(members, "w:xz")}
     return b"!<arch>\n" + b"".join(
         f"{name:16}{0:<12}{0:<6}{0:<6}{644:<8}{len(content):<10}`\n".encode() + content + b"\n" * (len(content) % 2)
         for name, content in parts.items()
