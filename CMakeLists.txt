@@ -21,13 +21,14 @@ add_link_options(-Wl,--gc-sections -Wl,--as-needed)
 
 include(cmake/Libraries.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Protocol.cmake)
 
 # Everything but the command line and the probes, so that the tests can link it.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/src/(cli|probe)/")
-add_library(glowplug_core STATIC ${core_sources})
+add_library(glowplug_core STATIC ${core_sources} "${GLOWPLUG_GENERATED}/protocol/messages.cpp")
 glowplug_batch(glowplug_core ${core_sources})
-target_include_directories(glowplug_core PUBLIC src)
+target_include_directories(glowplug_core PUBLIC src "${GLOWPLUG_GENERATED}")
 target_link_libraries(glowplug_core PUBLIC glowplug_libraries)
 target_compile_definitions(glowplug_core PUBLIC GLOWPLUG_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(glowplug_core PRIVATE

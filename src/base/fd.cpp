@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 
 #include "base/error.hpp"
@@ -83,7 +84,10 @@ Fd memory_file(const char* label, std::string_view content) {
     file.reset(::mkostemp(path.data(), O_CLOEXEC));
     if (file) ::unlink(path.c_str());
   }
-  if (!file || !write_all(file.get(), content)) throw errno_error("cannot make a file in memory");
+  const auto usual = std::signal(SIGXFSZ, SIG_IGN);  // a limit on the size of files counts here too
+  const bool is_written = file && write_all(file.get(), content);
+  std::signal(SIGXFSZ, usual);
+  if (!is_written) throw errno_error("cannot make a file in memory");
   ::lseek(file.get(), 0, SEEK_SET);
   return file;
 }

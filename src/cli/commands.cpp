@@ -3,6 +3,7 @@
 namespace glowplug::cli {
 
 Command run_command();
+Command why_command();
 Command status_command();
 Command stop_command();
 Command doctor_command();
@@ -16,8 +17,8 @@ Command shell_command();
 
 std::vector<Command> all_commands() {
   return {
-      run_command(),  trace_command(),  doctor_command(), inspect_command(), warm_command(), cache_command(),
-      hold_command(), kernel_command(), shell_command(),  status_command(),  stop_command(),
+      run_command(),   why_command(),  trace_command(),  doctor_command(), inspect_command(), warm_command(),
+      cache_command(), hold_command(), kernel_command(), shell_command(),  status_command(),  stop_command(),
   };
 }
 

@@ -8,9 +8,9 @@
 #include "base/error.hpp"
 #include "base/fd.hpp"
 #include "base/parallel.hpp"
+#include "base/signals.hpp"
 #include "probe/trace/jit_help.hpp"
 #include "report/progress_bar.hpp"
-#include "run/signals.hpp"
 #include "warm/jit_help.hpp"
 
 namespace glowplug::cli {

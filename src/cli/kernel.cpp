@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "cli/command.hpp"
-#include "run/jupyter_kernel.hpp"
+#include "client/jupyter_kernel.hpp"
 
 namespace glowplug::cli {
 namespace {

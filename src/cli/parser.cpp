@@ -43,9 +43,28 @@ void declare(CLI::App& app, const Command& command) {
   }
 }
 
-std::string advice_on_unknown(const std::string& word) {
-  return word.ends_with(".py") ? fmt::format(". Try `glowplug python {}`.", printable(shell_quote(word)))
-                               : ". `glowplug --help` lists glowplug's own commands.";
+// Letters added, dropped, changed or swapped.
+std::size_t typing_distance(const std::string& typed, const std::string& meant) {
+  std::vector<std::vector<std::size_t>> cost(typed.size() + 1, std::vector<std::size_t>(meant.size() + 1));
+  for (std::size_t i = 0; i <= typed.size(); ++i) {
+    for (std::size_t j = 0; j <= meant.size(); ++j) {
+      cost[i][j] = i == 0 || j == 0 ? i + j
+                                    : std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1,
+                                                cost[i - 1][j - 1] + (typed[i - 1] == meant[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && typed[i - 1] == meant[j - 2] && typed[i - 2] == meant[j - 1])
+        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
+    }
+  }
+  return cost.back().back();
+}
+
+std::string advice_on_unknown(const std::string& word, const std::vector<Command>& commands) {
+  if (word.ends_with(".py")) return fmt::format(". Try `glowplug python {}`.", printable(shell_quote(word)));
+  const auto distance = [&](const Command& each) { return typing_distance(lowercase(word.substr(0, 32)), each.name); };
+  const Command& nearest = *std::ranges::min_element(commands, {}, distance);
+  if (distance(nearest) <= (nearest.name.size() > 4 ? 2 : 1))
+    return fmt::format(". Did you mean `glowplug {}`?", nearest.name);
+  return ". `glowplug --help` lists glowplug's own commands.";
 }
 
 int parse_and_run(Strings arguments) {
@@ -110,7 +129,7 @@ int parse_and_run(Strings arguments) {
     return command->run(parsed);
   } catch (const Error& error) {
     if (is_shorthand && std::string_view(error.what()).ends_with("command not found"))
-      throw Error(error.what() + advice_on_unknown(parsed.command.front()), error.status());
+      throw Error(error.what() + advice_on_unknown(parsed.command.front(), commands), error.status());
     throw Error(error.what(), error.status() == exit_status::bad_input ? failure : error.status());
   } catch (const std::exception& error) {
     throw Error(error.what(), failure);

@@ -9,10 +9,11 @@
 #include "base/process.hpp"
 #include "cli/command.hpp"
 #include "cli/output_file.hpp"
+#include "client/caller.hpp"
+#include "client/run.hpp"
+#include "plan/outcome.hpp"
 #include "report/run_views.hpp"
 #include "report/verification.hpp"
-#include "run/caller.hpp"
-#include "run/run.hpp"
 
 namespace glowplug::cli {
 namespace {
@@ -39,14 +40,14 @@ namespace {
     exit_like(outcome.wait_status);
   } catch (const Error& error) {
     const int status = error.status() == exit_status::bad_input ? exit_status::own_failure : error.status();
-    write_report({.reason = error.what(), .wait_status = W_EXITCODE(status, 0)});
+    write_report({plain_because({.id = ReasonId::own_failure, .detail = error.what()}), W_EXITCODE(status, 0)});
     throw Error(error.what(), status);
   }
 }
 
 int run(const Arguments& arguments) {
   RunOptions options{.command = arguments.command,
-                     .level = parse_level(lowercase(arguments.value("--level").value_or(""))),
+                     .level = protocol::choice_named<Level>(lowercase(arguments.value("--level").value_or(""))),
                      .report_file = arguments.value("--report")};
   if (options.report_file) refuse_to_replace_program("--report", *options.report_file);
   if (!arguments.has("--verify")) run_and_report(options);
@@ -60,11 +61,20 @@ int run(const Arguments& arguments) {
 
 }  // namespace
 
-int resume_unwrapped(const Strings& arguments) {
-  run_and_report({.command = {arguments.begin() + 3, arguments.end()},
-                  .level = parse_level(arguments[0]),
-                  .report_file = arguments[1].empty() ? std::nullopt : std::optional(arguments[1]),
-                  .unwrapped_python = arguments[2]});
+bool is_handed_back(const std::string& title, const Strings& arguments) {
+  return arguments.size() > 3 &&
+         (title == protocol::unwrapped_title || title == protocol::child_title || title == protocol::restart_title);
+}
+
+int take_up_run(const std::string& title, const Strings& arguments) {
+  RunOptions options{.command = {arguments.begin() + 3, arguments.end()},
+                     .level = protocol::choice_named<Level>(arguments[0]),
+                     .program = arguments[2]};
+  const std::string& context = arguments[1];
+  if (title == protocol::unwrapped_title && !context.empty()) options.report_file = context;
+  if (title == protocol::child_title) options.parent_command = context;
+  if (title == protocol::restart_title) options.restart = {std::stoi(context), context.substr(context.find(' ') + 1)};
+  run_and_report(options);
 }
 
 Command run_command() {

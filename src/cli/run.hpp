@@ -4,7 +4,9 @@
 
 namespace glowplug::cli {
 
-// Takes up a run whose wrapper script has just exec'd Python. The arguments are as protocol::unwrapped_title says.
-int resume_unwrapped(const Strings& arguments);
+// The probe comes back to glowplug from a wrapper script, for a Python child, and to start a run again.
+// The arguments are as protocol.py says of each title.
+bool is_handed_back(const std::string& title, const Strings& arguments);
+int take_up_run(const std::string& title, const Strings& arguments);
 
 }  // namespace glowplug::cli

@@ -1,7 +1,7 @@
 #include "cli/command.hpp"
 #include "host/hold.hpp"
 #include "host/state_folders.hpp"
-#include "run/holdings.hpp"
+#include "prepare/residents.hpp"
 
 namespace glowplug::cli {
 
@@ -10,7 +10,7 @@ Command stop_command() {
           .summary = "End the idle processes; programs that are running go on",
           .example = "glowplug stop",
           .run = [](const Arguments&) {
-            stop_keepers(runtime_folder(Environment::current()));
+            stop_everything(runtime_folder(Environment::current()));
             release_hold(Environment::current());
             return exit_status::ok;
           }};

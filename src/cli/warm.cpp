@@ -5,11 +5,12 @@
 #include "base/parallel.hpp"
 #include "base/process.hpp"
 #include "cli/command.hpp"
+#include "client/run.hpp"
 #include "host/state_folders.hpp"
 #include "profile/store.hpp"
+#include "report/activity_line.hpp"
 #include "report/progress_bar.hpp"
 #include "report/warm_views.hpp"
-#include "run/request.hpp"
 
 namespace glowplug::cli {
 namespace {
@@ -26,15 +27,6 @@ int jobs_of(const Arguments& arguments) {
   return static_cast<int>(jobs);
 }
 
-// Under the name that `run` gives it. A wrapper such as a pyenv shim is known by the interpreter that it starts.
-std::optional<Profile> profile_of(const Strings& command, const std::string& program, const warm::Options& options) {
-  Recognition found = recognise(program, command, options.environment);
-  if (found.is_wrapper) found = parse_python_arguments(options.python->executable, command, options.environment);
-  if (!found.python) return std::nullopt;
-  const Request request{.python = *found.python, .folder = fs::current_path()};
-  return load_profile(cache_folder(options.environment), request.command_id());
-}
-
 void aim_at_command(const Strings& command, warm::Options& options) {
   std::string program;
   try {
@@ -45,7 +37,8 @@ void aim_at_command(const Strings& command, warm::Options& options) {
   const auto query = python_of_command(command, options.environment);
   if (!query) return options.paths.push_back(program);
   options.python = ask_python(*query, options.environment);
-  options.profile = profile_of(command, program, options);
+  if (const auto asked = request_for(command); asked.index() == 0) options.request = std::get<Request>(asked);
+  if (options.request) options.profile = load_profile(cache_folder(options.environment), options.request->command);
   if (!options.profile) notify("This command has not run under glowplug yet, so its whole environment is warmed.");
 }
 
@@ -54,7 +47,8 @@ int warm_up(const Arguments& arguments) {
                         .jobs = jobs_of(arguments),
                         .environment = Environment::current(),
                         .begin_stage = show_progress,
-                        .notify = notify};
+                        .notify = notify,
+                        .show_activity = show_activity};
   for (const std::string& path : options.paths) {
     if (path.ends_with(".py")) throw Error(printable(path) + " holds no GPU code. A COMMAND goes after `--`.");
   }
@@ -76,7 +70,7 @@ int warm_up(const Arguments& arguments) {
 
 Command warm_command() {
   return {.name = "warm",
-          .summary = "Pay the one-off costs now, on all cores: PTX, bytecode and cold disks",
+          .summary = "Pay the one-off costs now, on all cores: imports, PTX, bytecode and cold disks",
           .example = "glowplug warm -- python train.py",
           .options = {{.name = "PATH", .help = "Libraries, programs or folders to warm", .repeats = true},
                       {.name = "--python",

@@ -20,15 +20,14 @@
 namespace glowplug {
 namespace {
 
-void describe_status(Strings& facts) {
+void describe_status(Strings& facts, pid_t parent) {
   constexpr std::string_view inherited[] = {"Uid:",    "Gid:",         "Groups:",      "Cap",          "NoNewPrivs:",
                                             "Seccomp", "Cpus_allowed", "Mems_allowed", "THP_enabled:", "Speculation"};
   for (const auto& line : split(try_read_file("/proc/self/status").value_or(""), '\n')) {
     if (std::ranges::any_of(inherited, [&](auto name) { return line.starts_with(name); })) facts.push_back(line);
     // With this flag anyone can add seccomp or Landlock rules, which cannot be compared: keep to one parent.
     if (line.starts_with("NoNewPrivs:") && line.ends_with('1')) {
-      facts.push_back(
-          fmt::format("parent {} {}", ::getppid(), process_state(::getppid()).value_or(ProcessState()).start_ticks));
+      facts.push_back(fmt::format("parent {} {}", parent, process_state(parent).value_or(ProcessState()).start_ticks));
     }
   }
 }
@@ -90,9 +89,9 @@ std::string first_set(const Environment& environment, std::initializer_list<cons
 
 }  // namespace
 
-Strings describe_confinement() {
+Strings describe_confinement(pid_t parent) {
   Strings facts{describe_scheduling()};
-  describe_status(facts);
+  describe_status(facts, parent);
   describe_limits(facts);
   for (const char* file : {"cgroup", "attr/current", "loginuid"}) {
     facts.push_back(try_read_file(fs::path("/proc/self") / file).value_or(""));

@@ -6,9 +6,9 @@
 
 namespace glowplug {
 
-// All that a process passes to its children and that a fork of another process could not take on afterwards.
-// Two callers may share a template only if this is the same for both.
-Strings describe_confinement();
+// All that a process passes to its children and that another process could not take on afterwards.
+// Two callers may share a spare only if this is the same for both. `parent` started the caller.
+Strings describe_confinement(pid_t parent);
 
 // The name of a variable that shows a batch job or a CI run, or "".
 std::string batch_job_variable(const Environment& environment);

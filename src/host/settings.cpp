@@ -24,7 +24,8 @@ constexpr Number numbers[] = {{"spare_idle", &Settings::spare_idle_s, true},
                               {"template_idle", &Settings::template_idle_s, true},
                               {"long_run", &Settings::long_run_s, true},
                               {"max_templates", &Settings::max_templates, false},
-                              {"max_template_memory_mib", &Settings::max_template_memory_mib, false}};
+                              {"max_template_memory_mib", &Settings::max_template_memory_mib, false},
+                              {"max_snapshot_disk_mib", &Settings::max_snapshot_disk_mib, false}};
 
 // Each setting's text, and where it was found.
 struct Source {
@@ -55,19 +56,19 @@ Error bad_value(const Source& source, std::string_view expected) {
 }
 
 void apply_sources(const Sources& sources, Settings& settings) {
-  static const std::map<std::string, Spares> spares{
-      {"never", Spares::never}, {"auto", Spares::automatic}, {"always", Spares::always}};
+  static const std::map<std::string, Wish> wishes{
+      {"never", Wish::never}, {"auto", Wish::automatic}, {"always", Wish::always}};
   for (const auto& [name, source] : sources) {
     const std::string value = lowercase(trim(source.value));
     const auto* number = std::ranges::find(numbers, name, &Number::name);
     if (name == "level") {
-      const auto level = parse_level(value);
+      const auto level = protocol::choice_named<Level>(value);
       if (!level) throw bad_value(source, "one of " + join(level_names(), ", "));
       settings.ceiling = {};
-      settings.ceiling.lower_to(*level, fmt::format("{} is {}", source.place, value));
-    } else if (name == "spares") {
-      if (!spares.contains(value)) throw bad_value(source, "one of auto, always, never");
-      settings.spares = spares.at(value);
+      lower(settings.ceiling, {*level, {ReasonId::setting, "level", "", fmt::format("{} is {}", source.place, value)}});
+    } else if (name == "spares" || name == "snapshots") {
+      if (!wishes.contains(value)) throw bad_value(source, "one of auto, always, never");
+      (name == "spares" ? settings.spares : settings.snapshots) = wishes.at(value);
     } else if (number != std::end(numbers) && number->is_duration) {
       if (!parse_duration(value)) throw bad_value(source, "a time such as 90s, 10m or 2h");
       settings.*number->member = *parse_duration(value);
@@ -81,7 +82,7 @@ void apply_sources(const Sources& sources, Settings& settings) {
 }
 
 Sources from_variables(const Environment& environment) {
-  Strings names{"level", "spares"};
+  Strings names{"level", "spares", "snapshots"};
   for (const Number& number : numbers) names.emplace_back(number.name);
   Sources sources;
   for (const auto& name : names) {
@@ -97,9 +98,10 @@ void hold_under_ceilings(const std::string& text, Settings& settings) {
   try {
     apply_sources(parse_file(text, administrators_file), limits);
   } catch (const Error& error) {  // users cannot mend this file, so their commands still run
-    limits.ceiling = {Level::plain, error.what()};
+    limits.ceiling = {Level::plain, {ReasonId::setting, administrators_file, "", error.what()}};
   }
-  settings.ceiling.lower_to(limits.ceiling);
+  lower(settings.ceiling, limits.ceiling);
+  settings.snapshots = std::min(settings.snapshots, limits.snapshots);
   settings.spares = std::min(settings.spares, limits.spares);
   for (const Number& number : numbers)
     settings.*number.member = std::min(settings.*number.member, limits.*number.member);
@@ -112,7 +114,7 @@ Settings combine_settings(const SettingsFiles& files, const Environment& environ
   Settings settings{.max_template_memory_mib = memory_mib / 4};
   apply_sources(parse_file(files.text, files.path), settings);
   apply_sources(from_variables(environment), settings);
-  if (flag) apply_sources({{"level", {name_of(*flag), "--level"}}}, settings);
+  if (flag) apply_sources({{"level", {std::string(name_of(*flag)), "--level"}}}, settings);
   hold_under_ceilings(files.administrators_text, settings);
   return settings;
 }

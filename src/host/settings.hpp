@@ -1,21 +1,23 @@
 #pragma once
 
 #include "base/environment.hpp"
-#include "host/level.hpp"
+#include "protocol/protocol.hpp"
 
 namespace glowplug {
 
-enum class Spares { never, automatic, always };
+enum class Wish { never, automatic, always };
 
 struct Settings {
   Ceiling ceiling;
-  Spares spares = Spares::automatic;
+  Wish spares = Wish::automatic;
+  Wish snapshots = Wish::automatic;
   double spare_idle_s = 600;
   double template_idle_s = 1800;
-  // After a run this long, the next is an ordinary process: seconds don't matter to it.
+  // After a run this long, no spare is made: seconds don't matter to it.
   double long_run_s = 1800;
   double max_templates = 4;
   double max_template_memory_mib = 0;  // a quarter of the machine's, by default
+  double max_snapshot_disk_mib = 4096;
   // Names in the file that this version does not know. A later version may have put them there.
   Strings unknown;
 };

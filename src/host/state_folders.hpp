@@ -13,8 +13,10 @@ fs::path cache_folder(const Environment& environment);
 fs::path runtime_folder(const Environment& environment);
 fs::path settings_file(const Environment& environment);
 
-// In the cache folder, each named with the version of its format.
+// In the cache folder, each with the version of its format in its name or in its files.
 constexpr const char* bytecode_subfolder = "bytecode-1";
+constexpr const char* history_subfolder = "history";
+constexpr const char* snapshot_subfolder = "snapshots";
 constexpr const char* warmed_subfolder = "warmed-1";
 
 // Creates `folder`/`name` after checking that `folder` is private, and returns it.

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "probe/python/protocol.hpp"
+#include "probe/journal_format.hpp"
 
 namespace glowplug {
 
@@ -30,19 +30,29 @@ Journal::~Journal() {
   if (memory_ != nullptr) ::shmdt(memory_);
 }
 
-void Journal::write(const Message& entries) {
-  auto* header = static_cast<JournalHeader*>(memory_);
-  const std::string bytes = entries.encode();
-  std::ranges::copy(bytes, reinterpret_cast<char*>(header + 1) + header->used.fetch_add(bytes.size()));
+void Journal::write(const protocol::Event& event) {
+  const std::string bytes = protocol::encode(event);
+  header().add(bytes.size(), [&](char* place) { std::ranges::copy(bytes, place); });
+}
+
+void Journal::hold_exit(bool is_held) {
+  header().is_exit_held = is_held ? 1 : 0;
 }
 
 std::size_t Journal::size() const {
-  const auto* header = static_cast<const JournalHeader*>(memory_);
-  return std::min<std::size_t>(header->used, protocol::journal_bytes - sizeof(JournalHeader));
+  return header().used;
 }
 
-Message Journal::read() const {
-  return Message::decode({static_cast<const char*>(memory_) + sizeof(JournalHeader), size()});
+Events Journal::read() const {
+  Events events;
+  header().for_each([&](std::string_view bytes) {
+    if (auto event = protocol::decode<protocol::Event>(bytes)) events.push_back(std::move(*event));
+  });
+  return events;
+}
+
+JournalHeader& Journal::header() const {
+  return *static_cast<JournalHeader*>(memory_);
 }
 
 }  // namespace glowplug

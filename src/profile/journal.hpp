@@ -1,6 +1,9 @@
 #pragma once
 
-#include "base/message.hpp"
+#include <utility>
+
+#include "probe/journal_format.hpp"
+#include "protocol/protocol.hpp"
 
 namespace glowplug {
 
@@ -15,13 +18,16 @@ class Journal {
   ~Journal();
 
   [[nodiscard]] int id() const { return id_; }
-  // Only before the program starts.
-  void write(const Message& entries);
+  void write(const protocol::Event& event);
+  // While it is held, the run waits for a moment as it exits.
+  void hold_exit(bool is_held);
   [[nodiscard]] std::size_t size() const;
-  [[nodiscard]] Message read() const;
+  [[nodiscard]] Events read() const;
 
  private:
   Journal(int id, void* memory) : id_(id), memory_(memory) {}
+
+  [[nodiscard]] protocol::JournalHeader& header() const;
 
   int id_;
   void* memory_;

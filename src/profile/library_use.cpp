@@ -16,20 +16,18 @@ bool is_our_own(const std::string& path) {
 
 }  // namespace
 
-void learn_library_use(Profile& profile, const Message& journal) {
-  const Strings libraries = journal.all("library");
-  const Strings stretches = journal.all("stretches");
+void learn_library_use(Profile& profile, const Events& journal) {
+  const auto libraries = all_of_kind<protocol::UsedLibrary>(journal);
   if (libraries.empty()) return;
   profile.used_stretches.clear();
   auto next_place = profile.files.begin();
-  for (std::size_t index = 0; index < std::min(libraries.size(), stretches.size()); ++index) {
-    const std::string& path = libraries[index];
+  for (const auto& [path, stretches] : libraries) {
     std::error_code error;
     const std::uint64_t size = is_our_own(path) ? 0 : fs::file_size(path, error);
     if (error || size == 0) continue;
     const auto known = std::ranges::find(profile.files, path);
     next_place = std::next(known != profile.files.end() ? known : profile.files.insert(next_place, path));
-    if (!stretches[index].empty()) profile.used_stretches[key_of(path, size)] = stretches[index];
+    if (!stretches.empty()) profile.used_stretches[key_of(path, size)] = stretches;
   }
 }
 

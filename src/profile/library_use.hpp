@@ -7,7 +7,7 @@
 namespace glowplug {
 
 // Puts each library of the journal among the profile's files, after the module that brought it in.
-void learn_library_use(Profile& profile, const Message& journal);
+void learn_library_use(Profile& profile, const Events& journal);
 
 // Empty if they are not known, as for another build of the library.
 std::vector<Extent> used_parts(const Profile& profile, const std::string& path, std::uint64_t size);

@@ -24,10 +24,10 @@ Fd Pack::create() {
   }
 }
 
-std::string Pack::address() const {
+std::string Pack::address(pid_t holder) const {
   struct stat status{};
   if (::fstat(file_.get(), &status) != 0) return "";
-  return fmt::format("/proc/{}/fd/{} {}", ::getpid(), file_.get(), status.st_ino);
+  return fmt::format("/proc/{}/fd/{} {}", holder, file_.get(), status.st_ino);
 }
 
 void Pack::expire_if_old() {

@@ -7,7 +7,7 @@
 #include "base/fd.hpp"
 
 // On a remote filesystem each open and each listing goes to the server, whatever is cached. So read-ahead hands what it
-// has read to the program, in a file in memory that lasts for one run. _agent/pack.py reads it while it grows.
+// has read to the program, in a file in memory that lasts for one run. _agent/observe/pack.py reads it while it grows.
 //
 //   pack   = record*
 //   record = size_of_key:hex8 size_of_content:hex8 key content
@@ -17,11 +17,12 @@
 // version.
 namespace glowplug {
 
-// The keeper's end.
+// The preparer's end.
 class Pack {
  public:
   // "PATH INODE", by which other processes find it and know that it is still the same. Empty if there is no pack.
-  [[nodiscard]] std::string address() const;
+  [[nodiscard]] std::string address(pid_t holder) const;
+  [[nodiscard]] int fd() const { return file_.get(); }
   // A run that lasts does not keep the memory.
   void expire_if_old();
 

@@ -9,22 +9,8 @@
 
 namespace glowplug {
 
-NLOHMANN_JSON_SERIALIZE_ENUM(Level, {{Level::plain, "plain"},
-                                     {Level::fork, "fork"},
-                                     {Level::context, "context"},
-                                     {Level::rehearsed, "rehearsed"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(RiskyLine::Kind, {{RiskyLine::Kind::variable, "variable"},
-                                               {RiskyLine::Kind::search_path, "search_path"},
-                                               {RiskyLine::Kind::fork, "fork"},
-                                               {RiskyLine::Kind::tuning, "tuning"},
-                                               {RiskyLine::Kind::device, "device"}})
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Ceiling, level, why)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RiskyLine, kind, digest, variable, is_constant)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ImportLine, module, preamble)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SourceFacts, stamp, digest, risks, imports, variables_named)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Profile, imports, files, used_stretches, sources, written_variables,
-                                                forks, is_long, obstacle, plan, is_imported, driver, devices,
-                                                visible_gpus, operators, ceiling, not_preloaded_from, struck_operators)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Profile, imports, files, used_stretches, forks, driver, devices,
+                                                operators, struck_operators)
 
 namespace {
 

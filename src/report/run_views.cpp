@@ -4,73 +4,76 @@
 
 #include "base/json.hpp"
 #include "base/process.hpp"
+#include "report/reasons.hpp"
 
 namespace glowplug {
 namespace {
 
-std::string summarise_imports(const Strings& imports) {
-  constexpr std::size_t most_shown = 8;
-  Strings packages;
-  for (const auto& name : imports) {
-    const std::string package = split(name, '.').front();
-    if (!package.starts_with('_') && std::ranges::count(packages, package) == 0) packages.push_back(package);
-  }
-  const std::size_t count = packages.size();
-  packages.resize(std::min(count, most_shown));
-  return join(packages, ", ") + (count > most_shown ? fmt::format(" and {} more", count - most_shown) : "");
+// These say that nothing was lost.
+std::vector<Reason> losses_of(const RunRecord& run) {
+  std::vector<Reason> losses = run.reasons;
+  std::erase_if(losses,
+                [](const Reason& each) { return each.id == ReasonId::highest_level || each.id == ReasonId::no_gpu; });
+  return losses;
+}
+
+std::string what_was_ready(const RunRecord& run) {
+  constexpr const char* by_level[] = {"Nothing was ready: it ran as an ordinary process", "Its imports were ready",
+                                      "Its imports and its CUDA context were ready",
+                                      "Its imports, its CUDA context and its kernels were ready"};
+  return fmt::format("{}{} (level {}).", by_level[static_cast<int>(run.level)],
+                     run.served_by == ServedBy::none ? "" : fmt::format(", in a {}", name_of(run.served_by)),
+                     name_of(run.level));
 }
 
 }  // namespace
 
 std::string outcome_as_json(const RunOutcome& outcome) {
+  const Reason& reason = outcome.run.reasons.front();
+  const std::string fix = reason.id >= ReasonId::batch_job || reason.id == ReasonId::spares_off ? fix_of(reason) : "";
   Json document = json_document();
-  document["level"] = name_of(outcome.level);
-  document["reason"] = outcome.reason;
+  document["level"] = name_of(outcome.run.level);
+  document["served_by"] = name_of(outcome.run.served_by);
+  document["reason"] = evidence_of(reason) + (fix.empty() ? "" : ". " + fix);
+  document["reason_id"] = name_of(reason.id);
   document["exit"] = shell_status(outcome.wait_status);
   return json_text(document);
 }
 
-std::string holdings_as_json(const std::vector<Holding>& holdings, const std::optional<Hold>& hold) {
+std::string explanation_as_json(const Explanation& explanation) {
+  const std::optional<RunRecord>& run = explanation.run;
   Json document = json_document();
-  document["templates"] = Json::array();
-  document["spares"] = Json::array();
-  document["hold"] = hold ? Json{{"pid", hold->pid}, {"expires_in_s", std::lround(hold->expires_in_s)}} : Json();
-  for (const Holding& holding : holdings) {
-    Json entry{{"pid", holding.pid},
-               {"memory_mib", std::lround(holding.memory_mib)},
-               {"gpu_memory_mib", std::lround(holding.gpu_memory_mib)},
-               {"expires_in_s", std::max(0L, std::lround(holding.expires_in_s))},
-               {"state", holding.state},
-               {"python", holding.python},
-               {"cpu_s", holding.cpu_s}};
-    if (!holding.is_spare)
-      entry.update({{"imports", holding.imports}, {"left_out", holding.left_out}, {"guards", holding.guards}});
-    document[holding.is_spare ? "spares" : "templates"].push_back(std::move(entry));
+  document["command"] = or_null(explanation.title);
+  document["level"] = run ? Json(name_of(run->level)) : Json();
+  document["served_by"] = run ? Json(name_of(run->served_by)) : Json();
+  document["reasons"] = Json::array();
+  for (const Reason& reason : run ? losses_of(*run) : std::vector<Reason>()) {
+    document["reasons"].push_back({{"id", name_of(reason.id)},
+                                   {"evidence", evidence_of(reason)},
+                                   {"fix", or_null(fix_of(reason))},
+                                   {"seconds", reason.seconds ? Json(*reason.seconds) : Json()}});
   }
   return json_text(document);
 }
 
-std::string holdings_as_text(const std::vector<Holding>& holdings, const std::optional<Hold>& hold,
-                             const Terminal& terminal) {
-  const std::string driver = hold ? fmt::format("Process {} holds the driver open for {:.0f} min more.\n", hold->pid,
-                                                std::ceil(hold->expires_in_s / 60))
-                                  : "";
-  if (holdings.empty()) return hold ? driver : "glowplug is holding nothing.\n";
-  constexpr auto row = "{:<9}{:>8}  {:<10}{:>10}{:>12}{:>11}  {}";
-  std::string text = terminal.paint(Colour::bold, fmt::format(row, "", "PID", "STATE", "MEMORY", "GPU MEMORY",
-                                                              "LEAVES IN", "PYTHON")) +
-                     "\n";
-  for (const Holding& holding : holdings) {
-    text +=
-        fmt::format(row, holding.is_spare ? "spare" : "template", holding.pid, holding.state,
-                    fmt::format("{:.0f} MiB", holding.memory_mib), fmt::format("{:.0f} MiB", holding.gpu_memory_mib),
-                    fmt::format("{:.0f} min", std::ceil(holding.expires_in_s / 60)), printable(holding.python)) +
-        "\n";
-    if (!holding.imports.empty()) text += "  imports " + printable(summarise_imports(holding.imports)) + "\n";
-    for (const auto& why : holding.left_out)
-      text += "  " + terminal.paint(Colour::yellow, "leaves out ") + printable(why) + "\n";
+std::string explanation_as_text(const Explanation& explanation, const Terminal& terminal) {
+  if (!explanation.run) {
+    if (explanation.title.empty())
+      return "There has been no run under glowplug yet. Start one with `glowplug python train.py`.\n";
+    return fmt::format("There has been no run of {} under glowplug yet.{}\n", printable(explanation.title),
+                       explanation.is_prepared ? " Its snapshot is ready." : "");
   }
-  return text + driver;
+  std::string text = fmt::format("The last run of {}\n{}\n", terminal.paint(Colour::bold, printable(explanation.title)),
+                                 what_was_ready(*explanation.run));
+  const std::vector<Reason> losses = losses_of(*explanation.run);
+  if (losses.empty())
+    return text + "glowplug could have had no more ready. For the rest of its time, see `glowplug trace`.\n";
+  for (const Reason& reason : losses) {
+    const std::string cost = reason.seconds ? fmt::format("{:5.2f} s", *reason.seconds) : "      -";
+    text += fmt::format("\n{}  {}\n", terminal.paint(Colour::yellow, cost), printable(evidence_of(reason)));
+    if (const std::string fix = fix_of(reason); !fix.empty()) text += fmt::format("{:9}Fix: {}\n", "", printable(fix));
+  }
+  return text;
 }
 
 }  // namespace glowplug

@@ -1,15 +1,13 @@
 #pragma once
 
-#include "host/hold.hpp"
+#include "client/outcome.hpp"
+#include "client/status.hpp"
 #include "report/terminal.hpp"
-#include "run/holdings.hpp"
-#include "run/outcome.hpp"
 
 namespace glowplug {
 
 std::string outcome_as_json(const RunOutcome& outcome);
-std::string holdings_as_json(const std::vector<Holding>& holdings, const std::optional<Hold>& hold);
-std::string holdings_as_text(const std::vector<Holding>& holdings, const std::optional<Hold>& hold,
-                             const Terminal& terminal);
+std::string explanation_as_json(const Explanation& explanation);
+std::string explanation_as_text(const Explanation& explanation, const Terminal& terminal);
 
 }  // namespace glowplug

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "report/reasons.hpp"
+
 namespace glowplug {
 namespace {
 
@@ -29,15 +31,15 @@ std::string difference_as_text(const Difference& difference) {
 }  // namespace
 
 std::string verification_as_text(const Verification& verification) {
-  const RunOutcome& outcome = verification.outcome;
+  const RunRecord& outcome = verification.outcome.run;
   const char* verdict = "differ.";
   if (verification.has_passed())
     verdict = verification.differences.empty() ? "did the same."
                                                : "did the same, but for what differs between bare runs too.";
   std::string text =
       fmt::format("The bare command and glowplug's run at level {} {}\n", name_of(outcome.level), verdict);
-  if (outcome.level == Level::plain && !outcome.reason.empty())
-    text += "It went no higher because " + printable(outcome.reason) + ".\n";
+  if (outcome.level == Level::plain)
+    text += "It went no higher because " + printable(evidence_of(outcome.reasons.front())) + ".\n";
 
   constexpr std::size_t most_unrepeatable_shown = 5;
   std::size_t unrepeatable = 0;

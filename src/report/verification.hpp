@@ -1,6 +1,6 @@
 #pragma once
 
-#include "run/verify.hpp"
+#include "client/verify.hpp"
 
 namespace glowplug {
 

@@ -9,8 +9,8 @@ namespace glowplug {
 
 std::string warm_text(const warm::Result& result);
 std::string warm_json(const warm::Result& result);
-std::string holdings_text(const warm::Holdings& holdings);
-std::string holdings_json(const warm::Holdings& holdings);
+std::string stocks_text(const warm::Stocks& stocks);
+std::string stocks_json(const warm::Stocks& stocks);
 std::string imported_text(const warm::Imported& imported);
 std::string imported_json(const warm::Imported& imported);
 

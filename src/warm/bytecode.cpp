@@ -14,38 +14,23 @@
 #include "base/parallel.hpp"
 #include "base/process.hpp"
 #include "host/filesystems.hpp"
-#include "host/state_folders.hpp"
+#include "prepare/errands.hpp"
 
 namespace glowplug::warm {
 namespace {
 
-// Runs on 2.7 and later. It reads NUL-separated pairs of a source and its .pyc file, where an empty name means
-// glowplug's cache, whose entries are those of _agent/bytecode.py. It answers with one letter for each.
+// Runs on 2.7 and later. It reads NUL-separated pairs of a source and its .pyc file, and answers with a letter for
+// each.
 constexpr const char* compile_script = R"(
 import sys
 if sys.path[:1] == ['']: del sys.path[0]
-import marshal, os, py_compile, warnings
-def into_cache(path):
-    from _imp import source_hash
-    from _frozen_importlib_external import MAGIC_NUMBER
-    with open(path, 'rb') as file: source = file.read()
-    key = b'%b0%b\0%b' % (MAGIC_NUMBER, os.fsencode(path), source)
-    entry = os.path.join(sys.argv[1], source_hash(1, key).hex() + source_hash(2, key).hex())
-    if os.path.exists(entry): return b'k'
-    warnings.simplefilter('error')
-    code = marshal.dumps(compile(source, path, 'exec', dont_inherit=True))
-    draft = os.path.join(sys.argv[1], 'draft-%d' % os.getpid())
-    with open(draft, 'wb') as file: file.write(source_hash(0, code) + code)
-    os.rename(draft, entry)
-    return b'c'
-def beside(path, target):
-    warnings.simplefilter('ignore')
-    py_compile.compile(path, target, doraise=True)
-    return b'b'
+import os, py_compile, warnings
+warnings.simplefilter('ignore')
 with os.fdopen(os.dup(0), 'rb') as given: names = list(map(getattr(os, 'fsdecode', str), given.read().split(b'\0')))
 for path, target in zip(names[::2], names[1::2]):
-    try: os.write(1, beside(path, target) if target else into_cache(path))
+    try: py_compile.compile(path, target, doraise=True)
     except Exception: os.write(1, b'x')
+    else: os.write(1, b'b')
 )";
 
 struct Task {
@@ -70,19 +55,29 @@ std::vector<Task> missing_bytecode(const Strings& sources, const PythonInstall& 
   return tasks;
 }
 
-std::string run_batch(const std::string& input, const PythonInstall& python, const fs::path& cache,
-                      const Environment& environment) {
+Environment without_settings(Environment environment) {
+  environment.unset("PYTHONOPTIMIZE");
+  environment.unset("PYTHONPATH");
+  return environment;
+}
+
+Invocation without_options(const PythonInstall& python, const Environment& environment) {
+  return {.executable = python.executable,
+          .command = {python.executable},
+          .environment = without_settings(environment).entries(),
+          .folder = "/"};
+}
+
+std::string run_batch(const std::string& input, const PythonInstall& python, const Environment& environment) {
   const Fd list = memory_file("sources", input);
   ::lseek(list.get(), 0, SEEK_SET);
-  Environment plain = environment;
-  plain.unset("PYTHONOPTIMIZE");
-  plain.unset("PYTHONPATH");
+  const Environment plain = without_settings(environment);
   const ChildResult result = in_child(Seconds(3600), [&](int output) -> int {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     release_inherited_descriptors({output, list.get()});
     ::dup2(list.get(), STDIN_FILENO);
     ::dup2(output, STDOUT_FILENO);
-    exec_program(python.executable, {python.executable, "-B", "-S", "-c", compile_script, cache}, plain);
+    exec_program(python.executable, {python.executable, "-B", "-S", "-c", compile_script}, plain);
   });
   if (!result.succeeded() && result.output.empty()) {
     throw Error(fmt::format("{} ended with status {} when it was asked to compile bytecode",
@@ -98,7 +93,11 @@ BytecodeResult compile_bytecode(const Strings& files, const PythonInstall& pytho
   std::ranges::copy_if(files, std::back_inserter(sources), [](const auto& path) { return path.ends_with(".py"); });
   std::vector<Task> tasks = missing_bytecode(sources, python);
   BytecodeResult result{.sources = sources.size(), .current = sources.size() - tasks.size()};
-  if (!python.is_at_least(3, 8)) std::erase_if(tasks, [](const Task& task) { return task.target.empty(); });
+  Strings for_cache;
+  for (const Task& task : tasks) {
+    if (task.target.empty() && python.is_at_least(3, 8)) for_cache.push_back(task.source);
+  }
+  std::erase_if(tasks, [](const Task& task) { return task.target.empty(); });
 
   // Dealt like cards, so that batches are even. Each costs one start of Python.
   constexpr std::size_t fewest_in_batch = 20;
@@ -113,16 +112,20 @@ BytecodeResult compile_bytecode(const Strings& files, const PythonInstall& pytho
     total += tasks[index].bytes;
   }
 
-  const fs::path cache = private_subfolder(cache_folder(options.environment), bytecode_subfolder);
+  {
+    Visitors visitors(options.show_activity());
+    const std::string answers =
+        compile_into_cache(for_cache, without_options(python, options.environment), options.jobs, visitors);
+    result.current += std::ranges::count(answers, 'k');
+    result.in_cache = std::ranges::count(answers, 'c');
+  }
   const Progress progress = options.begin_stage("Compiling bytecode");
   std::mutex counting;
   std::uint64_t done = 0;
   parallel_for(count, options.jobs, [&](std::size_t index) {
-    const std::string answers = run_batch(batches[index], python, cache, options.environment);
+    const std::string answers = run_batch(batches[index], python, options.environment);
     const std::scoped_lock lock(counting);
-    result.current += std::ranges::count(answers, 'k');
     result.beside_sources += std::ranges::count(answers, 'b');
-    result.in_cache += std::ranges::count(answers, 'c');
     progress(done += batch_bytes[index], total);
   });
   result.left = result.sources - result.current - result.beside_sources - result.in_cache;

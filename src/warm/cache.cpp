@@ -9,6 +9,7 @@
 #include "host/gpus.hpp"
 #include "host/kernel_cache.hpp"
 #include "host/state_folders.hpp"
+#include "prepare/provision.hpp"
 #include "profile/store.hpp"
 #include "warm/bundle.hpp"
 
@@ -25,14 +26,21 @@ void remove_folder(const fs::path& folder) {
   throw Error(fmt::format("cannot remove {}: {}", printable(folder.native()), error.message()));
 }
 
-Holdings places(const Environment& environment) {
+Stocks places(const Environment& environment) {
   const fs::path cache = cache_folder(environment);
   return {{"profile", cache / "profiles"},
           {"bytecode", cache / bytecode_subfolder},
           {"kernel", choose_kernel_cache(environment).folder}};
 }
 
+// Snapshots are bound to their machine, so they stay out of bundles.
+Stocks with_snapshots(Stocks stocks, const Environment& environment) {
+  stocks.push_back({"snapshot", cache_folder(environment) / snapshot_subfolder});
+  return stocks;
+}
+
 bool is_entry_name(const std::string& kind, std::string_view name) {
+  if (kind == "snapshot") return name.ends_with(".snapshot");
   if (kind == "kernel") return is_kernel_file_name(name);
   constexpr std::size_t digits = 32;
   return name.size() >= digits &&
@@ -40,27 +48,27 @@ bool is_entry_name(const std::string& kind, std::string_view name) {
          name.substr(digits) == (kind == "profile" ? ".json" : "");
 }
 
-Strings entry_names(const Holding& place) {
+Strings entry_names(const Stock& place) {
   Strings names = place.kind == "kernel" ? kernel_file_names(place.folder) : list_folder(place.folder);
   std::erase_if(names, [&](const auto& name) { return !is_entry_name(place.kind, name); });
   return names;
 }
 
-void count(Holding& holding, const std::string& name, std::uint64_t bytes) {
+void count(Stock& stock, const std::string& name, std::uint64_t bytes) {
   if (name == "index") return;  // the driver's bookkeeping
-  ++holding.entries;
-  holding.bytes += bytes;
+  ++stock.entries;
+  stock.bytes += bytes;
 }
 
-Holdings measured(Holdings holdings) {
-  for (Holding& holding : holdings) {
-    for (const auto& name : entry_names(holding)) {
+Stocks measured(Stocks stocks) {
+  for (Stock& stock : stocks) {
+    for (const auto& name : entry_names(stock)) {
       std::error_code error;
-      const std::uint64_t bytes = fs::file_size(holding.folder / name, error);
-      if (!error) count(holding, name, bytes);
+      const std::uint64_t bytes = fs::file_size(stock.folder / name, error);
+      if (!error) count(stock, name, bytes);
     }
   }
-  return holdings;
+  return stocks;
 }
 
 // The folder that stands for a module's install and Python version, such as /opt/env/lib/python3.12/site-packages.
@@ -113,12 +121,6 @@ std::string why_kernels_do_not_fit(const GpuSetup& theirs, const GpuSetup& ours)
   return fmt::format("compiled for {}, and this is {}", join(theirs.gpus, " and "), join(ours.gpus, " and "));
 }
 
-std::string marked_as_imported(const std::string& content) {
-  auto profile = decode_profile(content);
-  if (profile) profile->is_imported = true;
-  return profile ? encode_profile(*profile) : content;
-}
-
 class Importer {
  public:
   Importer(const fs::path& file, const Environment& environment)
@@ -150,8 +152,8 @@ class Importer {
   }
 
  private:
-  Holding* place_of(const BundleEntry& entry) {
-    const auto place = std::ranges::find(result_.taken, entry.kind, &Holding::kind);
+  Stock* place_of(const BundleEntry& entry) {
+    const auto place = std::ranges::find(result_.taken, entry.kind, &Stock::kind);
     return place != result_.taken.end() ? &*place : nullptr;
   }
 
@@ -166,7 +168,7 @@ class Importer {
   }
 
   void take(const BundleEntry& entry) {
-    Holding& place = *place_of(entry);
+    Stock& place = *place_of(entry);
     if (fs::exists(fs::symlink_status(place.folder / entry.name))) {
       if (entry.name != "index") ++result_.already_here;
       return;
@@ -174,8 +176,7 @@ class Importer {
     if (entry.kind == "kernel") {
       add_kernel_file(place.folder, entry.name, bundle_.content_of(entry));
     } else {
-      const std::string content(bundle_.content_of(entry));
-      write_file_atomically(place.folder / entry.name, entry.kind == "profile" ? marked_as_imported(content) : content);
+      write_file_atomically(place.folder / entry.name, bundle_.content_of(entry));
     }
     count(place, entry.name, entry.size);
   }
@@ -190,23 +191,23 @@ class Importer {
 
 }  // namespace
 
-Holdings show_cache(const Environment& environment) {
-  return measured(places(environment));
+Stocks show_cache(const Environment& environment) {
+  return measured(with_snapshots(places(environment), environment));
 }
 
-Holdings export_cache(const fs::path& file, const Environment& environment) {
-  Holdings holdings = places(environment);
+Stocks export_cache(const fs::path& file, const Environment& environment) {
+  Stocks stocks = places(environment);
   BundleWriter bundle(file, setup_of_this_machine());
-  for (Holding& holding : holdings) {
-    for (const auto& name : entry_names(holding)) {
-      const auto content = try_read_file(holding.folder / name);
+  for (Stock& stock : stocks) {
+    for (const auto& name : entry_names(stock)) {
+      const auto content = try_read_file(stock.folder / name);
       if (!content) continue;  // evicted meanwhile
-      bundle.add({.kind = holding.kind, .name = name, .needs = install_needed_by(holding.kind, *content)}, *content);
-      count(holding, name, content->size());
+      bundle.add({.kind = stock.kind, .name = name, .needs = install_needed_by(stock.kind, *content)}, *content);
+      count(stock, name, content->size());
     }
   }
   bundle.finish();
-  return holdings;
+  return stocks;
 }
 
 Imported import_cache(const fs::path& file, const Environment& environment) {
@@ -219,16 +220,28 @@ Imported import_cache(const fs::path& file, const Environment& environment) {
   return importer->run();
 }
 
-Holdings clear_cache(const Environment& environment) {
+Stocks clear_cache(const Environment& environment) {
   const fs::path cache = cache_folder(environment);
-  Holdings own = places(environment);
+  Stocks own = places(environment);
   own.back().folder = cache / "jit";
-  own = measured(own);
+  own = measured(with_snapshots(own, environment));
   if (!fs::exists(fs::symlink_status(cache))) return own;
   make_private_folder(cache);  // refuses a link or someone else's folder
-  for (const Holding& holding : own) remove_folder(holding.folder);
-  for (const char* name : {warmed_subfolder, "jax-1", "triton", "cupy"}) remove_folder(cache / name);
+  for (const Stock& stock : own) remove_folder(stock.folder);
+  for (const char* name : {warmed_subfolder, history_subfolder, "building", "jax-1", "triton", "cupy"})
+    remove_folder(cache / name);
   return own;
+}
+
+Stocks clear_command(const Request& request, const Environment& environment) {
+  Stocks removed = measured(with_snapshots({places(environment).front()}, environment));
+  forget_command(request);
+  const Stocks left = measured(with_snapshots({places(environment).front()}, environment));
+  for (std::size_t index = 0; index < removed.size(); ++index) {
+    removed[index].entries -= std::min(removed[index].entries, left[index].entries);
+    removed[index].bytes -= std::min(removed[index].bytes, left[index].bytes);
+  }
+  return removed;
 }
 
 }  // namespace glowplug::warm

@@ -9,7 +9,9 @@
 #include "base/error.hpp"
 #include "base/fd.hpp"
 #include "host/state_folders.hpp"
+#include "prepare/ahead.hpp"
 #include "profile/read_ahead.hpp"
+#include "snapshot/store.hpp"
 #include "warm/bytecode.hpp"
 #include "warm/file_lists.hpp"
 #include "warm/kernels.hpp"
@@ -26,6 +28,16 @@ Fd take_turn(const Options& options) {
     ::flock(lock.get(), LOCK_EX);
   }
   return lock;
+}
+
+SnapshotResult build_snapshot(const Request& request, const Options& options) {
+  Visitors visitors(options.show_activity());
+  const auto result = prepare_ahead(request, visitors);
+  const auto* provided = std::get_if<Provided>(&result);
+  if (provided == nullptr) return {.why_not_on_disk = std::get<Reason>(result)};
+  const Snapshot& snapshot = provided->snapshot;
+  const fs::path path = snapshot.is_template ? "" : Store(cache_folder(options.environment)).path_of(snapshot.name);
+  return {snapshot.manifest, path, size_in_mib(snapshot.file.get()), provided->is_new, provided->why_in_memory};
 }
 
 }  // namespace
@@ -45,6 +57,7 @@ Result warm(const Options& options) {
   fetch_files(wanted);
   if (options.python) result.bytecode = compile_bytecode(files, *options.python, options);
   result.kernels = compile_kernels(code_files(files, options.paths, options.environment), options);
+  if (options.request) result.snapshot = build_snapshot(*options.request, options);
   return result;
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "host/python_install.hpp"
+#include "plan/request.hpp"
 #include "profile/profile.hpp"
 
 namespace glowplug::warm {
@@ -18,10 +19,12 @@ struct Options {
   std::optional<PythonInstall> python;  // whose bytecode is wanted
   // What a command loads. Without it, all that `python` could import.
   std::optional<Profile> profile;
+  std::optional<Request> request;  // to build a snapshot for
   int jobs = 1;
   Environment environment;
   std::function<Progress(const std::string& stage)> begin_stage;
   std::function<void(const std::string& text)> notify;
+  std::function<std::function<void(const std::string& doing)>()> show_activity;
 };
 
 struct Problem {
@@ -54,7 +57,16 @@ struct BytecodeResult {
   std::size_t left = 0;  // they do not compile, or there is nowhere to keep the result
 };
 
+struct SnapshotResult {
+  std::optional<Manifest> manifest;  // nothing if there is no snapshot
+  fs::path path;                     // empty if it is held in memory
+  double size_mib = 0;
+  bool is_new = false;
+  std::optional<Reason> why_not_on_disk;
+};
+
 struct Result {
+  std::optional<SnapshotResult> snapshot;
   std::size_t files_fetched = 0;
   std::optional<BytecodeResult> bytecode;
   KernelResult kernels;

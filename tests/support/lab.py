@@ -3,6 +3,7 @@
 import difflib
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,8 @@ import textwrap
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import pytest
 
 PYTHON = os.environ.get("PYTHON_UNDER_TEST", sys.executable)
 PASSED_ON = ("PATH", "HOME", "LD_LIBRARY_PATH", "CUDA_HOME", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -22,7 +25,9 @@ class Result:
     stderr: str
     files: dict
     level: str = field(default="", compare=False)
+    served_by: str = field(default="", compare=False)
     reason: str = field(default="", compare=False)
+    reason_ids: tuple = field(default=(), compare=False)
 
 
 def differences(bare, ours):
@@ -50,6 +55,14 @@ def is_alive(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def first_process():
+    """A prefix that makes a command process 1, as a container's entry point is."""
+    prefix = ["unshare", "--pid", "--fork", "--mount-proc"]
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("needs the right to make a PID namespace")
+    return prefix
 
 
 class Lab:
@@ -98,12 +111,30 @@ class Lab:
     def bare(self, *command, prefix=(), **options):
         return self.execute([*prefix, *command], **options)
 
-    def run(self, *command, prefix=(), flags=(), **options):
-        report = self.new_report()
-        result = self.execute([*prefix, self.glowplug, "run", "--report", report, *flags, "--", *command], **options)
-        document = json.loads(report.read_text())
-        result.level, result.reason = document["level"], document["reason"]
+    def run(self, *command, prefix=(), flags=(), report=False, **options):
+        """As users type it. With `report`, for where `why` cannot know, glowplug must stay beside the program."""
+        file = self.new_report()
+        flags = [*flags, "--report", file] if report else flags
+        words = ["run", *flags, "--"] if flags else []
+        result = self.execute([*prefix, self.glowplug, *words, *command], **options)
+        if report:
+            document = json.loads(file.read_text())
+            reasons = [{"id": document["reason_id"], "evidence": document["reason"]}]
+        else:
+            document = self.why()
+            reasons = document["reasons"]
+        result.level, result.served_by = document["level"], document["served_by"]
+        result.reason = "; ".join(reason["evidence"] for reason in reasons)
+        result.reason_ids = tuple(reason["id"] for reason in reasons)
         return result
+
+    def on_terminal(self, *command):
+        """All that a run shows on a terminal."""
+        return self.bare("script", "-qec", shlex.join([self.glowplug, *command]), "/dev/null").stdout
+
+    def why(self, *command):
+        words = [self.glowplug, "why", "--json", *(["--", *command] if command else [])]
+        return json.loads(subprocess.check_output(words, **self.options()))
 
     def start(self, *command, **options):
         """Returns the client, which has a `report` path, without waiting for it."""
@@ -123,22 +154,28 @@ class Lab:
     def stop(self):
         subprocess.run([self.glowplug, "stop"], check=True, **self.options())
 
-    def left_out(self):
-        return " ".join(why for template in self.wait()["templates"] for why in template["left_out"])
-
-    def same(self, *command, level, expected=None, flags=(), **options):
-        """One run, once preparation is over, which must equal the bare command's and reach `level`."""
-        expected = expected or self.bare(*command, **options)
+    def prepared(self):
+        """Snapshots and templates, once preparation is over, each with the most recently used first."""
         status = self.wait()
-        result = self.run(*command, flags=flags, **options)
+        return status["snapshots"] + status["templates"]
+
+    def left_out(self):
+        return " ".join(why for each in self.prepared() for why in each["left_out"])
+
+    def same(self, *command, level, expected=None, flags=(), report=False, **options):
+        """One run, once preparation is over, which must equal the bare command's and reach `level`, if given."""
+        expected = expected or self.bare(*command, **options)
+        prepared = self.prepared()
+        result = self.run(*command, flags=flags, report=report, **options)
         assert result == expected, f"{result.level}: {result.reason}\n{differences(expected, result)}"
-        assert result.level == level, (result.reason, status["templates"] and status["templates"][-1]["left_out"])
+        assert level in (None, result.level), (result.reason, [each["left_out"] for each in prepared])
         return result
 
-    def cold_then_hot(self, *command, level="fork", **options):
+    def cold_then_hot(self, *command, level="fork", report=False, **options):
+        """The first run may borrow another command's snapshot."""
         expected = self.bare(*command, **options)
-        self.same(*command, level="plain", expected=expected, **options)
-        return self.same(*command, level=level, expected=expected, **options)
+        self.same(*command, level=None if self.prepared() else "plain", expected=expected, report=report, **options)
+        return self.same(*command, level=level, expected=expected, report=report, **options)
 
     def check(self, source, *arguments, **options):
         self.write("main.py", source)

@@ -12,7 +12,7 @@ class Anything:
         return None
 
 
-def boot(bundle: str, native: "dict[str, object]", role: str, number: int) -> object:
+def boot(bundle: str, native: "dict[str, object]", entry: str) -> object:
     package = "glowplug._agent"
     parts = bundle.split("\f")
     sources = {
@@ -49,8 +49,14 @@ def boot(bundle: str, native: "dict[str, object]", role: str, number: int) -> ob
                 setattr(module, member, load(f"{name}.{member}"))
         return module
 
-    own_builtins["__import__"] = private_import
-    start = vars(load(f"{package}.{role}"))["start"]
-    # C code that the agent calls imports through the calling frame's builtins.
-    own_builtins["__import__"] = builtins.__import__
-    return start(number)
+    def load_part(name: str) -> object:
+        """C code that the agent calls imports through the calling frame's builtins, so ours is there only for now."""
+        own_builtins["__import__"] = private_import
+        try:
+            return load(f"{package}.{name}")
+        finally:
+            own_builtins["__import__"] = real_import
+
+    real_import = builtins.__import__
+    vars(loaded[f"{package}.native"])["load_part"] = load_part
+    return vars(load_part(entry))["start"]()

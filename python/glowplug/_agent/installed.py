@@ -3,24 +3,53 @@
 from __future__ import annotations
 
 import sys
+from posix import access
 from typing import Any
 
-from glowplug._agent.system import bootstrap, folder_of, loaders, real_path
+from glowplug._agent.system import bootstrap, folder_of, loaders, namespace_of, real_path
 
-STANDARD_LIBRARY = real_path(folder_of(sys.modules["encodings"].__path__[0])) + "/"
-# An editable install points out of these. "archive-v" is uv's store, and /etc/python holds Debian's sitecustomize.
-PACKAGE_FOLDERS = ("/site-packages/", "/dist-packages/", "/lib-dynload/", "/archive-v", "/etc/python")
 FILE_LOADERS = (loaders.SourceFileLoader, loaders.SourcelessFileLoader, loaders.ExtensionFileLoader)
+PYTHON = "python{}.{}".format(*sys.version_info)
+# Python has put the script's folder, or the current one, in front.
+ADDS_TO_PATH = not (sys.flags.isolated or getattr(sys.flags, "safe_path", False))
+
+
+def folders(paths: list[str]) -> tuple[str, ...]:
+    return tuple({real_path(path) + "/" for path in paths if path})
+
+
+def site_folders() -> list[str]:
+    """Clusters' module systems put theirs on PYTHONPATH. An editable install points out of all these."""
+    site = namespace_of(sys.modules.get("site"))
+    reported = [*site.get("getsitepackages", list)(), site.get("USER_SITE") or ""]
+    named = ("site-packages", "dist-packages")
+    return reported + [entry for entry in sys.path[ADDS_TO_PATH:] if entry.rstrip("/").rpartition("/")[2] in named]
+
+
+SITE = folders(site_folders())
+STANDARD = folders(
+    [folder_of(sys.modules["encodings"].__path__[0]), *(entry for entry in sys.path if entry.endswith("/lib-dynload"))]
+)
+# Debian keeps its sitecustomize in /etc.
+OWN = (*SITE, *STANDARD, f"/etc/{PYTHON}/")
+# Where the links of a Spack view or a Nix profile lead.
+IN_ANOTHER_PREFIX = f"/lib/{PYTHON}/site-packages/"
+
+
+def is_in_uvs_store(path: str) -> bool:
+    cache, found, rest = path.partition("/archive-v")
+    return bool(found) and rest.partition("/")[0].isdigit() and access(f"{cache}/CACHEDIR.TAG", 0)
 
 
 def is_installed(path: str) -> bool:
     resolved = real_path(path) + "/"
-    return resolved.startswith(STANDARD_LIBRARY) or any(folder in resolved for folder in PACKAGE_FOLDERS)
+    is_linked_in = IN_ANOTHER_PREFIX in resolved and path.startswith(SITE)
+    return resolved.startswith(OWN) or is_linked_in or is_in_uvs_store(resolved)
 
 
 def is_standard_library(path: str) -> bool:
     resolved = real_path(path)
-    return "/lib-dynload/" in resolved or (resolved.startswith(STANDARD_LIBRARY) and "-packages/" not in resolved)
+    return resolved.startswith(STANDARD) and not resolved.startswith(SITE) and "-packages/" not in resolved
 
 
 def file_of(spec: Any) -> str:

@@ -1,43 +1,33 @@
-"""Messages to and from glowplug: "key=value" entries, each ended by a zero byte, in which keys may repeat."""
+"""How the records of protocol.py reach the agent and leave it."""
 
 from __future__ import annotations
 
+from _io import FileIO
+
 from glowplug._agent import native
-from glowplug._agent.system import to_bytes, to_text
+from glowplug._agent.protocol import Event, Message, Note
+from glowplug._agent.records import decode, encode
 
 
-class Message:
-    def __init__(self, data: bytes, fds: list[int] | None = None) -> None:
-        self.fds = fds or []
-        self.entries = [entry.partition(b"=")[::2] for entry in data.split(b"\0")[:-1]]
-        self._by_key: dict[bytes, list[bytes]] = {}
-        for key, value in self.entries:
-            self._by_key.setdefault(key, []).append(value)
-
-    def raw(self, key: str) -> list[bytes]:
-        return self._by_key.get(key.encode(), [])
-
-    def texts(self, key: str) -> list[str]:
-        return [to_text(value) for value in self.raw(key)]
-
-    def text(self, key: str) -> str:
-        """The last value, or ""."""
-        values = self.raw(key)
-        return to_text(values[-1]) if values else ""
-
-    def number(self, key: str) -> int:
-        return int(self.text(key) or 0)
+def take_order() -> Message:
+    """What this process is to do. It can be taken once."""
+    with FileIO(native.take_order()[0]) as file:
+        file.seek(0)
+        return decode(Message, file.readall())
 
 
-def receive(socket: int) -> Message | None:
+def receive(socket: int) -> tuple[Message | None, list[int]]:
     frame = native.receive(socket)
-    return Message(*frame) if frame else None
+    return (decode(Message, frame[0]), frame[1]) if frame else (None, [])
 
 
-def send(socket: int, kind: str, **fields: object) -> None:
-    """A list or a set becomes one entry for each of its items."""
-    data = [b"kind=" + kind.encode()]
-    for key, value in fields.items():
-        for item in value if isinstance(value, (list, set)) else [value]:
-            data.append(key.encode() + b"=" + to_bytes(item if isinstance(item, bytes) else str(item)))
-    native.send(socket, b"\0".join(data) + b"\0")
+def send(socket: int, message: Message) -> None:
+    native.send(socket, encode(message))
+
+
+def journal(event: Event) -> None:
+    native.journal(encode(event))
+
+
+def take_notes(go_on: bool) -> list[Note]:
+    return [decode(Note, entry) for entry in native.take_notes(go_on)]

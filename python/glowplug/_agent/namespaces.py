@@ -6,35 +6,77 @@ import sys
 from typing import Any, Callable, Iterator
 
 from glowplug._agent import native
-from glowplug._agent.system import namespace_of, read_file
+from glowplug._agent.system import namespace_of
+
+FUNCTION = type(lambda: None)
 
 
 class Namespaces:
     def __init__(self, copy: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
         self._copy = copy
-        self._seen: dict[int, tuple[int, dict[str, Any]]] = {}
+        self._seen: dict[int, dict[str, Any]] = {}
+
+    def watch(self, name: str, module: object) -> None:
+        namespace = namespace_of(module)
+        if namespace and id(namespace) not in self._seen and name not in ("__main__", "__mp_main__"):
+            self._seen[id(namespace)] = self._copy(namespace)
+            native.watch_module(module)
+
+    def watch_all(self, modules: dict[str, Any]) -> None:
+        for name, module in list(modules.items()):
+            self.watch(name, module)
 
     def changes(self) -> Iterator[tuple[dict[str, Any], dict[str, Any], dict[str, Any]]]:
-        """For each module that has changed: its globals, and copies of them from before and from now."""
-        for name, module in list(sys.modules.items()):
-            namespace = namespace_of(module)
-            if not namespace or name in ("__main__", "__mp_main__"):
-                continue
-            digest = native.identity_digest(namespace)
+        """For each module that has been written to: its globals, and copies of them from before and from now."""
+        for namespace in native.take_written_globals():
             before = self._seen.get(id(namespace))
-            if before is None or before[0] != digest:
-                copy = self._copy(namespace)
-                self._seen[id(namespace)] = digest, copy
-                if before is not None:
-                    yield namespace, before[1], copy
+            if before is not None:
+                now = self._seen[id(namespace)] = self._copy(namespace)
+                yield namespace, before, now
 
 
-def own_globals(namespace: dict[str, Any]) -> set[str]:
-    """The names that a module's own functions assign to. It holds "*" if they may assign to any."""
-    file = namespace.get("__file__")
-    source = read_file(file).decode("latin-1") if isinstance(file, str) and file.endswith(".py") else ""
-    names = {"*"} if "globals()" in source else set()
-    for line in source.splitlines():
-        if line.lstrip().startswith("global "):
-            names.update(line.replace(",", " ").split()[1:])
-    return names
+def opcode_of(source: str, other: str) -> int:
+    """The one by which two snippets differ, which spares importing `opcode`."""
+    one, two = (compile(text, "", "exec").co_code[::2] for text in (source, other))
+    return min(set(one) - set(two))
+
+
+STORE_GLOBAL = opcode_of("global x; x = 0", "x = 0")
+
+
+def assigns_global(code: Any, name: str) -> bool:
+    if name not in code.co_names:
+        return False
+    instruction = bytes([STORE_GLOBAL, code.co_names.index(name) & 0xFF])
+    return instruction in {code.co_code[at : at + 2] for at in range(0, len(code.co_code), 2)}
+
+
+def own_writers(namespace: dict[str, Any], name: str) -> list[Any]:
+    """The code of the module's functions and methods that assign to this global."""
+    values = list(namespace.values())
+    for kind in [value for value in values if isinstance(type(value), type) and issubclass(type(value), type)]:
+        if vars(kind).get("__module__") == namespace.get("__name__"):
+            values += vars(kind).values()
+    functions = []
+    for value in values:
+        is_wrapper = type(value) in (staticmethod, classmethod)
+        functions.append(value.__func__ if is_wrapper else value)
+        if type(value) is FUNCTION or type(value).__name__ == "_lru_cache_wrapper":
+            functions.append(vars(value).get("__wrapped__"))
+    codes = [each.__code__ for each in functions if type(each) is FUNCTION and each.__globals__ is namespace]
+    return [code for code in codes if assigns_global(code, name)]
+
+
+def is_setter(code: Any, namespace: dict[str, Any]) -> bool:
+    """A public function that is told what to set, or that does nothing else. Any other fills a cache."""
+    is_public = not code.co_name.startswith("_") and code.co_name in namespace
+    return is_public and (code.co_argcount + code.co_kwonlyargcount > 0 or len(code.co_names) == 1)
+
+
+def is_submodule(namespace: dict[str, Any], name: str) -> bool:
+    return sys.modules.get(f"{namespace.get('__name__')}.{name}", sys) is namespace.get(name)
+
+
+def is_lazy(namespace: dict[str, Any]) -> bool:
+    """Such a module adds to its globals as they are asked for."""
+    return "__getattr__" in namespace or type(sys.modules.get(namespace.get("__name__", ""))) is not type(sys)

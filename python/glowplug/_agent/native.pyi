@@ -2,9 +2,21 @@
 
 from typing import Any, Callable, NoReturn
 
+# boot.py
+def load_part(name: str, /) -> Any:
+    """A module of the agent's, by its name within this package."""
+
 # audit.cpp
-def listen(listener: Callable[[str, tuple[Any, ...]], None] | None, seconds: int, /) -> None:
-    """Pass on audit events that may have an effect. After `seconds`, every event is "glowplug.late"."""
+def listen(listener: Callable[[str, tuple[Any, ...]], None] | None, /) -> None:
+    """Pass on audit events that may have an effect."""
+
+# calls.cpp
+def watch_calls(listener: Callable[[Any], None] | None, /) -> None:
+    """Note the code that runs, and tell the listener of each call of a function given to report_calls_of()."""
+
+def report_calls_of(function: object, /) -> None: ...
+def take_calls() -> list[tuple[Any, dict[str, Any]]]:
+    """The code that has run since the last call, with its globals."""
 
 # channel.cpp
 def send(socket: int, body: bytes, /) -> int: ...
@@ -14,9 +26,19 @@ def first_readable(first: int, second: int, milliseconds: int, /) -> int:
 
 def move_up(fd: int, lowest: int, /) -> int: ...
 
+# children.cpp
+def route_children(words: bytes, /) -> None:
+    """glowplug's path, the level and the command's id, each ended by a zero."""
+
 # disk_use.cpp
 def file_stamp(path: bytes, /) -> tuple[int, int, int, int] | None:
     """The inode, size, and times of modification and change. None if statx() cannot tell."""
+
+def watch_disk_use(is_ordinary: bool, /) -> None: ...
+def data_files_read() -> bytes:
+    """The files that the program has looked at and that are not installed, each ended by a zero."""
+
+def read_small_file(path: bytes, /) -> bytes: ...
 
 # driver.cpp: those that call the driver return its error code
 def watch_driver() -> None:
@@ -33,29 +55,35 @@ def count_contexts() -> int: ...
 def synchronize() -> int: ...
 def free_gpu_bytes() -> int: ...
 
+# effects.cpp
+def watch_effects(listener: Callable[[int], bool] | None, inherited: list[int], /) -> None:
+    """Call the listener just before the first effect. If that is output, it may return True to have it held back."""
+
+def excuse_effects(is_start: bool, /) -> None:
+    """What happens between a start and its end may be done twice."""
+
+def can_restart() -> int: ...
+def commit() -> None:
+    """As if the program had an effect now."""
+
 # fork_handlers.cpp
 def withhold_fork_handlers(is_on: bool, /) -> int:
     """While on, this thread's pthread_atfork() calls are only noted. Returns how many have been."""
 
 def register_withheld_fork_handlers() -> None: ...
 
-# fork_server.cpp
-def serve(keeper: int, /) -> tuple[int, int]:
-    """Returns in each fork: its socket to a client and, for a spare, its socket to the keeper (else -1)."""
-
-def fork_and_discard() -> None: ...
+# held_output.cpp
+def restart_at_limit(is_wanted: bool, /) -> None:
+    """Whether the run starts again, in place of writing what was held back for as long as it may be."""
 
 # intercept.cpp
 def wrap(parts: list[Any], is_method: bool, /) -> Any: ...
-def call_finalizer(value: object, /) -> None: ...
-def identity_digest(namespace: dict[str, Any], /) -> int: ...
 def set_tracked(value: object, tracked: bool, /) -> None: ...
 
 # journal.cpp
 def open_journal(number: int, /) -> None: ...
-def journal(key: str, value: bytes, /) -> None: ...
-def read_journal() -> bytes: ...
-def take_notes(go_on: bool, /) -> bytes:
+def journal(event: bytes, /) -> None: ...
+def take_notes(go_on: bool, /) -> list[bytes]:
     """The notes since the last call."""
 
 # language_runtimes.cpp
@@ -67,28 +95,29 @@ def fault_in_large_allocations(library: bytes, count: int, size: int, /) -> None
     """Speed up `count` C++ allocations of about this size by the loaded library whose path holds `library`."""
 
 # leaving.cpp
-def leave(status: int, tell_client_early: bool, /) -> NoReturn: ...
-def leave_after_libraries(paths: bytes, tell_client_early: bool, /) -> None:
-    """Let Python finish, and leave after the run's C exit handlers and these libraries' destructors."""
+def leave(status: int, tell_client_early: bool, /) -> NoReturn:
+    """Exit, without taking the quiet libraries apart."""
 
-# libc_hooks.cpp
-def getenv(name: bytes, /) -> bytes | None: ...
-def watch_variables(listener: Callable[[bytes, bytes | None], None] | None, /) -> None: ...
-def pretend_terminals(mask: int, /) -> None:
-    """Make isatty(0..2) answer from the mask's bits; -1 ends it."""
+def is_quiet(library: bytes, /) -> int: ...
+def may_have_mapped_for_writing() -> int: ...
 
-def watch_reads(fd: int, /) -> None: ...
-def has_consumed_input() -> int: ...
-def real_path(path: bytes, /) -> bytes: ...
+# namespaces.cpp
+def watch_module(module: object, /) -> None: ...
+def take_written_globals() -> list[dict[str, Any]]: ...
 
 # process.cpp
 def environments() -> tuple[list[bytes], list[bytes]]:
-    """C's environment before the interpreter started, and now."""
+    """C's environment before the snapshot's interpreter started, and now."""
 
 def replace_environment(entries: bytes, /) -> None: ...
 def set_title(name: bytes, command_line: bytes, /) -> None: ...
 def set_soft_limit(resource: int, soft: int, /) -> None: ...
+def descriptor_flags(fd: int, /) -> int: ...
+def real_path(path: bytes, /) -> bytes: ...
 def loaded_libraries() -> list[bytes]: ...
+def count_library_loads() -> int: ...
+def library_imports(library: bytes, symbol: bytes, /) -> int: ...
+def load_library(path: bytes, /) -> int: ...
 def populate(start: int, end: int, for_writing: bool, /) -> None: ...
 def resident_pages(start: int, end: int, /) -> bytes: ...
 def signal_action(number: int, /) -> tuple[int, bytes]:
@@ -96,8 +125,9 @@ def signal_action(number: int, /) -> tuple[int, bytes]:
 
 def set_signal_action(number: int, setting: bytes, /) -> None: ...
 
-# program.cpp
-def set_signal_mask(blocked: int, /) -> None: ...
+# questions.cpp
+def pretend_terminals(mask: int, /) -> None:
+    """Make isatty(0..2) answer from the mask's bits, and note any other look at those streams; -1 ends it."""
 
 # recording.cpp
 def limit_recording(file: bytes, size: int, seconds: int, stop: Callable[[], None], /) -> int:
@@ -108,3 +138,30 @@ def mute(text: bytes, alarm: bytes, library: bytes, stop: bytes, /) -> int:
     """Drop C++ log lines that hold `text`, and call the function `stop` if one holds `alarm`. False without it."""
 
 def unmute() -> None: ...
+
+# restart.cpp
+def prepare_restart(words: bytes, environment: bytes, ignored: int, blocked: int, /) -> None:
+    """`words` are glowplug's path, the folder, and glowplug's arguments, each ended by a zero."""
+
+def restart() -> None:
+    """Returns only if it is too late."""
+
+# saving.cpp
+def take_order() -> tuple[int, str | None, bytes, int]:
+    """The order's descriptor; and why a snapshot could not be resumed, with the file at fault and errno."""
+
+def save(file: int, /) -> tuple[str, int] | None:
+    """Why it failed, or "", and errno. None in a process that resumes it."""
+
+def fork_natively() -> int: ...
+
+# variables.cpp
+def getenv(name: bytes, /) -> bytes | None: ...
+def watch_variables(listener: Callable[[bytes, bytes | None], None] | None, /) -> None: ...
+def open_secrets(fd: int, /) -> None: ...
+def close_secrets() -> None: ...
+def read_secret(at: int, /) -> bytes: ...
+def withhold(name: bytes, at: int, /) -> None:
+    """The variable has the value at this place among the secrets, from when it is first read."""
+
+def withheld_names() -> list[bytes]: ...

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 from _io import FileIO
-from posix import getcwd, listdir, readlink
+from posix import getcwd, listdir, putenv, readlink, unsetenv, write
 from types import FrameType
-from typing import Any
+from typing import Any, Iterator
 
 from glowplug._agent import native
 
@@ -63,6 +63,16 @@ def write_file(path: str, content: bytes, mode: str = "w") -> bool:
         return False
 
 
+def read_all(fd: int) -> bytes:
+    with FileIO(fd, closefd=False) as file:
+        return file.readall()
+
+
+def write_all(fd: int, data: bytes) -> None:
+    while data:
+        data = data[write(fd, data) :]
+
+
 def list_folder(path: str) -> list[str]:
     try:
         return listdir(path)
@@ -81,8 +91,24 @@ def open_descriptors() -> dict[int, str]:
     return found
 
 
-def journal(key: str, value: str | bytes = b"") -> None:
-    native.journal(key, to_bytes(value))
+def split_variable(entry: bytes) -> tuple[bytes, bytes | None]:
+    name, is_set, value = entry.partition(b"=")
+    return name, value if is_set else None
+
+
+def set_variable(name: bytes, value: bytes | None, variables: dict[bytes, bytes] | None) -> None:
+    """`variables` is the dictionary behind os.environ, unless the change is to be made behind its back."""
+    variables = {} if variables is None else variables
+    if value is None:
+        unsetenv(name)
+        variables.pop(name, None)
+    else:
+        putenv(name, value)
+        variables[name] = value
+
+
+def package_of(module: str) -> str:
+    return module.partition(".")[0]
 
 
 def namespace_of(module: object) -> dict[str, Any]:
@@ -91,6 +117,13 @@ def namespace_of(module: object) -> dict[str, Any]:
         return {}
     namespace: dict[str, Any] = object.__getattribute__(module, "__dict__")
     return namespace
+
+
+def frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        yield frame
+        frame = frame.f_back
 
 
 def calling_frame() -> FrameType | None:

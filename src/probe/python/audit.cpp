@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
-#include <ctime>
 
+#include "probe/python/effects.hpp"
 #include "probe/python/module.hpp"
 
 namespace glowplug::probe {
@@ -24,7 +24,6 @@ HookEntry** list_head = nullptr;
 HookEntry* our_entry = nullptr;
 void (*on_ready)() = nullptr;
 PyObject* listener = nullptr;
-std::time_t listen_until = 0;
 
 constexpr std::string_view effect_free_events[] = {
     "builtins.id", "object.", "sys._",     "function.",   "code.",      "marshal.",        "compile", "import",
@@ -35,44 +34,46 @@ void unlink_hook() {
   if (list_head != nullptr && *list_head == our_entry) *list_head = our_entry->next;
 }
 
-void link_hook() {
-  if (list_head == nullptr || *list_head == our_entry) return;
-  our_entry->next = *list_head;
-  *list_head = our_entry;
-}
-
 int hook(const char* event, PyObject* arguments, void*) {
   const std::string_view name = event;
-  if (on_ready != nullptr && name.starts_with("cpython.run_")) {
+  if (on_ready != nullptr) {
+    if (!name.starts_with("cpython.run_")) return 0;
     void (*ready)() = on_ready;
     on_ready = nullptr;
     unlink_hook();
     ready();
     return 0;
   }
+  if (listener == nullptr) {
+    // vfork cannot be interposed, and ctypes can reach libc's own functions.
+    if (name.starts_with("ctypes.dl") || name.starts_with("subprocess.")) before_effect();
+    // Python would free our entry with another allocator than made it.
+    if (!is_watching_effects() || name == "cpython._PySys_ClearAuditHooks") unlink_hook();
+    return 0;
+  }
   static thread_local bool is_inside = false;
-  if (listener == nullptr || is_inside) return 0;
-  const bool is_late = std::time(nullptr) > listen_until;
   for (const std::string_view prefix : effect_free_events) {
-    if (!is_late && name.starts_with(prefix)) return 0;
+    if (is_inside || name.starts_with(prefix)) return 0;
   }
   is_inside = true;
-  tell_agent(listener, Py_BuildValue("(sO)", is_late ? "glowplug.late" : event, arguments));
+  tell_agent(listener, Py_BuildValue("(sO)", event, arguments));
   is_inside = false;
   return 0;
 }
 
 PyObject* listen(PyObject*, PyObject* arguments) {
-  PyObject* callback = nullptr;
-  long seconds = 0;
-  if (PyArg_ParseTuple(arguments, "Ol", &callback, &seconds) == 0) return nullptr;
-  remember(listener, callback);
-  listen_until = std::time(nullptr) + seconds;
-  listener != nullptr ? link_hook() : unlink_hook();
+  remember(listener, PyTuple_GetItem(arguments, 0));
+  listener != nullptr ? link_audit_hook() : unlink_hook();
   return none();
 }
 
 }  // namespace
+
+void link_audit_hook() {
+  if (list_head == nullptr || *list_head == our_entry) return;
+  our_entry->next = *list_head;
+  *list_head = our_entry;
+}
 
 void call_when_interpreter_is_ready(void (*ready)()) {
   on_ready = ready;

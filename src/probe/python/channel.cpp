@@ -2,7 +2,7 @@
 #include <poll.h>
 
 #include "probe/python/module.hpp"
-#include "probe/python/wire.hpp"
+#include "probe/wire.hpp"
 
 namespace glowplug::probe {
 namespace {

@@ -1,22 +1,19 @@
-#undef _FORTIFY_SOURCE
 #include "probe/python/disk_use.hpp"
 
 #include <fcntl.h>
 #include <link.h>
 #include <sys/auxv.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
 #include <climits>
-#include <cstdarg>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <span>
 
-#include "probe/python/interpose.hpp"
 #include "probe/python/journal.hpp"
 #include "probe/python/module.hpp"
 
@@ -24,16 +21,50 @@ namespace glowplug::probe {
 namespace {
 
 pid_t watched_process = 0;
-// The journal has room for far more, but a program that reads its data set from a package must not fill it.
-std::atomic<int> data_files_left = 2000;
+bool is_ordinary_process = false;
+// The journal has room for far more, but a program that reads its data set must not fill it.
+std::atomic<int> installed_files_left = 2000;
 
-void notice_opening(std::string_view path, int flags) {
-  const bool is_installed_data = watched_process != 0 && (flags & (O_ACCMODE | O_DIRECTORY)) == O_RDONLY &&
-                                 path.starts_with('/') && path.find("-packages/") != std::string_view::npos &&
-                                 !path.ends_with(".py") && !path.ends_with(".pyc");
-  if (!is_installed_data || data_files_left <= 0 || ::getpid() != watched_process) return;
-  --data_files_left;
-  journal("module", path);
+// The user's files that the program has looked at, each ended by a zero.
+struct {
+  char paths[16 << 10];
+  std::size_t used = 0;
+  std::atomic_flag is_busy;
+} data_files;
+
+void notice_data_file(std::string_view path) {
+  if (path.size() >= sizeof data_files.paths - data_files.used || data_files.is_busy.test_and_set()) return;
+  if (::memmem(data_files.paths, data_files.used, path.data(), path.size() + 1) == nullptr) {
+    std::memcpy(data_files.paths + data_files.used, path.data(), path.size() + 1);
+    data_files.used += path.size() + 1;
+    journal(entry::ReadData{path});
+  }
+  data_files.is_busy.clear();
+}
+
+PyObject* data_files_read(PyObject*, PyObject*) {
+  return bytes({data_files.paths, data_files.used});
+}
+
+// Empty for anything else, such as a pipe, which must not even be opened.
+PyObject* read_small_file(PyObject*, PyObject* arguments) {
+  const char* path = nullptr;
+  if (PyArg_ParseTuple(arguments, "y", &path) == 0) return nullptr;
+  static char content[64 << 10];
+  struct stat status{};
+  const bool is_small = ::stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= std::ssize(content);
+  const int file = is_small ? ::open(path, O_RDONLY | O_CLOEXEC) : -1;
+  const ssize_t size = file >= 0 ? ::pread(file, content, sizeof content, 0) : 0;
+  if (file >= 0) ::close(file);
+  return bytes({content, static_cast<std::size_t>(std::max<ssize_t>(size, 0))});
+}
+
+PyObject* watch_disk_use(PyObject*, PyObject* arguments) {
+  int is_ordinary = 0;
+  if (PyArg_ParseTuple(arguments, "p", &is_ordinary) == 0) return nullptr;
+  watched_process = ::getpid();
+  is_ordinary_process = is_ordinary != 0;
+  return none();
 }
 
 // Writes " FIRST END" in KiB for each stretch of a file. Stretches that nearly touch become one.
@@ -97,14 +128,13 @@ int journal_library(dl_phdr_info* library, std::size_t, void* page_map) {
     if (segment.p_type == PT_LOAD)
       add_present_pages(*static_cast<int*>(page_map), library->dlpi_addr, segment, stretches);
   }
-  journal("library", path);
-  journal("stretches", stretches.text());
+  journal(entry::UsedLibrary{path, stretches.text()});
   return 0;
 }
 
 // After the other libraries' C++ destructors, which touch pages of their own.
 __attribute__((destructor)) void journal_libraries() {
-  if (::getpid() != watched_process) return;
+  if (!is_ordinary_process || ::getpid() != watched_process) return;
   int page_map = ::open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
   ::dl_iterate_phdr(journal_library, &page_map);
   if (page_map >= 0) ::close(page_map);
@@ -146,21 +176,19 @@ PyObject* file_stamp(PyObject*, PyObject* arguments) {
 
 void add_disk_use(PyObject* module) {
   define(module, "file_stamp", file_stamp);
+  define(module, "watch_disk_use", watch_disk_use);
+  define(module, "read_small_file", read_small_file);
+  define(module, "data_files_read", data_files_read);
 }
 
-void watch_disk_use() {
-  watched_process = ::getpid();
+void notice_reading(std::string_view path, bool is_opened) {
+  if (watched_process == 0 || path.ends_with(".py") || path.ends_with(".pyc")) return;
+  const auto holds = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
+  if (path.starts_with('/') && (holds("-packages") || holds("/lib/python"))) {
+    if (is_opened && is_ordinary_process && installed_files_left-- > 0) journal(entry::ReadInstalled{path});
+  } else if (!path.starts_with("/proc/") && !path.starts_with("/sys/") && !path.starts_with("/dev/")) {
+    notice_data_file(path);
+  }
 }
 
 }  // namespace glowplug::probe
-
-INTERPOSED int open64(const char* path, int flags, ...) {
-  va_list rest;
-  va_start(rest, flags);
-  constexpr int makes_unnamed_file = 020000000;
-  const mode_t mode = (flags & (O_CREAT | makes_unnamed_file)) != 0 ? va_arg(rest, mode_t) : 0;
-  va_end(rest);
-  const int fd = NEXT(open64)(path, flags, mode);
-  if (fd >= 0 || errno == ENOENT) glowplug::probe::notice_opening(path, flags);
-  return fd;
-}

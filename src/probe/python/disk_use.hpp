@@ -1,9 +1,11 @@
 #pragma once
 
+#include <string_view>
+
+// Journals the files that a run reads and, for an ordinary process, the parts of its libraries that it touches.
 namespace glowplug::probe {
 
-// For an observed run: journals the installed data files that it opens and, at its end, the pages of each library that
-// it has touched. They are what a later run reads ahead, beside the modules.
-void watch_disk_use();
+// `path` must be followed by a zero.
+void notice_reading(std::string_view path, bool is_opened);
 
 }  // namespace glowplug::probe

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <cstring>
 #include <initializer_list>
 
@@ -34,12 +33,7 @@ bool has_context(int device) {
 void journal_contexts() {
   int count = 0;
   if (!has_started || ::getpid() != watched_process || cuda("cuDeviceGetCount", &count) != 0) return;
-  for (int device = 0; device < count; ++device) {
-    char ordinal[16];
-    std::snprintf(ordinal, sizeof ordinal, "%d", device);
-    journal("visible", ordinal);
-    if (has_context(device)) journal("device", ordinal);
-  }
+  for (int device = 0; device < count; ++device) journal(entry::SawGpu{device, has_context(device)});
 }
 
 PyObject* journal_contexts_for_agent(PyObject*, PyObject*) {
@@ -51,9 +45,8 @@ PyObject* start_driver(PyObject*, PyObject* arguments) {
   const char* path = nullptr;
   if (PyArg_ParseTuple(arguments, "y", &path) == 0) return nullptr;
   library = ::dlopen(path, RTLD_LAZY);
-  const int error = cuda("cuInit", 0U);
-  has_started = error == 0;
-  return integer(error);
+  has_started = true;
+  return integer(cuda("cuInit", 0U));
 }
 
 PyObject* device_uuids(PyObject*, PyObject*) {
@@ -152,8 +145,8 @@ void notice_driver_start(const char* variable, const void* caller) {
   if (::dladdr(caller, &place) == 0 || place.dli_fname == nullptr) return;
   if (std::strstr(place.dli_fname, "libcuda.so") == nullptr) return;
   has_started = true;
-  note("driver");
-  journal(::getpid() == watched_process ? "driver" : "driver_in_child", place.dli_fname);
+  note(entry::Obstructed{"it starts the GPU driver"});
+  journal(entry::StartedDriver{place.dli_fname, ::getpid() != watched_process});
 }
 
 void add_driver(PyObject* module) {

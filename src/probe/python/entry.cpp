@@ -3,17 +3,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
 
+#include "probe/protocol.hpp"
 #include "probe/python/audit.hpp"
-#include "probe/python/disk_use.hpp"
-#include "probe/python/journal.hpp"
+#include "probe/python/leaving.hpp"
 #include "probe/python/module.hpp"
 #include "probe/python/process.hpp"
 #include "probe/python/program.hpp"
-#include "probe/python/protocol.hpp"
+#include "probe/python/quiet_libraries.hpp"
+#include "probe/python/saving.hpp"
+#include "probe/python/traces.hpp"
+#include "probe/snapshot/snapshot.hpp"
 
 extern "C" const char glowplug_agent_boot[];
 extern "C" const char glowplug_agent_sources[];
@@ -24,7 +28,6 @@ namespace {
 using protocol::Role;
 
 Role role;
-int role_number = 0;
 
 bool is_supported_python() {
   if (PySys_AddAuditHook == nullptr || Py_GetVersion == nullptr || _PyRuntime == nullptr) return false;
@@ -34,9 +37,27 @@ bool is_supported_python() {
 
 void start_agent() {
   PyObject* native = PyDict_New();
-  for (auto* add : {add_audit, add_channel, add_disk_use, add_driver, add_fork_handlers, add_fork_server, add_intercept,
-                    add_journal, add_language_runtimes, add_large_allocations, add_leaving, add_libc_hooks, add_process,
-                    add_program, add_recording}) {
+  for (auto* add : {add_audit,
+                    add_calls,
+                    add_channel,
+                    add_children,
+                    add_disk_use,
+                    add_driver,
+                    add_effects,
+                    add_fork_handlers,
+                    add_held_output,
+                    add_intercept,
+                    add_journal,
+                    add_language_runtimes,
+                    add_large_allocations,
+                    add_leaving,
+                    add_namespaces,
+                    add_process,
+                    add_questions,
+                    add_recording,
+                    add_restart,
+                    add_saving,
+                    add_variables}) {
     add(native);
   }
   PyObject* globals = PyDict_New();
@@ -44,47 +65,16 @@ void start_agent() {
   PyObject* code = Py_CompileStringExFlags(glowplug_agent_boot, "<glowplug boot>", file_input, nullptr, 0);
   PyObject* launch = nullptr;
   if (code != nullptr && PyEval_EvalCode(code, globals, globals) != nullptr) {
-    launch = PyObject_CallFunction(PyDict_GetItemString(globals, "boot"), "sOsi", glowplug_agent_sources, native,
-                                   role == Role::serve ? "template" : "observer", role_number);
+    const char* entry = role == Role::build     ? "preload.builder"
+                        : role == Role::compile ? "observe.compiler"
+                        : role == Role::read    ? "observe.reader"
+                                                : "observe.ordinary";
+    launch = PyObject_CallFunction(PyDict_GetItemString(globals, "boot"), "sOs", glowplug_agent_sources, native, entry);
   }
-  if (role != Role::serve) {
-    PyErr_Clear();  // the program runs unobserved
-    watch_disk_use();
-    return;
-  }
+  if (role == Role::observe) return PyErr_Clear();  // after an error the program runs unobserved
   if (launch != nullptr) run_program(launch);
-  ::_exit(1);
-}
-
-// bash replaces getenv and unsetenv with its own, which do nothing this early; so these work on `environ` itself.
-char** entry_of(std::string_view name) {
-  char** entry = environ;
-  while (*entry != nullptr && (!std::string_view(*entry).starts_with(name) || (*entry)[name.size()] != '=')) ++entry;
-  return entry;
-}
-
-char* value_of(std::string_view name) {
-  char* entry = *entry_of(name);
-  return entry != nullptr ? entry + name.size() + 1 : nullptr;
-}
-
-void remove_variable(std::string_view name) {
-  for (char** entry = entry_of(name); *entry != nullptr; ++entry) entry[0] = entry[1];
-}
-
-void remove_traces(int library_fd) {
-  remove_variable(protocol::probe_variable);
-  remove_variable(protocol::return_variable);
-  ::close(library_fd);
-  char ours[32];
-  const int length = std::snprintf(ours, sizeof ours, "/proc/self/fd/%d", library_fd);
-  char* list = value_of("LD_PRELOAD");
-  char* start = list != nullptr ? std::strstr(list, ours) : nullptr;
-  if (start == nullptr) return;
-  char* end = start + length;
-  if (start == list && *end == '\0') return remove_variable("LD_PRELOAD");
-  *end != '\0' ? ++end : --start;
-  std::memmove(start, end, std::strlen(end) + 1);
+  PyErr_Print();
+  ::_exit(protocol::own_failure);
 }
 
 bool is_shell(std::string_view name) {
@@ -96,9 +86,13 @@ bool may_lead_to_python(int count, char** arguments) {
   return count > 1 && (is_shell(arguments[1]) || std::strstr(arguments[1], "python") != nullptr);
 }
 
+const char* executed_file() {
+  return reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
+}
+
 // After the exec of a "#!" script, AT_EXECFN names the script, and its interpreter is the first argument.
 const char* path_of_interpreter(char** arguments) {
-  const auto* executed = reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
+  const char* executed = executed_file();
   struct stat file{};
   struct stat own{};
   const bool are_known = ::stat(executed, &file) == 0 && ::stat("/proc/self/exe", &own) == 0;
@@ -120,22 +114,44 @@ void return_to_glowplug(char* destination, int count, char** arguments) {
   std::free(static_cast<void*>(command));
 }
 
+Role role_named(std::string_view text) {
+  const auto names = names_like(Role());
+  return static_cast<Role>(std::ranges::find_if(names, [&](auto name) { return text.starts_with(name); }) -
+                           names.begin());
+}
+
 __attribute__((constructor)) void on_load(int count, char** arguments) {
   char* setting = value_of(protocol::probe_variable);
-  if (setting == nullptr || *setting == '\0') return;
-  role = static_cast<Role>(*setting++);
+  if (setting == nullptr || std::strchr(setting, ' ') == nullptr) return;
+  role = role_named(setting);
+  setting = std::strchr(setting, ' ');
   const auto next_number = [&] { return static_cast<int>(std::strtol(setting, &setting, 10)); };
   const int library_fd = next_number();
-  role_number = next_number();
+  const int order_fd = next_number();
+  const int snapshot_fd = next_number();
   const bool is_target = next_number() == ::getpid();
   if (is_target && may_lead_to_python(count, arguments)) return;
 
-  char* destination = value_of(protocol::return_variable);
+  if (is_target && role == Role::resume) {
+    char& tries_left = setting[1];
+    const ResumeTrouble trouble = try_to_resume(snapshot_fd, library_fd, order_fd, count, arguments);
+    if (trouble == ResumeTrouble::address_is_taken && --tries_left > '0') ::execv(executed_file(), arguments);
+    ::close(snapshot_fd);
+    role = Role::observe;
+  }
+  const char* destination = value_of(protocol::return_variable);
+  char* copy = destination != nullptr ? ::strdup(destination) : nullptr;
   remove_traces(library_fd);
-  if (!is_target || !is_supported_python()) return;
-  if (role == Role::unwrap) return return_to_glowplug(destination, count, arguments);
-  if (role == Role::observe) open_journal(role_number);
-  if (role == Role::serve) remember_start(count, arguments);
+  if (!is_target) return;
+  if (!is_supported_python()) return void(::close(order_fd));
+  if (role == Role::unwrap) return return_to_glowplug(copy, count, arguments);
+  keep_order(order_fd);
+  register_last_exit_handler();
+  if (role == Role::build) {
+    snapshot::prepare_for_saving();
+    keep_quiet_handlers_apart();
+    remember_start(count, arguments);
+  }
   call_when_interpreter_is_ready(start_agent);
 }
 

@@ -1,6 +1,4 @@
 // Wrappers that add no Python frame, so that tracebacks, stack levels and sys._getframe() see what they always see.
-#include <cstdint>
-
 #include "probe/python/module.hpp"
 
 namespace glowplug::probe {
@@ -50,17 +48,6 @@ PyObject* wrap(PyObject*, PyObject* arguments) {
   return method;
 }
 
-PyObject* identity_digest(PyObject*, PyObject* arguments) {
-  PyObject* dictionary = PyTuple_GetItem(arguments, 0);
-  std::uint64_t digest = 0;
-  ssize_t position = 0;
-  PyObject *key, *value;
-  while (PyDict_Next(dictionary, &position, &key, &value) != 0) {
-    digest = (digest + reinterpret_cast<std::uintptr_t>(value)) * 0x9E3779B97F4A7C15;
-  }
-  return integer(static_cast<long>(digest));
-}
-
 PyObject* set_tracked(PyObject*, PyObject* arguments) {
   PyObject* object = nullptr;
   int tracked = 0;
@@ -70,17 +57,10 @@ PyObject* set_tracked(PyObject*, PyObject* arguments) {
   return none();
 }
 
-PyObject* call_finalizer(PyObject*, PyObject* arguments) {
-  PyObject_CallFinalizer(PyTuple_GetItem(arguments, 0));
-  return none();
-}
-
 }  // namespace
 
 void add_intercept(PyObject* module) {
   define(module, "wrap", wrap);
-  define(module, "call_finalizer", call_finalizer);
-  define(module, "identity_digest", identity_digest);
   define(module, "set_tracked", set_tracked);
 }
 

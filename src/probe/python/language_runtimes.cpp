@@ -1,7 +1,5 @@
-// The input and output of C++ and Fortran libraries, whose runtimes were started in the template.
+// The input and output of C++ and Fortran libraries, whose runtimes were started in the snapshot.
 // Each wheel may bring its own copy of a runtime.
-#include "probe/python/language_runtimes.hpp"
-
 #include <dlfcn.h>
 
 #include <cstdio>
@@ -59,12 +57,6 @@ PyObject* reopen_native_streams(PyObject*, PyObject*) {
 }
 
 }  // namespace
-
-void close_language_runtimes() {
-  LoadedObject::for_each_named("/libstdc++", flush_cpp);
-  LoadedObject::for_each_named("/libgfortran", [](const LoadedObject& runtime) { runtime.run_destructors(); });
-  std::fflush(nullptr);
-}
 
 void add_language_runtimes(PyObject* module) {
   define(module, "flush_native_streams", flush_native_streams);

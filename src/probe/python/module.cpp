@@ -1,6 +1,8 @@
 #include "probe/python/module.hpp"
 
+#include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <utility>
 
 namespace glowplug::probe {
@@ -28,6 +30,15 @@ void define(PyObject* module, const char* name, Function function) {
   Py_DecRef(callable);
 }
 
+char** copy_strings(std::string_view block) {
+  const auto count = static_cast<std::size_t>(std::ranges::count(block, '\0'));
+  auto* strings = static_cast<char**>(std::calloc(count + 1, sizeof(char*)));
+  auto* text = static_cast<char*>(std::malloc(block.size() + 1));
+  std::memcpy(text, block.data(), block.size());
+  for (std::size_t index = 0; index < count; ++index, text += std::strlen(text) + 1) strings[index] = text;
+  return strings;
+}
+
 PyObject* call_agent(PyObject* function, PyObject* arguments, PyObject* keywords) {
   void* thread = PyThreadState_EnterTracing != nullptr ? PyThreadState_Get() : nullptr;
   if (thread != nullptr) PyThreadState_EnterTracing(thread);
@@ -43,13 +54,15 @@ PyObject* call_agent(PyObject* function, PyObject* arguments, PyObject* keywords
   return nullptr;
 }
 
-void tell_agent(PyObject* function, PyObject* arguments) {
+bool tell_agent(PyObject* function, PyObject* arguments) {
   PyObject *type, *value, *traceback;
   PyErr_Fetch(&type, &value, &traceback);
-  Py_DecRef(call_agent(function, arguments));
+  PyObject* answer = call_agent(function, arguments);
+  Py_DecRef(answer);
   if (PyErr_Occurred() != nullptr) raise_later();
   Py_DecRef(arguments);
   PyErr_Restore(type, value, traceback);
+  return answer == reinterpret_cast<PyObject*>(&_Py_TrueStruct);
 }
 
 }  // namespace glowplug::probe

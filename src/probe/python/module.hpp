@@ -12,20 +12,26 @@ using Function = PyObject* (*)(PyObject * self, PyObject* arguments);
 void define(PyObject* module, const char* name, Function function);
 
 void add_audit(PyObject* module);
+void add_calls(PyObject* module);
 void add_channel(PyObject* module);
+void add_children(PyObject* module);
 void add_disk_use(PyObject* module);
 void add_driver(PyObject* module);
+void add_effects(PyObject* module);
 void add_fork_handlers(PyObject* module);
-void add_fork_server(PyObject* module);
+void add_held_output(PyObject* module);
 void add_intercept(PyObject* module);
 void add_journal(PyObject* module);
 void add_language_runtimes(PyObject* module);
 void add_large_allocations(PyObject* module);
 void add_leaving(PyObject* module);
-void add_libc_hooks(PyObject* module);
+void add_namespaces(PyObject* module);
 void add_process(PyObject* module);
-void add_program(PyObject* module);
+void add_questions(PyObject* module);
 void add_recording(PyObject* module);
+void add_restart(PyObject* module);
+void add_saving(PyObject* module);
+void add_variables(PyObject* module);
 
 inline PyObject* none_object() {
   return reinterpret_cast<PyObject*>(&_Py_NoneStruct);
@@ -66,9 +72,13 @@ inline void remember(PyObject*& slot, PyObject* callback) {
   Py_IncRef(slot);
 }
 
+// A list, ended by null, of lasting copies of the strings in a block where each is ended by a zero.
+char** copy_strings(std::string_view block);
+
 // Calls the agent out of sight of debuggers and profilers. An exception comes out with none of the agent's frames.
 PyObject* call_agent(PyObject* function, PyObject* arguments, PyObject* keywords = nullptr);
-// The same, for a place that can report no error: it is raised at the next bytecode. It takes over `arguments`.
-void tell_agent(PyObject* function, PyObject* arguments);
+// The same, for a place that can report no error: it is raised at the next bytecode. It takes over `arguments`,
+// and says whether the answer was True.
+bool tell_agent(PyObject* function, PyObject* arguments);
 
 }  // namespace glowplug::probe

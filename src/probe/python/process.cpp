@@ -2,6 +2,7 @@
 #include "probe/python/process.hpp"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -10,10 +11,12 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
 
+#include "probe/loaded_objects.hpp"
 #include "probe/python/module.hpp"
 
 namespace glowplug::probe {
@@ -34,13 +37,7 @@ PyObject* environments(PyObject*, PyObject*) {
 }
 
 PyObject* replace_environment(PyObject*, PyObject* arguments) {
-  const std::string_view block = view(PyTuple_GetItem(arguments, 0));
-  const auto count = static_cast<std::size_t>(std::ranges::count(block, '\0'));
-  auto* entries = static_cast<char**>(std::calloc(count + 1, sizeof(char*)));
-  auto* text = static_cast<char*>(std::malloc(block.size() + 1));
-  std::memcpy(text, block.data(), block.size());
-  for (std::size_t index = 0; index < count; ++index, text += std::strlen(text) + 1) entries[index] = text;
-  environ = entries;
+  environ = copy_strings(view(PyTuple_GetItem(arguments, 0)));
   return none();
 }
 
@@ -74,6 +71,36 @@ PyObject* loaded_libraries(PyObject*, PyObject*) {
   };
   ::dl_iterate_phdr(add, paths);
   return paths;
+}
+
+PyObject* count_library_loads(PyObject*, PyObject*) {
+  const auto first = [](dl_phdr_info* library, std::size_t, void*) { return static_cast<int>(library->dlpi_adds); };
+  return integer(::dl_iterate_phdr(first, nullptr));
+}
+
+PyObject* descriptor_flags(PyObject*, PyObject* arguments) {
+  int fd = 0;
+  return PyArg_ParseTuple(arguments, "i", &fd) != 0 ? integer(::fcntl(fd, F_GETFL)) : nullptr;
+}
+
+PyObject* library_imports(PyObject*, PyObject* arguments) {
+  const char *path, *symbol;
+  if (PyArg_ParseTuple(arguments, "yy", &path, &symbol) == 0) return nullptr;
+  const LoadedObject library = LoadedObject::named(path);
+  return integer(library && library.import_of(symbol) != nullptr ? 1 : 0);
+}
+
+PyObject* load_library(PyObject*, PyObject* arguments) {
+  const char* path = nullptr;
+  if (PyArg_ParseTuple(arguments, "y", &path) == 0) return nullptr;
+  return integer(::dlopen(path, RTLD_LAZY | RTLD_LOCAL) != nullptr ? 1 : 0);
+}
+
+PyObject* real_path(PyObject*, PyObject* arguments) {
+  const char* path = nullptr;
+  if (PyArg_ParseTuple(arguments, "y", &path) == 0) return nullptr;
+  char resolved[PATH_MAX];
+  return bytes(::realpath(path, resolved) != nullptr ? resolved : path);
 }
 
 PyObject* populate(PyObject*, PyObject* arguments) {
@@ -121,13 +148,28 @@ void remember_start(int count, char** arguments) {
   title_room = arguments[count - 1] + std::strlen(arguments[count - 1]) + 1 - title;
   program_invocation_name = ::strdup(program_invocation_name);  // these point into the title
   program_invocation_short_name = ::strdup(program_invocation_short_name);
+  if (first_environment != nullptr) return;
   std::size_t entries = 0;
   while (environ[entries] != nullptr) ++entries;
   first_environment = static_cast<char**>(std::calloc(entries + 1, sizeof(char*)));
   std::copy_n(environ, entries, first_environment);
 }
 
+void set_signal_mask(unsigned long long blocked) {
+  sigset_t mask;
+  sigemptyset(&mask);
+  for (int number = 1; number <= 64; ++number) {
+    if (((blocked >> (number - 1)) & 1) != 0) sigaddset(&mask, number);
+  }
+  ::sigprocmask(SIG_SETMASK, &mask, nullptr);
+}
+
 void add_process(PyObject* module) {
+  define(module, "count_library_loads", count_library_loads);
+  define(module, "descriptor_flags", descriptor_flags);
+  define(module, "library_imports", library_imports);
+  define(module, "load_library", load_library);
+  define(module, "real_path", real_path);
   define(module, "environments", environments);
   define(module, "replace_environment", replace_environment);
   define(module, "set_title", set_title);

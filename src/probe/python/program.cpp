@@ -2,29 +2,23 @@
 #include "probe/python/program.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 
+#include "probe/protocol.hpp"
 #include "probe/python/interpose.hpp"
 #include "probe/python/leaving.hpp"
 #include "probe/python/module.hpp"
-#include "probe/python/wire.hpp"
+#include "probe/python/process.hpp"
 
 namespace glowplug::probe {
 namespace {
 
 pid_t program = 0;
 char client_status_path[32];
-
-void set_signal_mask(unsigned long long blocked) {
-  sigset_t mask;
-  sigemptyset(&mask);
-  for (int number = 1; number <= 64; ++number) {
-    if (((blocked >> (number - 1)) & 1) != 0) sigaddset(&mask, number);
-  }
-  ::sigprocmask(SIG_SETMASK, &mask, nullptr);
-}
 
 PyObject* execute(std::string_view kind, PyObject* target, PyObject* context) {
   if (kind == "call") return PyObject_Call(target, context, nullptr);
@@ -36,16 +30,9 @@ PyObject* execute(std::string_view kind, PyObject* target, PyObject* context) {
   return PyRun_FileExFlags(script, path, file_input, context, context, 1, &flags);
 }
 
-PyObject* set_signal_mask_for_agent(PyObject*, PyObject* arguments) {
-  unsigned long long blocked = 0;
-  if (PyArg_ParseTuple(arguments, "K", &blocked) == 0) return nullptr;
-  set_signal_mask(blocked);
-  return none();
-}
-
-// Jupyter kernels and workers watch their parent, so as to end when it does. Safe in a signal handler.
+// A program in a spare may watch its parent, so as to end when it does. Safe in a signal handler.
 pid_t parent_of_client() {
-  if (::getpid() != program) return 0;
+  if (program == 0 || ::getpid() != program) return 0;
   char text[512] = {};
   const int file = ::open(client_status_path, O_RDONLY | O_CLOEXEC);
   if (file < 0) return 0;
@@ -58,19 +45,14 @@ pid_t parent_of_client() {
 }  // namespace
 
 void run_program(PyObject* launch) {
-  int door = 0;
   pid_t client = 0;
   unsigned long long blocked = 0;
   const char* kind = nullptr;
   PyObject *target, *context, *on_return, *on_status;
-  wire::Head go;
-  const bool is_valid = PyArg_ParseTuple(launch, "iiKsOOOO", &door, &client, &blocked, &kind, &target, &context,
-                                         &on_return, &on_status) != 0;
-  // Until this word the client may still run the command another way, so nothing of the program may happen.
-  if (!is_valid || !wire::receive_head(door, go)) ::_exit(0);
-  ::close(door);
+  if (PyArg_ParseTuple(launch, "iKsOOOO", &client, &blocked, &kind, &target, &context, &on_return, &on_status) == 0)
+    ::_exit(protocol::own_failure);
   std::snprintf(client_status_path, sizeof client_status_path, "/proc/%d/stat", client);
-  program = ::getpid();
+  if (client != 0) program = ::getpid();
   prepare_to_leave(client);
   set_signal_mask(blocked);
 
@@ -101,10 +83,6 @@ void run_program(PyObject* launch) {
     status = 128 + SIGINT;
   }
   std::exit(status);
-}
-
-void add_program(PyObject* module) {
-  define(module, "set_signal_mask", set_signal_mask_for_agent);
 }
 
 }  // namespace glowplug::probe

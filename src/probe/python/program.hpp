@@ -4,8 +4,8 @@
 
 namespace glowplug::probe {
 
-// Waits for the client's word, runs the user's program as Python's own main would, and ends the process.
-// `launch` is the agent's Launch tuple.
+// Runs the user's program as Python's own main would, and ends the process.
+// `launch` is the tuple that the agent's launcher.py made.
 [[noreturn]] void run_program(PyObject* launch);
 
 }  // namespace glowplug::probe

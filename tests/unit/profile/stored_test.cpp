@@ -15,13 +15,12 @@ std::string random_text(std::mt19937& chance, const Strings& parts) {
   return text;
 }
 
-TEST(Profile, AnyBytesSurviveTheStoreAndAnyTextCanBeScanned) {
+TEST(Profile, AnyBytesSurviveTheStore) {
   std::mt19937 chance(1);  // NOLINT(bugprone-random-generator-seed)
-  const Strings parts{"\xff", "é", "\"", "'",       "'''",   "\\", "\n",          "#",          "(", ")", "[",
-                      "]=",   " ", ";",  "import ", "from ", ",",  "os.environ[", "putenv('A'", "a", "."};
+  const Strings parts{"\xff", "é", "\"", "\\", "\n", " ", "a", std::string(1, '\0')};
   for (int round = 0; round < 2000; ++round) {
     const std::string text = random_text(chance, parts);
-    const Profile profile{.files = {text}, .sources = {{text, scan_source(text)}}, .ceiling = {Level::fork, text}};
+    const Profile profile{.files = {text}, .used_stretches = {{text, text}}};
     ASSERT_TRUE(decode_profile(encode_profile(profile)) == profile) << text;
   }
 }
@@ -32,7 +31,7 @@ TEST(Profile, VersionOneOpens) {
   ASSERT_TRUE(profile);
   EXPECT_EQ(profile->files, Strings{"/é"});
   EXPECT_EQ(profile->devices, std::set{1});
-  EXPECT_EQ(profile->ceiling.level, Level::fork);
+  EXPECT_EQ(profile->imports, Strings{"torch"});
   EXPECT_FALSE(decode_profile(R"({"version": 2})"));
 }
 
@@ -44,7 +43,7 @@ TEST(Settings, AFlagOutranksAVariableWhichOutranksTheFile) {
   EXPECT_EQ(combine_settings(files, variables, std::nullopt).ceiling.level, Level::fork);
   const Settings settings = combine_settings(files, variables, Level::rehearsed);
   EXPECT_EQ(settings.ceiling.level, Level::rehearsed);
-  EXPECT_EQ(settings.spares, Spares::never);
+  EXPECT_EQ(settings.spares, Wish::never);
   EXPECT_EQ(settings.spare_idle_s, 90);
   EXPECT_EQ(settings.unknown, Strings{"new in mine.toml, line 5,"});
 }
@@ -53,7 +52,7 @@ TEST(Settings, TheAdministratorsAreCeilings) {
   const SettingsFiles files{"", "spares = 'always'\nmax_templates = 1\nspare_idle = '1h'",
                             "spares = 'auto'\nmax_templates = 2\nspare_idle = '1m'\nlevel = 'context'"};
   const Settings settings = combine_settings(files, {}, Level::rehearsed);
-  EXPECT_EQ(settings.spares, Spares::automatic);
+  EXPECT_EQ(settings.spares, Wish::automatic);
   EXPECT_EQ(settings.max_templates, 1);
   EXPECT_EQ(settings.spare_idle_s, 60);
   EXPECT_EQ(settings.ceiling.level, Level::context);

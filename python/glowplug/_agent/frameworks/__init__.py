@@ -3,49 +3,64 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from glowplug._agent.frameworks.adapter import Adapter
+from glowplug._agent import native
+from glowplug._agent.frameworks.roles import ImportHook, ImportWatcher
 
+if TYPE_CHECKING:
+    from typing import TypeVar
 
-def from_file(name: str) -> Any:
-    """A module of this folder. With a list of members, __import__ returns the module and not its top package."""
-    return __import__(f"{__name__}.{name}", None, None, ("__name__",), 0)
+    Role = TypeVar("Role")
 
-
-# By the name of the module that each is about.
-ADAPTERS: dict[str, Adapter] = {
-    "IPython.core.interactiveshell": from_file("ipython").IPython(),
-    "_pytest.assertion.rewrite": from_file("pytest").Pytest(),
-    "accelerate.commands.config": from_file("launchers").Launcher("/accelerate/commands/"),
-    "coverage.control": from_file("coverage").Coverage(),
-    "cupy": from_file("cupy").Cupy(),
-    "jax": from_file("jax").Jax(),
-    "logging": from_file("standard_library").Logging(),
-    "multiprocessing.process": from_file("standard_library").Multiprocessing(),
-    "numpy.random": from_file("numpy").Numpy(),
-    "random": from_file("standard_library").Random(),
-    "threading": from_file("standard_library").Threading(),
-    "torch": from_file("torch").Torch(),
-    "torch.distributed.elastic.multiprocessing": from_file("launchers").Launcher("/torch/distributed/elastic/"),
-    "torch.distributed.nn.api.remote_module": from_file("torch_remote").RemoteModule(),
-    "torch.distributed.nn.jit.instantiator": from_file("torch_remote").Instantiator(),
+# By the name of the module that each is about: its file and class. One is compiled only once its module is there.
+ADAPTERS = {
+    "IPython.core.interactiveshell": "ipython IPython",
+    "_pytest.assertion.rewrite": "pytest Pytest",
+    "coverage.control": "coverage Coverage",
+    "cupy": "cupy Cupy",
+    "jax": "jax Jax",
+    "multiprocessing.process": "standard_library Multiprocessing",
+    "multiprocessing.resource_tracker": "standard_library ResourceTracker",
+    "numexpr": "numexpr Numexpr",
+    "numpy": "numpy Numpy",
+    "numpy.random": "numpy NumpyRandom",
+    "random": "standard_library Random",
+    "threading": "standard_library Threading",
+    "torch": "torch Torch",
+    "torch.distributed.nn.api.remote_module": "torch_remote RemoteModule",
+    "torch.distributed.nn.jit.instantiator": "torch_remote Instantiator",
 }
+OBSERVED = ("jax", "torch")
+made: dict[str, object] = {}
 
 
-def present() -> list[tuple[Adapter, Any]]:
-    return [(adapter, sys.modules[name]) for name, adapter in ADAPTERS.items() if sys.modules.get(name) is not None]
+def about(name: str, role: type[Role]) -> list[Role]:
+    """The module's adapter, if it has one that plays this role."""
+    if name in ADAPTERS and name not in made:
+        file, kind = ADAPTERS[name].split()
+        made[name] = getattr(native.load_part(f"frameworks.{file}"), kind)()
+    adapter = made.get(name)
+    return [adapter] if isinstance(adapter, role) else []
+
+
+def present(role: type[Role], modules: dict[str, Any] = sys.modules) -> list[tuple[str, Role, Any]]:
+    """The name, adapter and module of each that has been imported."""
+    names = [name for name in ADAPTERS if modules.get(name) is not None]
+    return [(name, adapter, modules[name]) for name in names for adapter in about(name, role)]
 
 
 def first_watched(files: list[str]) -> str:
-    return next(filter(None, (adapter.first_watched(module, files) for adapter, module in present())), "")
+    if "coverage.control" not in sys.modules:  # this is asked of every module that is imported
+        return ""
+    return next(filter(None, (each.first_watched(module, files) for _, each, module in present(ImportWatcher))), "")
 
 
 def is_harmlessly_claimed(spec: Any) -> bool:
-    return any(adapter.loads_as_usual(module, spec) for adapter, module in present())
+    return any(adapter.loads_as_usual(module, spec) for _, adapter, module in present(ImportHook))
 
 
 def worth_asking(finder: Any, names: list[str]) -> list[str]:
-    for adapter, module in present():
+    for _, adapter, module in present(ImportHook):
         names = adapter.worth_asking(module, finder, names)
     return names

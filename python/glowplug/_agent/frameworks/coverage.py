@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from glowplug._agent.frameworks.adapter import Adapter
+from glowplug._agent.frameworks.roles import ImportWatcher
 
 
-class Coverage(Adapter):
+class Coverage(ImportWatcher):
     def first_watched(self, module: Any, files: list[str]) -> str:
         running = getattr(vars(module).get("Coverage"), "_instances", ())  # it may be half imported
         rules = [each._inorout for each in running if getattr(each, "_inorout", None)]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from glowplug._agent.frameworks.adapter import Adapter
+from glowplug._agent.frameworks.roles import Shell
 
 
-class IPython(Adapter):
+class IPython(Shell):
     def live_objects(self, module: Any, builtin: str) -> list[tuple[object, str]]:
         return [(module.InteractiveShell, "initialized")] if builtin == "__IPYTHON__" else []

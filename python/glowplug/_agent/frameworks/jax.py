@@ -10,23 +10,32 @@ import sys
 from typing import Any, Callable
 
 from glowplug._agent import native
-from glowplug._agent.frameworks.adapter import Adapter
 from glowplug._agent.frameworks.jax_cache import CompileCache
+from glowplug._agent.frameworks.roles import Configurable, GpuUser, Observed, Preloaded
 from glowplug._agent.hooks import Hook
-from glowplug._agent.messages import Message
+from glowplug._agent.protocol import Observation
 from glowplug._agent.system import folder_of
 
 # The cache relies on private functions, which these releases are known to have.
 CACHED_VERSIONS = ((0, 10), (0, 11), (0, 12))
+# Those that decide what the arrays and keys made by an import are.
+SETTINGS = ("jax_enable_x64", "jax_default_prng_impl", "jax_threefry_partitionable")
 
 
-class Jax(Adapter):
+class Jax(Configurable, GpuUser, Observed, Preloaded):
     def loaded(self, module: Any) -> None:
         self._bridge = sys.modules.get("jax._src.xla_bridge")
 
-    def observe(self, module: Any, settings: Message) -> None:
-        if settings.text("bytecode") and getattr(module, "__version_info__", ())[:2] in CACHED_VERSIONS:
-            CompileCache(folder_of(settings.text("bytecode")) + "/jax-1")
+    def settings(self, module: Any) -> dict[str, str]:
+        config = vars(module).get("config")
+        return {name: repr(getattr(config, name)) for name in SETTINGS if hasattr(config, name)}
+
+    def apply(self, module: Any, name: str, value: str) -> None:
+        module.config.update(name, {"True": True, "False": False, "None": None}.get(value, value.strip("'")))
+
+    def observe(self, module: Any, observation: Observation) -> None:
+        if observation.bytecode and getattr(module, "__version_info__", ())[:2] in CACHED_VERSIONS:
+            CompileCache(folder_of(observation.bytecode) + "/jax-1")
         bridge = sys.modules.get("jax._src.xla_bridge")
         if hasattr(bridge, "_init_backend"):
             Hook(bridge, "_init_backend", after=self._hasten_preallocation)
@@ -55,10 +64,11 @@ class Jax(Adapter):
     def has_used_gpu(self, module: Any) -> bool | None:
         return "cuda" in self._bridge._backends if self._bridge else None
 
-    def guard_fork(self, module: Any, on_gpu_use: Callable[[], None]) -> None:
+    def before_gpu_use(self, module: Any, action: Callable[[], None]) -> None:
         def before_start(platform: str) -> None:
             if platform == "cuda":
-                on_gpu_use()
+                hook.remove()
+                action()
 
         if hasattr(self._bridge, "_init_backend"):
-            Hook(self._bridge, "_init_backend", before_start)
+            hook = Hook(self._bridge, "_init_backend", before_start)

@@ -1,11 +1,53 @@
+"""NumPy: how it treats floating-point errors, and its generators."""
+
 from __future__ import annotations
 
+import gc
+import sys
 from typing import Any
 
-from glowplug._agent.frameworks.adapter import TwisterAdapter
+from glowplug._agent.frameworks.roles import Configurable, Preloaded, Twister
+from glowplug._agent.hooks import Hook
 
 
-class Numpy(TwisterAdapter):
+class Numpy(Configurable):
+    def settings(self, module: Any) -> dict[str, str]:
+        return dict(module.geterr()) if "geterr" in vars(module) else {}
+
+    def apply(self, module: Any, name: str, value: str) -> None:
+        module.seterr(**{name: value})
+
+
+class NumpyRandom(Twister, Preloaded):
+    def __init__(self) -> None:
+        self._entropy: set[int] = set()
+        self._unseeded: list[Any] = []
+
+    def loaded(self, module: Any) -> None:
+        source = sys.modules["numpy.random.bit_generator"]
+        self._hook = Hook(source, "randbits", after=lambda _arguments, number: self._entropy.add(number))
+
+    def is_unseeded(self, module: Any, value: object) -> bool:
+        if type(value) in (module.Generator, module.RandomState):
+            value = value._bit_generator  # type: ignore[attr-defined]
+        sequence = getattr(value, "_seed_seq", None) if issubclass(type(value), module.BitGenerator) else value
+        entropy = sequence.entropy if type(sequence) is module.SeedSequence else None  # type: ignore[union-attr]
+        return type(entropy) is int and entropy in self._entropy
+
+    def settle(self, module: Any) -> None:
+        self._hook.remove()
+        found = (
+            [value for value in gc.get_objects() if issubclass(type(value), module.BitGenerator)]
+            if self._entropy
+            else []
+        )
+        self._unseeded = [value for value in found if self.is_unseeded(module, value)]
+
+    def refresh(self, module: Any) -> None:
+        module.seed()
+        for generator in self._unseeded:
+            generator.state = type(generator)().state
+
     def generator_state(self, module: Any) -> object:
         kind, key, *position = module.get_state()
         return (kind, key.tobytes(), *position)
@@ -17,10 +59,3 @@ class Numpy(TwisterAdapter):
 
     def draw(self, generator: Any, words: int) -> None:
         generator.bytes(4 * words)
-
-    def has_private_generator(self, module: Any, values: list[object]) -> bool:
-        kinds = id(module.Generator), id(module.RandomState)
-        return any(id(type(value)) in kinds and value is not module.mtrand._rand for value in values)
-
-    def refresh(self, module: Any) -> None:
-        module.seed()

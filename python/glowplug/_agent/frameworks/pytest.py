@@ -5,14 +5,14 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from glowplug._agent.frameworks.adapter import Adapter
+from glowplug._agent.frameworks.roles import ImportHook
 from glowplug._agent.installed import file_of
 from glowplug._agent.system import read_file
 
 FINDER_STATE = {"fnpats", "session", "_session_paths_checked", "_basenames_to_check_rewrite", "_must_rewrite"}
 
 
-class Pytest(Adapter):
+class Pytest(ImportHook):
     def loads_as_usual(self, module: Any, spec: Any) -> bool:
         """A plug-in is always left to pytest, which warns of one that it did not load."""
         file = file_of(spec)

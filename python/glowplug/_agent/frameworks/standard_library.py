@@ -2,35 +2,28 @@
 
 from __future__ import annotations
 
-import time
-from posix import getpid, urandom
+from posix import getpid
 from typing import Any
 
-from glowplug._agent.frameworks.adapter import Adapter, TwisterAdapter
+from glowplug._agent.frameworks.roles import Finalised, Preloaded, Twister
 from glowplug._agent.hooks import Hook
 from glowplug._agent.system import absolute
 
 
-class Logging(Adapter):
-    def refresh(self, module: Any) -> None:
-        module._startTime = time.time_ns() if isinstance(module._startTime, int) else time.time()
-
-
-class Multiprocessing(Adapter):
+class Multiprocessing(Preloaded):
     refreshes_folder = True
 
     def refresh(self, module: Any) -> None:
         module.ORIGINAL_DIR = absolute(".")
-        module.current_process().authkey = urandom(32)
 
 
-class Threading(Adapter):
+class Threading(Preloaded):
     def refresh(self, module: Any) -> None:
         module.main_thread()._native_id = getpid()
 
 
-class Random(TwisterAdapter):
-    """`random` reseeds its global generator in a fork, but not those that other modules made."""
+class Random(Preloaded, Twister):
+    """`random` reseeds its global generator in a fork, and so in a resumed snapshot, but not those that other modules made."""
 
     def __init__(self) -> None:
         self._unseeded: dict[int, Any] = {}
@@ -43,6 +36,9 @@ class Random(TwisterAdapter):
             self._unseeded[id(generator)] = generator
         else:
             self._unseeded.pop(id(generator), None)
+
+    def is_unseeded(self, module: Any, value: object) -> bool:
+        return id(value) in self._unseeded or value is module._inst
 
     def generator_state(self, module: Any) -> object:
         return module.getstate()
@@ -61,3 +57,8 @@ class Random(TwisterAdapter):
     def refresh(self, module: Any) -> None:
         for generator in self._unseeded.values():
             generator.seed()
+
+
+class ResourceTracker(Finalised):
+    def needs_teardown(self, module: Any) -> bool:
+        return module._resource_tracker._fd is not None

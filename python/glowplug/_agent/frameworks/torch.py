@@ -1,14 +1,34 @@
-"""PyTorch: its generators and its exit."""
+"""PyTorch: its settings, its generators and its exit."""
 
 from __future__ import annotations
 
 import sys
 from typing import Any
 
+from glowplug._agent import native
+from glowplug._agent.frameworks import torch_compiler
+from glowplug._agent.frameworks.roles import Configurable, Finalised, Generator, Preloaded
 from glowplug._agent.frameworks.torch_gpu import TorchGpu
+from glowplug._agent.system import namespace_of
 
 
-class Torch(TorchGpu):
+class Torch(TorchGpu, Configurable, Finalised, Generator, Preloaded):
+    def settings(self, module: Any) -> dict[str, str]:
+        if "get_default_dtype" not in vars(module):  # it is half imported
+            return {}
+        device = namespace_of(sys.modules.get("torch.utils._device")).get("CURRENT_DEVICE")
+        return {
+            "default dtype": str(module.get_default_dtype()),
+            "default device": str(device or module._C._get_default_device()),
+            "gradients": str(module.is_grad_enabled()),
+        }
+
+    def apply(self, module: Any, name: str, value: str) -> None:
+        if name == "default dtype":
+            module.set_default_dtype(getattr(module, value.partition(".")[2]))
+        elif name == "gradients":
+            module._C._set_grad_enabled(value == "True")
+
     def generator_state(self, module: Any) -> object:
         return module.default_generator.get_state().tolist()
 
@@ -17,6 +37,15 @@ class Torch(TorchGpu):
         for finalizer, info in sys.modules["weakref"].finalize._registry.items():
             if getattr(info.func, "__module__", "") == "torch.library":
                 finalizer.atexit = False
+        torch_compiler.settle()
 
     def refresh(self, module: Any) -> None:
         module.default_generator.seed()
+
+    def needs_teardown(self, module: Any) -> bool:
+        """A store removes its file and NCCL warns, TunableOp writes its results, and shared tensors unlink theirs."""
+        is_distributed = module.distributed.is_available() and module.distributed.is_initialized()
+        is_tuning = native.getenv(b"PYTORCH_TUNABLEOP_ENABLED") == b"1" or (
+            module.cuda._initialized and getattr(module._C, "_cuda_tunableop_is_enabled", bool)()
+        )
+        return bool(is_distributed or is_tuning or module.multiprocessing.get_sharing_strategy() == "file_system")

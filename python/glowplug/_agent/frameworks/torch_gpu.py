@@ -7,15 +7,14 @@ from typing import Any, Callable
 
 from glowplug._agent import native
 from glowplug._agent.frameworks import torch_compiler, torch_early_calls, torch_operators, torch_plans
-from glowplug._agent.frameworks.adapter import Adapter
+from glowplug._agent.frameworks.roles import GpuOracle, GpuUser, Observed, Rehearser
 from glowplug._agent.frameworks.torch_recorder import Recorder
 from glowplug._agent.frameworks.torch_rehearsal import Rehearsal, run_in_backward
 from glowplug._agent.frameworks.torch_traces import Traces
 from glowplug._agent.hooks import Hook
-from glowplug._agent.messages import Message
+from glowplug._agent.protocol import Observation
 from glowplug._agent.system import write_file
 
-# If an edit adds or removes one of these names, or new arguments may reach one, the run must not get a rehearsal.
 EARLY_ONLY_NAMES = frozenset(
     {
         *torch_early_calls.EARLY_CALLS,
@@ -25,23 +24,38 @@ EARLY_ONLY_NAMES = frozenset(
         *("cudaDeviceSetLimit", "cuCtxSetLimit", "deviceSetLimit", "set_printf_fifo_size"),
     }
 )
+QUESTIONS = (
+    *("_device_count_nvml", "current_device", "is_bf16_supported"),
+    *("get_device_capability", "get_device_name", "get_device_properties"),
+)
 FALSE_UNTIL_STARTED = ("_accelerator_isAllocatorInitialized", "_cuda_hasPrimaryContext")
 # Every backward pass goes through this function of torch.autograd.
 FIRST_BACKWARD = "_engine_run_backward"
 
 
-class TorchGpu(Adapter):
+class TorchGpu(GpuOracle, GpuUser, Observed, Rehearser):
+    early_only_names = EARLY_ONLY_NAMES
+
     def __init__(self) -> None:
         self._has_counted_devices = False
         self._settings: dict[str, Any] = {}  # of the rehearsal, if there was one
         self._owes_fork_handlers = False
 
-    def observe(self, module: Any, settings: Message) -> None:
-        record_file = settings.text("record")
+    def observe(self, module: Any, observation: Observation) -> None:
+        record_file = observation.record
         can_record = hasattr(getattr(getattr(module, "_C", None), "_profiler", None), "_add_execution_trace_observer")
         if record_file and can_record and module.version.cuda and write_file(record_file, b""):
             # torch runs these as it starts CUDA, just before the program's first GPU operator.
-            module.cuda._queued_calls.append((Recorder(module, record_file).start, []))
+            start = Recorder(module, record_file).start
+            start() if module.cuda._initialized else module.cuda._queued_calls.append((start, []))
+
+    def gpu_questions(self, module: Any) -> list[tuple[object, str]]:
+        if not hasattr(module._C, "_cuda_getDeviceCount"):
+            return []
+        return [
+            (module._C, "_cuda_getDeviceCount"),
+            *((module.cuda, name) for name in QUESTIONS if name in vars(module.cuda)),
+        ]
 
     def operators(self, module: Any, record: bytes) -> list[str]:
         return torch_operators.distinct_calls(record, "cuda")
@@ -127,7 +141,15 @@ class TorchGpu(Adapter):
     def has_used_gpu(self, module: Any) -> bool:
         return self._has_counted_devices or bool(module.cuda._initialized)
 
-    def guard_fork(self, module: Any, on_gpu_use: Callable[[], None]) -> None:
-        if hasattr(module._C, "_cuda_getDeviceCount"):
-            Hook(module._C, "_cuda_getDeviceCount", on_gpu_use)
-            Hook(module.cuda, "_lazy_init", on_gpu_use)
+    def before_gpu_use(self, module: Any, action: Callable[[], None]) -> None:
+        def on_use() -> None:
+            for hook in hooks:
+                hook.remove()
+            action()
+
+        has_cuda = hasattr(module._C, "_cuda_getDeviceCount")
+        hooks = (
+            [Hook(module._C, "_cuda_getDeviceCount", on_use), Hook(module.cuda, "_lazy_init", on_use)]
+            if has_cuda
+            else []
+        )

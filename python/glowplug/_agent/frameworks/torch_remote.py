@@ -8,14 +8,14 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from glowplug._agent.frameworks.adapter import Adapter
+from glowplug._agent.frameworks.roles import Preloaded
 from glowplug._agent.hooks import Hook
 
 GENERATE = "instantiate_non_scriptable_remote_module_template"
 NOT_GENERATED = object()
 
 
-class Instantiator(Adapter):
+class Instantiator(Preloaded):
     """It makes the folder."""
 
     def is_run_again(self, module: Any) -> bool:
@@ -27,7 +27,7 @@ class Instantiator(Adapter):
             Hook(module, GENERATE, lambda: (NOT_GENERATED,))  # until the module is run again
 
 
-class RemoteModule(Adapter):
+class RemoteModule(Preloaded):
     """It asks for the generated module, and only keeps it."""
 
     def refresh(self, module: Any) -> None:

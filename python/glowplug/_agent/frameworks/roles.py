@@ -1,0 +1,139 @@
+"""The parts that an adapter can play. Each method is given the adapter's module."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+from glowplug._agent.protocol import Observation
+
+
+class Observed:
+    def observe(self, module: Any, observation: Observation) -> None:
+        """The program has imported the module."""
+        raise NotImplementedError
+
+
+class ImportWatcher:
+    def first_watched(self, module: Any, files: list[str]) -> str:
+        """The first of these files that must be imported for real, because the module is watching it now."""
+        raise NotImplementedError
+
+
+class ImportHook:
+    def loads_as_usual(self, module: Any, spec: Any) -> bool:
+        """Whether `spec` has the module's own loader, but one that will do just what Python's would."""
+        raise NotImplementedError
+
+    def worth_asking(self, module: Any, finder: Any, names: list[str]) -> list[str]:
+        """Without the modules that `finder` is sure to decline, if it is the module's own."""
+        raise NotImplementedError
+
+
+class Preloaded:
+    """For a module that keeps something of the process that imported it."""
+
+    # True if refresh() puts right whatever the module makes of the current folder.
+    refreshes_folder = False
+
+    def loaded(self, module: Any) -> None:
+        """A snapshot has imported the module."""
+
+    def is_run_again(self, module: Any) -> bool:
+        """Whether each run executes the module's code afresh, in place of the effects that it had in the snapshot."""
+        return False
+
+    def settle(self, module: Any) -> None:
+        """The snapshot has imported everything."""
+
+    def refresh(self, module: Any) -> None:
+        """The program imports the preloaded module."""
+
+
+class Shell:
+    def live_objects(self, module: Any, builtin: str) -> list[tuple[object, str]]:
+        """The attributes that would answer differently in a program that has added this name to the builtins."""
+        raise NotImplementedError
+
+
+class Configurable:
+    """For settings that later imports may depend on, and that are not among the module's globals."""
+
+    def settings(self, module: Any) -> dict[str, str]:
+        """Their values are stored, so none may be free text."""
+        raise NotImplementedError
+
+    def apply(self, module: Any, name: str, value: str) -> None:
+        """It may leave as it is a setting that a snapshot cannot have."""
+        raise NotImplementedError
+
+
+class Generator:
+    def generator_state(self, module: Any) -> object:
+        """Of its global random generator."""
+        raise NotImplementedError
+
+    def is_unseeded(self, module: Any, value: object) -> bool:
+        """Whether the value is a generator of this module's that each run seeds afresh."""
+        return False
+
+
+class Twister(Generator):
+    """Its global generator gives out 32-bit words, so that a few draws can be counted and repeated.
+
+    generator_state() and draw() take the module or one of its generators alike.
+    """
+
+    def generator_at(self, module: Any, state: Any) -> object:
+        raise NotImplementedError
+
+    def draw(self, generator: Any, words: int) -> None:
+        raise NotImplementedError
+
+
+class Finalised:
+    def needs_teardown(self, module: Any) -> bool:
+        """Whether the program has done something that makes taking its libraries apart matter."""
+        raise NotImplementedError
+
+
+class GpuOracle:
+    def gpu_questions(self, module: Any) -> list[tuple[object, str]]:
+        """The functions that only ask about the GPU, each as its owner and name."""
+        raise NotImplementedError
+
+
+class GpuUser:
+    def load_libraries(self, module: Any) -> None:
+        """A spare has its context: load what the module would at its first use of the GPU, but start none of it."""
+
+    def has_used_gpu(self, module: Any) -> bool | None:
+        """Whether the program has made a CUDA call of its own; None if there is no telling."""
+        raise NotImplementedError
+
+    def before_gpu_use(self, module: Any, action: Callable[[], None]) -> None:
+        """Has `action` called once, just before the program's first CUDA call, where that can be seen."""
+
+
+class Rehearser:
+    # If an edit touches a line with one of these names, or new arguments may reach one, the rehearsal is void.
+    early_only_names: frozenset[str] = frozenset()
+
+    def operators(self, module: Any, record: bytes) -> list[str]:
+        """The distinct GPU calls in what a run recorded, each as text that rehearse() understands."""
+        raise NotImplementedError
+
+    def why_not_rehearse(self, module: Any, operators: list[str]) -> str:
+        """Why the spare must stop at its context, if it must."""
+        return ""
+
+    def rehearse(self, module: Any, operators: list[str], may_go_on: Callable[[str], bool], threads: bool) -> bool:
+        """Runs the operators on dummy data and leaves no trace. False if the spare must not be used.
+
+        `may_go_on(operator)` is asked before each, and False blames the last one asked about, unless that is "".
+        Without `threads`, it starts nothing that a fork would miss.
+        """
+        raise NotImplementedError
+
+    def guard_spare(self, module: Any, operators: list[str], on_wrong_guess: Callable[[str, bool], None]) -> None:
+        """A spare is about to run the program. Report what it did not foresee, and whether going on is sound."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""A spare: a resumed snapshot that starts the GPU ahead of a run."""

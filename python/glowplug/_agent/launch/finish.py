@@ -1,0 +1,174 @@
+"""Ends a run early where the rest of Python's shutdown could do nothing that shows.
+
+Python's real shutdown runs: it joins threads, calls exit handlers, drops the modules and collects. Preloaded modules
+are held and frozen, so this touches only what the run made. Where Python would go on to take the preloaded modules
+apart, a sentinel either ends the process, with the C exit handlers of all but a few libraries, or lets go of them.
+"""
+
+from __future__ import annotations
+
+import gc
+import sys
+from _io import BytesIO, StringIO, _IOBase
+from posix import fstat, getpid
+from typing import Any, Callable
+
+from glowplug._agent import frameworks, native
+from glowplug._agent.frameworks.roles import Finalised
+from glowplug._agent.installed import is_standard_library
+from glowplug._agent.preload.graph import Graph
+from glowplug._agent.system import open_descriptors, package_of, read_file, to_text
+
+# The next command may need what this run held, and a large process takes a while to give it back.
+LARGEST_UNAWAITED_GPU_BYTES = 256 << 20
+LARGEST_UNAWAITED_PAGES = (1 << 30) // 4096
+# Their finalisers only give back what the kernel takes back anyway.
+QUIET_PACKAGES = ("torch", "triton", "jax", "jaxlib", "cupy", "cupy_backends", "glowplug")
+LOGS_OF_QUIET_LIBRARIES = ("/cufile.log",)
+REGULAR_FILE = 8
+GENERATOR: Any = type(_ for _ in ())
+
+
+def resident_pages() -> int:
+    return int((read_file("/proc/self/statm").split() or [b"0", b"0"])[1])
+
+
+def has_nothing_to_write(stream: Any) -> bool:
+    """A named file that is open for writing is found by its descriptor."""
+    try:
+        return isinstance(stream, (BytesIO, StringIO)) or not stream.writable() or stream.fileno() <= 2
+    except (ValueError, OSError, AttributeError):
+        return bool(getattr(stream, "closed", False))
+
+
+def has_last_words(value: Any) -> bool:
+    if type(value) is GENERATOR:
+        return (
+            value.gi_frame is not None
+            and package_of(value.gi_frame.f_globals.get("__name__", "")) not in QUIET_PACKAGES
+        )
+    if issubclass(type(value), _IOBase):
+        return not has_nothing_to_write(value)
+    return package_of(str(type(value).__module__)) not in QUIET_PACKAGES
+
+
+def objects_with_last_words() -> list[object]:
+    """Of those that are not frozen."""
+    values = gc.get_objects()
+    kinds = {id(kind): kind for kind in map(type, values)}.values()
+    mortal = {id(kind) for kind in kinds if any("__del__" in vars(base) for base in kind.__mro__)}
+    return [value for value in values if id(type(value)) in mortal and has_last_words(value)]
+
+
+def modules_with_finalisers() -> set[str]:
+    """Bar those whose adapter can tell when they matter."""
+    gc.collect()
+    found = {str(type(value).__module__) for value in objects_with_last_words() if not issubclass(type(value), _IOBase)}
+    return {name for name in found if not frameworks.about(name, Finalised)}
+
+
+def is_writing_a_file() -> bool:
+    streams = {fstat(fd)[1:3] for fd in open_descriptors() if fd <= 2}
+    for fd, path in open_descriptors().items():
+        status = fstat(fd)
+        is_named = status.st_mode >> 12 == REGULAR_FILE and status.st_nlink > 0 and not path.startswith("/memfd:")
+        is_own = status[1:3] not in streams and not path.endswith(LOGS_OF_QUIET_LIBRARIES)
+        if is_named and is_own and native.descriptor_flags(fd) & 3:
+            return True
+    for line in read_file("/proc/self/maps").splitlines() if native.may_have_mapped_for_writing() else ():
+        _, permissions, _, _, _, file, *_ = [*line.split(maxsplit=5), b""]
+        is_named = file.startswith(b"/") and not file.endswith(b" (deleted)")
+        if permissions[1::2] == b"ws" and is_named and not file.startswith(b"/dev/nvidia"):
+            return True
+    return False
+
+
+class Sentinel:
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+
+    def __del__(self) -> None:
+        self._action()
+
+
+class Finisher:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._atexit = graph.modules.get("atexit") or sys.modules["atexit"]
+        self._streams = [sys.stdout, sys.stderr]
+        self._sentinel_module = type(sys)("sentinel")
+        self._libraries = set(native.loaded_libraries())
+        self._library_loads = native.count_library_loads()
+        self._status: int | None = None
+        self._may_cut_short = True
+        self._is_awaited = False
+
+    def activate(self, is_spare: bool) -> None:
+        """Registers the first exit handler, which is the last to run."""
+        self._is_awaited = is_spare
+        if is_spare:
+            self._process, self._pages = getpid(), resident_pages()
+            self._contexts, self._free_gpu_bytes = native.count_contexts(), native.free_gpu_bytes()
+        self._atexit.register(self._after_exit_handlers)
+
+    def program_returned(self, status: int, was_interrupted: bool) -> None:
+        self._status = status
+        self._may_cut_short = not was_interrupted
+
+    def _after_exit_handlers(self) -> None:
+        if self._status is None:
+            return
+        native.commit()
+        native.journal_contexts()
+        self._flush([sys.stdout, sys.stderr])
+        self._may_cut_short &= not self._is_teardown_wanted()
+        # Python clears the modules that survive its collection last first.
+        vars(self._sentinel_module)["sentinel"] = Sentinel(self._after_collection)
+        sys.modules["<glowplug>"] = self._sentinel_module
+
+    def _is_teardown_wanted(self) -> bool:
+        new = (
+            set(native.loaded_libraries()) - self._libraries
+            if native.count_library_loads() != self._library_loads
+            else ()
+        )
+        return (
+            any(name in sys.modules for name in self._graph.finalised)
+            or any(adapter.needs_teardown(module) for _, adapter, module in frameworks.present(Finalised))
+            or any(
+                native.library_imports(path, b"Py_AtExit")
+                and not (native.is_quiet(path) or is_standard_library(to_text(path)))
+                for path in new
+            )
+        )
+
+    def _flush(self, streams: list[Any]) -> None:
+        """A stream that fails keeps its data, so Python's own shutdown meets the same error and reports it."""
+        for stream in streams:
+            try:
+                if issubclass(type(stream), _IOBase) and not stream.closed:
+                    stream.flush()
+            except Exception:
+                self._may_cut_short = False
+
+    def _after_collection(self) -> None:
+        self._flush(self._streams)
+        if (
+            self._status is not None
+            and self._may_cut_short
+            and not objects_with_last_words()
+            and not is_writing_a_file()
+        ):
+            native.leave(self._status, self._is_awaited and self._holds_little())
+        # Python would have collected them whole, where it is about to empty them one by one.
+        self._graph.let_go()
+        gc.unfreeze()
+        gc.collect()
+
+    def _holds_little(self) -> bool:
+        return (
+            getpid() == self._process
+            and resident_pages() - self._pages < LARGEST_UNAWAITED_PAGES
+            and native.count_contexts() == self._contexts
+            and self._free_gpu_bytes - native.free_gpu_bytes() < LARGEST_UNAWAITED_GPU_BYTES
+        )

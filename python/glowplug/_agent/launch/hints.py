@@ -1,0 +1,100 @@
+"""What the user's code may be about to do, by its syntax. A miss costs a failed guard, a false alarm a slower run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from glowplug._agent.syntax import kind_of, last_name, parse, text_of, walk
+from glowplug._agent.system import package_of, read_file, to_bytes
+
+WRITING_METHODS = ("setdefault", "pop", "update", "clear", "__setitem__")
+
+
+class Write:
+    """Either is None where the code does not spell it out."""
+
+    def __init__(self, name: Any, value: Any) -> None:
+        texts = [text_of(node) if node is not None else None for node in (name, value)]
+        self.name, self.value = (None if text is None else to_bytes(text) for text in texts)
+
+
+def is_variable(node: Any) -> bool:
+    return kind_of(node) == "Subscript" and last_name(node.value) == "environ"
+
+
+def variable_writes(tree: Any) -> list[Write]:
+    writes = []
+    for node in walk(tree):
+        kind = kind_of(node)
+        if kind in ("Assign", "Delete", "AugAssign"):
+            value = node.value if kind == "Assign" else None
+            targets = getattr(node, "targets", None) or [node.target]
+            writes += [Write(target.slice, value) for target in targets if is_variable(target)]
+        elif kind == "Call":
+            method = last_name(node.func)
+            is_of_environ = kind_of(node.func) == "Attribute" and last_name(node.func.value) == "environ"
+            if method in ("putenv", "unsetenv") or (is_of_environ and method in WRITING_METHODS):
+                name, value = [*node.args, None, None][:2]
+                writes.append(Write(name, value if method != "pop" else None))
+    return writes
+
+
+def holds_word(text: bytes, word: bytes) -> list[bytes]:
+    """The rest of each line in which it stands as a whole word."""
+    found = []
+    parts = text.split(word)
+    for before, after in zip(parts, parts[1:]):
+        if not (before[-1:] + after[:1]).translate(None, b" \t\r\n\0=:.,+'\"[](){}$-"):
+            found.append(after.partition(b"\n")[0].partition(b"\0")[0])
+    return found
+
+
+class Source:
+    """It is parsed only if its text has what is asked about."""
+
+    def __init__(self, text: bytes) -> None:
+        self.text = text
+        self._tree: Any = None
+        self._writes: list[Write] | None = None
+
+    @staticmethod
+    def of_file(path: str) -> Source:
+        return Source(read_file(path) if path.endswith(".py") or "." not in path.rpartition("/")[2] else b"")
+
+    def _statements(self) -> list[Any]:
+        self._tree = self._tree or parse(self.text)
+        return list(self._tree.body) if self._tree else []
+
+    def writes(self) -> list[Write]:
+        if self._writes is None:
+            may_write = b"environ" in self.text or b"putenv" in self.text or b"unsetenv" in self.text
+            self._writes = variable_writes(self._statements()) if may_write else []
+        return self._writes
+
+    def always_imports(self, package: str) -> bool:
+        for statement in self._statements() if to_bytes(package) in self.text else ():
+            names = [alias.name for alias in statement.names] if kind_of(statement) == "Import" else []
+            if kind_of(statement) == "ImportFrom" and not statement.level:
+                names = [statement.module]
+            if package in map(package_of, names):
+                return True
+        return False
+
+    def patches(self) -> set[tuple[str, str]]:
+        """The last two names of what it assigns to, or hands to a function such as mock.patch."""
+        found = set()
+        for node in walk(self._statements()):
+            if kind_of(node) == "Attribute" and kind_of(node.ctx) != "Load":
+                found.add((last_name(node.value), node.attr))
+            elif kind_of(node) == "Call" and last_name(node.func) in ("setattr", "patch", "object") and node.args:
+                words = [text_of(argument) or last_name(argument) for argument in node.args[:2]]
+                dotted = words[0].split(".") if "." in words[0] else words
+                found.add((dotted[-2], dotted[-1]) if len(dotted) > 1 else ("", ""))
+        return found
+
+    def lines_naming(self, names: frozenset[str]) -> set[bytes]:
+        if not any(to_bytes(name) in self.text for name in names):
+            return set()
+        lines = self.text.splitlines()
+        nodes = [node for node in walk(self._statements()) if last_name(node) in names]
+        return {lines[node.end_lineno - 1].strip() for node in nodes if node.end_lineno <= len(lines)}

@@ -1,0 +1,107 @@
+"""Whether a guard that has yet to be checked might fail, with no sound way on.
+
+It is asked just before the run's first effect, which is the last moment at which the run can start again.
+"""
+
+from __future__ import annotations
+
+import sys
+
+from glowplug._agent import native
+from glowplug._agent.launch.hints import Source, Write, holds_word
+from glowplug._agent.observe.patches import PatchWatch
+from glowplug._agent.preload.graph import Graph, Node, Step
+from glowplug._agent.protocol import Form, Launch, Reason, ReasonId
+from glowplug._agent.system import namespace_of, package_of, to_bytes, to_text
+
+
+class Risks:
+    def __init__(self, graph: Graph, launch: Launch, patches: PatchWatch) -> None:
+        self._graph, self._launch, self._patches = graph, launch, patches
+        self._sources: dict[str, Source] = {}
+        self._settings: dict[str, bytes] = {}
+        self._written: set[bytes] = set()
+        self._writes: list[Write] | None = None
+
+    def note_write(self, name: bytes) -> None:
+        self._written.add(name)
+
+    def sources(self) -> list[Source]:
+        invocation = self._launch.invocation
+        if invocation.form == Form.code and "" not in self._sources:
+            self._sources[""] = Source(to_bytes(invocation.target))
+        for path in self._launch.sources:
+            if path not in self._sources:
+                self._sources[path] = Source.of_file(path)
+        return list(self._sources.values())
+
+    def _data(self) -> bytes:
+        """The arguments, and the small files that the program has read, in this run or the last."""
+        for path in [*self._launch.data_files, *to_text(native.data_files_read()).split("\0")]:
+            if path and path not in self._settings:
+                self._settings[path] = native.read_small_file(to_bytes(path))
+        return b"\n".join([*map(to_bytes, self._launch.invocation.argv[1:]), *self._settings.values()])
+
+    def has_pending_import(self) -> bool:
+        """One that the program itself is expected to make."""
+        return not self._launch.is_repeat and any(step.is_asked and step.is_pending() for step in self._graph.steps)
+
+    def first_open(self) -> Reason | None:
+        if self._launch.is_repeat:
+            return None
+        for package in self._graph.entangled.intersection(self._launch.due).difference(sys.modules):
+            if not any(source.always_imports(package) for source in self.sources()):
+                return Reason(ReasonId.import_skipped, module=package)
+        pending = [step for step in self._graph.steps if step.is_pending() and step.is_of_native_package]
+        return self._about_variables(pending) or self._about_patches([step for step in pending if step.is_asked])
+
+    def _values_in_sight(self, name: bytes, wanted: bytes | None) -> list[bool]:
+        """For each place from which the variable may get a value, whether that is the wanted one."""
+        if self._writes is None:
+            self._writes = [write for source in self.sources() for write in source.writes()]
+            is_free_form = any(write.name is None for write in self._writes)
+            self._texts = b"\n".join([self._data(), *(source.text for source in self.sources() if is_free_form)])
+        own = [write.value is not None and write.value == wanted for write in self._writes if write.name == name]
+        mentions = holds_word(self._texts, name) if not own and b"_" in name and name in self._texts else []
+        return own + [bool(wanted) and (wanted or b"") in line for line in mentions]
+
+    def may_change(self, name: bytes, wanted: bytes | None) -> bool:
+        is_settled = self._launch.is_repeat or (name in self._written and native.getenv(name) == wanted)
+        return not is_settled and not all(self._values_in_sight(name, wanted))
+
+    def _about_variables(self, pending: list[Step]) -> Reason | None:
+        self._writes = None  # the program may have read more files
+        for step in pending:
+            for name, (read, node) in step.batch.variables.items() if step.batch else ():
+                if read.is_set_by_an_import or not node.is_hidden() or node.is_standard:
+                    continue
+                is_wrong = (step.is_asked or name in self._written) and native.getenv(name) != read.value
+                if self.may_change(name, read.value) or (is_wrong and not self._values_in_sight(name, read.value)):
+                    return Reason(ReasonId.risk_open, to_text(name), node.name)
+        return None
+
+    def _about_patches(self, pending: list[Step]) -> Reason | None:
+        if not pending:
+            return None
+        self._patches.look()
+        modules = {**self._graph.modules, **sys.modules}
+        hinted = {(owner, name) for source in self.sources() for owner, name in source.patches() if owner in modules}
+        for module, name in [*self._patches.in_force, *hinted]:
+            identity = self._patches.in_force.get((module, name), id(namespace_of(modules.get(module)).get(name)))
+            for step in pending:
+                user = step.batch and step.batch.first_user(module, name, identity)
+                if user and package_of(user.name) != package_of(module):
+                    return Reason(ReasonId.risk_open, f"{module}.{name}", user.name)
+        return None
+
+    def doomed_by(self, name: bytes, value: bytes) -> Node | None:
+        """A module that the program will import, that has read another value, and that cannot be imported afresh."""
+        if name in self._graph.restless_variables:
+            return None
+        for step in self._graph.steps:
+            read, node = step.batch.variables.get(name, (None, None)) if step.batch and step.is_asked else (None, None)
+            if read and node and node.is_hidden() and read.value != value and not read.is_set_by_an_import:
+                is_set_again = any(self._values_in_sight(name, read.value)[1:])
+                if not is_set_again and any(map(Node.cannot_be_repeated, self._graph.with_importers(node))):
+                    return node
+        return None

@@ -1,0 +1,178 @@
+"""Where the agent starts in a process that becomes a snapshot: import what the plan says, report, and save."""
+
+from __future__ import annotations
+
+import posix
+import sys
+import time
+from posix import _exit, chdir, close, dup
+
+from glowplug._agent import frameworks, native
+from glowplug._agent.installed import ADDS_TO_PATH, is_installed
+from glowplug._agent.launch.finish import modules_with_finalisers
+from glowplug._agent.launch.launcher import Launcher, freeze
+from glowplug._agent.messages import receive, send, take_order
+from glowplug._agent.observe import bytecode
+from glowplug._agent.preload.checkpoints import Checkpoints
+from glowplug._agent.preload.graph import Obstacle
+from glowplug._agent.preload.guards import Guards
+from glowplug._agent.preload.lazy_members import module_behind
+from glowplug._agent.preload.preloader import Preloader
+from glowplug._agent.preload.start_up import guard_start_up, start_up_folders, start_up_writes
+from glowplug._agent.protocol import (
+    Build,
+    Event,
+    Failed,
+    Import,
+    Importing,
+    Late,
+    Preloaded,
+    Question,
+    Save,
+    Saved,
+    SetVariable,
+)
+from glowplug._agent.system import describe, package_of, read_file, to_bytes
+
+# These take hold of the terminal.
+NEVER_PRELOADED = ("readline", "_tkinter")
+# A descriptor that an import keeps gets a number from here on, which the program's own will not have.
+FIRST_KEPT_FD = 180
+
+
+def prefixes_of(name: str) -> list[str]:
+    parts = name.split(".")
+    return [".".join(parts[:end]) for end in range(1, len(parts) + 1)]
+
+
+def private_memory_bytes() -> int:
+    _, resident, shared, *_ = map(int, read_file("/proc/self/statm").split() or [b"0"] * 3)
+    return (resident - shared) * 4096
+
+
+class Builder:
+    def __init__(self, order: Build) -> None:
+        self._order = order
+        self._checkpoints = Checkpoints()
+        self._late = {late.module: late for late in order.plan.late}
+        self._late.update((name, Late(name, "it takes hold of the terminal")) for name in NEVER_PRELOADED)
+        self._seconds = 0.0
+        self._finders = set(sys.path_importer_cache)
+        self.start_up_writes = start_up_writes()
+        self._folders = start_up_folders()
+        guards = Guards()
+        guard_start_up(guards)
+        self.preloader = Preloader(order, guards, self._late, self._checkpoints.give_up)
+
+    def _is_late(self, name: str) -> bool:
+        return any(prefix in self._late for prefix in prefixes_of(name))
+
+    def _try(self, name: str, is_asked: bool) -> None:
+        for prefix in prefixes_of(name):
+            if prefix not in sys.modules and not self._is_late(prefix):
+                send(self._order.socket, Importing(prefix))
+                self._late.update((late.module, late) for late in self._checkpoints.before_importing(prefix))
+            if not self._is_late(prefix):
+                began = time.perf_counter()
+                self.preloader.preload(prefix, is_asked)
+                self._seconds += time.perf_counter() - began
+
+    def import_all(self, events: list[Event]) -> None:
+        """What a module imports is taken one by one only if that module is late."""
+        done_from = None
+        for event in events:
+            depth = event.depth if isinstance(event, (Import, SetVariable)) else 0
+            if done_from is not None and depth >= done_from:
+                continue
+            done_from = None
+            if not isinstance(event, Import):
+                self.preloader.replay(event)
+                continue
+            self._try(event.name, bool(event.place))
+            for member in event.members or ():
+                if behind := module_behind(event.name, member):
+                    self._try(behind, False)
+            if not self._is_late(event.name):
+                done_from = depth + 1
+            elif event.file:
+                self.preloader.guards.add(Question.content, event.file, event.name)
+        self._checkpoints.drop()
+
+    def finish(self, events: list[Event]) -> Preloaded:
+        preloader, graph = self.preloader, self.preloader.graph
+        for library in self._order.plan.libraries:
+            if native.is_quiet(to_bytes(library)) and not library.rpartition("/")[2].startswith(
+                ("libcuda.", "libnvidia")
+            ):
+                native.load_library(to_bytes(library))
+        preloader.hide_everything()
+        graph.finalised |= modules_with_finalisers()
+        for entry in sys.path_importer_cache.keys() - self._finders:
+            if not is_installed(entry):
+                del sys.path_importer_cache[entry]
+        names = sorted({*graph.lookups, *preloader.surroundings.distributions})
+        for folder in {entry for step in graph.steps for entry in step.installed_path}.union(self._folders):
+            preloader.guards.add(Question.packages, "\n".join([folder, *names]), "")
+        wanted = {prefix for event in events if isinstance(event, Import) for prefix in prefixes_of(event.name)}
+        roots = [step for step in graph.steps if step.name in wanted or not step.is_standard]
+        causes = {late.because_of for late in self._late.values()}
+        return Preloaded(
+            imports=[step.name for step in roots],
+            packages=sorted({package_of(step.name) for step in roots if step.is_asked and not step.is_standard}),
+            late=[late for name, late in self._late.items() if name in wanted | causes or name not in NEVER_PRELOADED],
+            guards=preloader.guards.all(),
+            secret=preloader.guards.secret,
+            memory_bytes=private_memory_bytes(),
+            seconds=self._seconds,
+            cpu_seconds=time.process_time(),
+        )
+
+
+def build(order: Build) -> Launcher:
+    """Returns in each process that resumes the snapshot."""
+    del sys.path[:ADDS_TO_PATH]
+    native.open_secrets(order.secrets)
+    for each in order.withheld:
+        native.withhold(each.name, each.at)
+    placeholders = [dup(0)]
+    while placeholders[-1] < FIRST_KEPT_FD - 1:
+        placeholders.append(dup(0))
+    bytecode.use_cache(order.bytecode)
+    for name in frameworks.ADAPTERS:
+        frameworks.about(name, object)
+    events = order.plan.events
+    builder = Builder(order)
+    builder.import_all(events)
+    report = builder.finish(events)
+    launcher = Launcher(builder.preloader.graph, builder.start_up_writes)
+    native.close_secrets()
+    send(order.socket, report)
+    del builder, events, report, order.plan
+    chdir("/")
+    freeze()
+    while True:
+        message, fds = receive(order.socket)
+        if not isinstance(message, Save):
+            _exit(0)
+        outcome = native.save(fds[0])
+        if outcome is None:
+            return launcher
+        close(fds[0])
+        send(order.socket, Failed(*outcome) if outcome[0] else Saved())
+
+
+def start() -> tuple[object, ...]:
+    order = take_order()
+    if not isinstance(order, Build):
+        _exit(0)
+    posix.set_inheritable(order.socket, False)
+    native.set_title(b"glowplug: build", b"glowplug: builder")
+    try:
+        launcher = build(order)
+    except Obstacle as obstacle:
+        send(order.socket, Failed(obstacle.why))
+        _exit(1)
+    except Exception as error:
+        send(order.socket, Failed(describe(error)))
+        _exit(1)
+    return launcher.start()

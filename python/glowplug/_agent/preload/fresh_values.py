@@ -1,0 +1,113 @@
+"""Finds the process id, a time or entropy inside a module's objects, and knows how to make each afresh."""
+
+from __future__ import annotations
+
+import sys
+import time
+from posix import getpid, urandom
+from typing import Any, Callable
+
+from glowplug._agent.preload.graph import Obstacle
+from glowplug._agent.system import namespace_of
+
+PLAIN = (int, float, str, bytes, bool, type(None))
+PLAIN_ELSEWHERE = ("datetime", "date", "timedelta", "struct_time", "UUID", "PosixPath")
+CLOCKS = (time.time, time.monotonic, time.time_ns, time.monotonic_ns)
+DEEPEST = 4
+MOST_VALUES = 50_000
+SHORTEST_KEY = 8
+
+
+def is_plain(value: Any) -> bool:
+    """Nothing can have been put into such a value since it was made."""
+    if type(value) in (tuple, frozenset):
+        return all(map(is_plain, value))
+    return type(value) in PLAIN or any(kind.__name__ in PLAIN_ELSEWHERE for kind in type(value).__mro__)
+
+
+class Answers:
+    def __init__(self) -> None:
+        self.entropy: list[bytes] = []
+        self._began = [clock() for clock in CLOCKS]
+
+    def _maker_of(self, value: Any) -> Callable[[], object] | None:
+        kind = type(value)
+        if kind is int and value == getpid():
+            return getpid
+        for clock, began in zip(CLOCKS, self._began) if kind in (int, float) else ():
+            is_exact = kind is type(began) and value != round(value, 3) if kind is float else began > 1e9
+            if is_exact and int(began) <= value <= clock():
+                return lambda: kind(clock())
+        if issubclass(kind, bytes) and len(value) >= SHORTEST_KEY and bytes(value) in self.entropy:
+            return lambda: kind(urandom(len(value)))
+        if kind.__name__ == "UUID" and any(data[:6] == value.bytes[:6] for data in self.entropy):
+            return lambda: kind(bytes=urandom(16), version=4)
+        if "datetime" in [base.__name__ for base in kind.__mro__] and self._is_recent(value):
+            made = time.time()
+            return lambda: value + type(value - value)(seconds=time.time() - made)
+        return None
+
+    def _is_recent(self, moment: Any) -> bool:
+        """In whatever time zone it was taken."""
+        a_day = 86400
+        return bool(
+            moment.year > 2000
+            and moment.microsecond > 0
+            and self._began[0] - a_day < moment.timestamp() < time.time() + a_day
+        )
+
+    def _holds_answer(self, text: str) -> bool:
+        digits = text.replace("-", "")
+        numbers = "".join(letter if letter.isdigit() else " " for letter in text).split()
+        return str(getpid()) in numbers or any(data[:4].hex() in digits for data in self.entropy if len(data) >= 4)
+
+    def renewals_in(self, module: Any, renewed: set[tuple[int, str]]) -> list[Callable[[], None]]:
+        """`renewed` has the owners and names that are seen to already."""
+        renewals: list[Callable[[], None]] = []
+        name = namespace_of(module).get("__name__")
+        seen: set[int] = set()
+        unvisited: list[tuple[Any, int]] = [(namespace_of(module), 0)]
+        while unvisited and len(seen) < MOST_VALUES:
+            holder, depth = unvisited.pop()
+            for key, value in members_of(holder):
+                if (id(holder), key) in renewed or (depth == 0 and str(key).startswith("__")):
+                    continue
+                maker = self._maker_of(value)
+                is_in_text = type(value) is str and len(value) < 256 and self._holds_answer(value)
+                if is_in_text or (maker and type(holder) is tuple):
+                    raise Obstacle("it keeps a time, an id or a random number where it cannot be made afresh")
+                if maker:
+                    renewals.append(renewal_of(holder, key, maker))
+                elif depth < DEEPEST and id(value) not in seen and type(value) not in PLAIN:
+                    seen.add(id(value))
+                    unvisited += [(inner, depth + 1) for inner in holders_in(value, name)]
+        return renewals
+
+
+def members_of(holder: Any) -> list[tuple[Any, Any]]:
+    if isinstance(holder, type):
+        return list(vars(holder).items())
+    return list(holder.items() if type(holder) is dict else enumerate(holder))
+
+
+def holders_in(value: Any, module: object) -> list[Any]:
+    kind = type(value)
+    if kind in (dict, list, tuple):
+        return [value] if value is not sys.modules else []
+    if issubclass(kind, type):
+        return [value] if vars(value).get("__module__") == module else []
+    if kind is type(is_plain):
+        return [value.__defaults__] if value.__module__ == module and value.__defaults__ else []
+    if issubclass(kind, type(sys)):
+        return []
+    try:
+        attributes = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return []
+    return [attributes] if type(attributes) is dict else []
+
+
+def renewal_of(holder: Any, key: Any, maker: Callable[[], object]) -> Callable[[], None]:
+    if isinstance(holder, type):
+        return lambda: type.__setattr__(holder, key, maker())
+    return lambda: holder.__setitem__(key, maker())

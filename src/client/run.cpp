@@ -1,0 +1,204 @@
+#include "client/run.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "base/error.hpp"
+#include "base/process.hpp"
+#include "client/caller.hpp"
+#include "client/notices.hpp"
+#include "client/python_command.hpp"
+#include "client/spare_client.hpp"
+#include "client/stand_in.hpp"
+#include "client/start_watch.hpp"
+#include "host/compile_caches.hpp"
+#include "host/kernel_cache.hpp"
+#include "host/python_install.hpp"
+#include "host/state_folders.hpp"
+#include "prepare/probe.hpp"
+#include "profile/command_id.hpp"
+#include "profile/history.hpp"
+
+namespace glowplug {
+namespace {
+
+using MakeEnvironment = std::function<Environment()>;
+
+// In this process, or in a child if someone must be left to report; then it returns the wait status.
+int execute(const RunOptions& options, const std::string& path, const MakeEnvironment& make_environment) {
+  if (!options.must_outlive_command) exec_program(path, options.command, make_environment());
+  const auto inherited_action = std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, the status is thrown away
+  Witness witness(fs::path(path).filename());
+  const auto& signals = *new BlockedSignals;  // never unblocked: a late signal must not replace the status
+  Pipe gate = make_pipe();
+  const pid_t child = fork_child([&]() -> int {
+    gate.write.reset();
+    if (read_to_end(gate.read.get()).empty()) return exit_status::own_failure;
+    const Environment environment = make_environment();
+    std::signal(SIGCHLD, inherited_action);
+    signals.unblock();
+    exec_program(path, options.command, environment);
+  });
+  StandIn stand_in(child, witness, signals);
+  write_all(gate.write.get(), "go");
+  gate.write.reset();
+  StandIn::let_go_of(options.inherited);
+  return stand_in.wait(nullptr).value_or(0);
+}
+
+// A shell sets `_` to the program that it runs.
+void correct_underscore(Environment& environment, const std::string& path) {
+  std::error_code ignored;
+  if (fs::equivalent(environment.text("_"), "/proc/self/exe", ignored)) environment.set("_", path);
+}
+
+// With no agent, and so no preparer to count it.
+RunOutcome run_unobserved(const RunOptions& options, const std::string& path, const Environment& environment,
+                          const Reason& why) {
+  try {
+    if (!options.parent_command && why.id != ReasonId::disabled)
+      count_run(cache_folder(environment), fs::path(path).filename(), plain_because(why));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it runs all the same
+  }
+  return {plain_because(why), execute(options, path, [&] { return environment; })};
+}
+
+// The script runs as it is. The probe rides along, and comes back here if the script execs Python.
+RunOutcome run_wrapper(const RunOptions& options, const std::string& path, const Environment& environment,
+                       const Reason& why) {
+  const int status = execute(options, path, [&] {
+    try {
+      Environment carrying = with_probe(environment, protocol::Role::unwrap, std::nullopt);
+      carrying.set(
+          protocol::return_variable,
+          fmt::format("{}\n{}\n{}", link_target("/proc/self/exe"), options.level ? name_of(*options.level) : "",
+                      options.report_file ? fs::absolute(*options.report_file).string() : ""));
+      return carrying;
+    } catch (const std::exception&) {
+      return environment;
+    }
+  });
+  return {plain_because(why), status, true};
+}
+
+Request make_request(const RunOptions& options, Invocation invocation, const Environment& environment) {
+  add_surroundings(invocation, environment);
+  const std::string id = options.restart          ? options.restart->command
+                         : options.parent_command ? child_command_id(invocation, *options.parent_command)
+                                                  : command_id(invocation);
+  return {std::move(invocation), load_settings(environment, options.level), id, options.parent_command.has_value()};
+}
+
+// As the caller's own process, from a snapshot if there is one.
+RunOutcome run_here(const RunOptions& options, const std::string& path, Start& start,
+                    const std::optional<Reason>& why_no_spare) {
+  const WatchedRun& run = start.run();
+  const Choice choice =
+      run.request.settings.ceiling.level > Level::plain ? choose_snapshot(run, start.tried()) : Choice();
+  Facts facts = run.facts;
+  if (!choice.snapshot) facts.why_no_snapshot = start.failure().value_or(choice.why_not);
+  Ceiling ceiling = decide(run.request, run.history, facts);
+  lower(ceiling, {Level::fork, why_no_spare.value_or(Reason{ReasonId::spare_not_ready})});
+  if (start.failure()) ceiling.why = *start.failure();
+  start.note_decision(choice, ceiling,
+                      !choice.snapshot         ? ServedBy::none
+                      : choice.use.is_template ? ServedBy::template_
+                                               : ServedBy::snapshot);
+  protocol::Launch launch = start.launch_for(choice, std::nullopt);
+  if (!options.restart) give_notices(run, !choice.snapshot);
+  launch.observation.pack = start.leave_preparer(!choice.snapshot);
+
+  const int status = execute(options, path, [&] {
+    Environment environment = run.request.environment();
+    try {
+      if (choice.snapshot)
+        return with_probe(environment, protocol::Role::resume, protocol::Run{launch}, choice.snapshot->file.get());
+      environment = with_probe(environment, protocol::Role::observe, protocol::Run{launch});
+      if (!run.request.is_child) add_start_watch(environment);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it runs unobserved
+    }
+    return environment;
+  });
+  return {start.outcome(), status};
+}
+
+// A helper that gains nothing is looked at again only now and then, or once it has been edited.
+bool is_marked_as_helper(const WatchedRun& run) {
+  const History& history = run.history;
+  return run.request.is_child && history.why_none && history.why_none->id == ReasonId::little_to_gain &&
+         history.code == run.inputs.code && run.began_ns / 1000 % 16 != 0;
+}
+
+RunOutcome run_python(const RunOptions& options, const std::string& path, const Invocation& invocation,
+                      const Environment& environment) {
+  std::optional<Start> start;
+  std::optional<Reason> why_no_spare;
+  if (const auto why = why_caller_must_run_plainly()) return run_unobserved(options, path, environment, *why);
+  const bool is_users_own = !options.parent_command && !options.restart;
+  std::optional<Request> request;
+  if (is_users_own) request = make_request(options, invocation, environment);  // a bad setting stops it
+  try {
+    start.emplace(request ? *request : make_request(options, invocation, environment), options.inherited,
+                  options.restart);
+    for (const auto& place : is_users_own ? request->settings.unknown : Strings())
+      say_on_terminal(printable(place) + " is not a setting of this version.");
+    if (start->may_have_spare()) {
+      auto result = run_in_spare(*start);
+      if (const auto* outcome = std::get_if<RunOutcome>(&result)) return *outcome;
+      why_no_spare = std::get<Reason>(result);
+    } else if (start->run().history.uses_gpu && !options.restart) {
+      send_spare_away(start->run());
+    }
+  } catch (const std::exception& error) {
+    why_no_spare = {.id = ReasonId::own_failure, .detail = error.what()};
+    if (!start) return run_unobserved(options, path, environment, *why_no_spare);
+  }
+  if (is_marked_as_helper(start->run())) return run_unobserved(options, path, environment, {ReasonId::little_to_gain});
+  return run_here(options, path, *start, why_no_spare);
+}
+
+void provide_caches(Environment& environment) {
+  provide_kernel_cache(environment);
+  if (may_have_gpu(environment)) keep_compile_caches_local(environment);
+}
+
+}  // namespace
+
+void exec_bare(const Strings& command) {
+  Environment environment = Environment::current();
+  const std::string path = find_program(command.front(), environment);
+  correct_underscore(environment, path);
+  exec_program(path, command, environment);
+}
+
+RunOutcome run_command(const RunOptions& options) {
+  Environment environment = Environment::current();
+  const std::string path = options.program ? *options.program : find_program(options.command.front(), environment);
+  if (!options.parent_command) correct_underscore(environment, path);
+  if (environment.is_on("GLOWPLUG_DISABLE")) return run_unobserved(options, path, environment, {ReasonId::disabled});
+  if (!options.parent_command) provide_caches(environment);
+
+  const bool is_known_python = options.program && !options.parent_command;
+  const Recognition found = is_known_python ? parse_python_arguments(path, options.command, environment)
+                                            : recognise(path, options.command, environment);
+  if (found.python) return run_python(options, path, *found.python, environment);
+  if (found.is_wrapper && !options.parent_command) return run_wrapper(options, path, environment, found.why_not);
+  if (is_native_cuda_program(path, environment)) add_start_watch(environment);
+  return run_unobserved(options, path, environment, found.why_not);
+}
+
+std::variant<Request, Reason> request_for(const Strings& command) {
+  Environment environment = Environment::current();
+  const std::string path = find_program(command.front(), environment);
+  correct_underscore(environment, path);
+  provide_caches(environment);
+  Recognition found = recognise(path, command, environment);
+  // A wrapper such as a pyenv shim is known by the interpreter that it starts.
+  if (const auto query =
+          found.is_wrapper && is_named_python(path) ? python_of_command(command, environment) : std::nullopt)
+    found = parse_python_arguments(ask_python(*query, environment).executable, command, environment);
+  if (!found.python) return found.why_not;
+  return make_request({}, *found.python, environment);
+}
+
+}  // namespace glowplug

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "client/outcome.hpp"
+#include "client/start.hpp"
+
+namespace glowplug {
+
+struct RunOptions {
+  Strings command;
+  std::optional<Level> level;
+  std::optional<std::string> report_file;
+  // Otherwise glowplug becomes the command where it can, and does not return.
+  bool must_outlive_command = false;
+  std::vector<int> inherited;
+  // The file to run, where another process was about to exec it with `command` as its arguments.
+  std::optional<std::string> program;
+  std::optional<std::string> parent_command;  // if a run has started it
+  std::optional<Restart> restart;
+};
+
+// Throws if the command cannot be found or the settings make no sense. Any other trouble only lowers the level.
+RunOutcome run_command(const RunOptions& options);
+
+// Becomes the command, as if a shell had started it in place of glowplug.
+[[noreturn]] void exec_bare(const Strings& command);
+
+// The request that `run` would make of a command, or why it would just run it. Nothing of the command is run.
+std::variant<Request, Reason> request_for(const Strings& command);
+
+}  // namespace glowplug

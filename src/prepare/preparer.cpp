@@ -1,0 +1,165 @@
+#include "prepare/preparer.hpp"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstring>
+#include <span>
+
+#include "base/detach.hpp"
+#include "base/error.hpp"
+#include "base/signals.hpp"
+#include "host/state_folders.hpp"
+#include "profile/read_ahead.hpp"
+#include "profile/store.hpp"
+
+namespace glowplug {
+namespace {
+
+std::span<char> command_line;
+
+void take_title() {
+  constexpr std::string_view title = "glowplug: preparer";
+  std::ranges::fill(command_line, '\0');
+  if (!command_line.empty()) title.copy(command_line.data(), command_line.size() - 1);
+  ::prctl(PR_SET_NAME, title.data());
+}
+
+// How long the imports must have stood still before a snapshot is built beside the run.
+Seconds first_settling_time(const WatchedRun& run, bool is_all_there_is) {
+  const bool ends_with_job = is_all_there_is || !run.facts.batch_variable.empty();
+  return Seconds(ends_with_job ? 0.5 : is_jupyter_kernel(run.request.invocation) ? 2 : 5);
+}
+
+void follow(const WatchedRun& run, Journal& journal, const ProcessWatch& process, Pack* pack, Visitors& visitors,
+            bool is_first_process) {
+  Study study(run, journal, visitors);
+  Seconds settling_time = first_settling_time(run, is_first_process);
+  Instant settled_at = Instant::max();
+  std::size_t bytes_seen = 0;
+  std::size_t imports_seen = 0;
+  for (bool has_ended = false; !has_ended;) {
+    visitors.wait_for(process.fd(),
+                      std::min(settled_at, now() + Seconds(is_first_process || process.fd() < 0 ? 0.02 : 1)));
+    has_ended = process.has_ended();
+    if (pack != nullptr) pack->expire_if_old();
+    if (!has_ended && std::exchange(bytes_seen, journal.size()) != journal.size()) {
+      const Events events = journal.read();
+      has_ended = is_first_process && has<protocol::Exited>(events);
+      const std::size_t imports = all_of_kind<protocol::Import>(events).size();
+      if (std::exchange(imports_seen, imports) != imports && study.has_news(events)) settled_at = now() + settling_time;
+    }
+    if (!has_ended && now() >= settled_at) {
+      study.take_in(false);
+      settled_at = Instant::max();
+      if (!is_jupyter_kernel(run.request.invocation)) settling_time *= 4;
+    } else if (!has_ended) {
+      visitors.release(settled_at == Instant::max() || settling_time > Seconds(2));
+    }
+  }
+  visitors.note_end_of_run();
+  study.take_in(true);
+}
+
+struct Watching {
+  const WatchedRun& run;
+  Journal& journal;
+  Pack* pack;
+  PreparerSocket socket;
+  ProcessWatch process;
+  bool is_first_process;
+};
+
+int be_preparer(Watching& watching) {
+  const WatchedRun& run = watching.run;
+  run.keeper.stays_in_session() ? ::setpgid(0, 0) : ::setsid();
+  reset_signals();
+  for (const int number : {SIGHUP, SIGPIPE, SIGXFSZ, SIGTTOU}) std::signal(number, SIG_IGN);
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // a builder leaves its work to a fork
+  rlimit size{};
+  ::getrlimit(RLIMIT_FSIZE, &size);
+  size.rlim_cur = size.rlim_max;
+  ::setrlimit(RLIMIT_FSIZE, &size);
+  std::optional<ProcessWatch> job;
+  if (run.keeper.is_in_batch_job() && ::getsid(0) > 0) job.emplace(::getsid(0));
+  const Environment environment = run.request.environment();
+  const fs::path record = operator_record(run.request, watching.journal.id());
+  Visitors visitors(std::move(watching.socket), std::move(job));
+  pid_t reader = 0;
+  try {
+    if (watching.pack != nullptr) {
+      const std::string address = watching.pack->address(::getpid());
+      reader = fork_child([&] {
+        ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+        close_descriptors_except({0, 1, 2});
+        if (const auto profile = load_profile(cache_folder(environment), run.request.command))
+          read_ahead(*profile, address);
+        return 0;
+      });
+    }
+    follow(run, watching.journal, watching.process, watching.pack, visitors, watching.is_first_process);
+  } catch (const Visitors::Dismissed&) {  // NOLINT(bugprone-empty-catch): all is cleaned up on the way here
+  } catch (const std::exception&) {       // NOLINT(bugprone-empty-catch): with nowhere to write, nothing is learned
+  }
+  watching.journal.hold_exit(false);
+  ::unlink(record.c_str());
+  if (reader > 0 && ::kill(reader, SIGKILL) == 0) reap(reader);
+  return 0;
+}
+
+}  // namespace
+
+bool adopts_orphans() {
+  int is_subreaper = 0;
+  ::prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
+  return ::getpid() == 1 || is_subreaper != 0;
+}
+
+void remember_command_line(int count, char** arguments) {
+  if (count > 0) command_line = {arguments[0], arguments[count - 1] + std::strlen(arguments[count - 1]) + 1};
+}
+
+pid_t start_preparer(const WatchedRun& run, Journal& journal, Pack* pack) {
+  Watching watching{run,
+                    journal,
+                    pack,
+                    listen_as_preparer(run.request.environment(), run.history.uses_gpu),
+                    ProcessWatch(::getpid()),
+                    ::getpid() == 1};
+  const bool must_stay_between = adopts_orphans();
+  Pipe answer = make_pipe();
+  const BlockedSignals signals;
+  // A child that sends no signal at its end is hidden from wait(). It forks the preparer, and leaves it an orphan.
+  const auto between = static_cast<pid_t>(::syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L));
+  if (between == 0) {
+    const auto let_go = [&] {
+      take_title();
+      release_inherited_descriptors(
+          {watching.socket.listener.get(), watching.process.fd(), pack != nullptr ? pack->fd() : -1});
+      return ::chdir("/") == 0;
+    };
+    if (must_stay_between) ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+    const pid_t preparer = ::fork();
+    if (preparer == 0) ::_exit(let_go() ? be_preparer(watching) : 1);
+    write_all(answer.write.get(), {reinterpret_cast<const char*>(&preparer), sizeof preparer});
+    if (must_stay_between) release_inherited_descriptors({});
+    while (must_stay_between && ::wait(nullptr) > 0) {
+    }
+    ::_exit(0);
+  }
+  answer.write.reset();
+  pid_t preparer = -1;
+  if (between > 0) TEMP_FAILURE_RETRY(::read(answer.read.get(), &preparer, sizeof preparer));
+  if (between > 0 && !must_stay_between) TEMP_FAILURE_RETRY(::waitpid(between, nullptr, __WCLONE));
+  if (preparer > 0) {
+    journal.hold_exit(watching.is_first_process);
+    return preparer;
+  }
+  const Visitors removes_its_socket(std::move(watching.socket), std::nullopt);
+  throw Error("no process could be started to learn from the run");
+}
+
+}  // namespace glowplug

@@ -1,0 +1,172 @@
+#include "prepare/provision.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.hpp"
+#include "base/file_stamp.hpp"
+#include "host/state_folders.hpp"
+#include "plan/decide.hpp"
+#include "plan/harmless.hpp"
+#include "plan/learn.hpp"
+#include "prepare/builder.hpp"
+#include "prepare/residents.hpp"
+#include "profile/command_id.hpp"
+#include "profile/history.hpp"
+#include "snapshot/guards.hpp"
+#include "snapshot/store.hpp"
+
+namespace glowplug {
+namespace {
+
+constexpr std::size_t most_uses = 8;
+
+// A byte of one file stands for each plan. Where locks do not work, it is merely built twice.
+Fd wait_for_turn(const fs::path& cache, const std::string& identity, Visitors& visitors) {
+  Fd file(::open((cache / "building").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+  flock byte{
+      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = std::stol(identity.substr(0, 7), nullptr, 16), .l_len = 1};
+  while (::fcntl(file.get(), F_SETLK, &byte) != 0 && (errno == EAGAIN || errno == EACCES))
+    visitors.wait_for(-1, now() + Seconds(0.05));
+  return file;
+}
+
+std::optional<Snapshot> find_existing(const Wanted& wanted, const Store& store, const std::string& identity) {
+  const Request& request = wanted.request;
+  const auto take_if_sound = [&](const std::string& name, const auto& open) -> std::optional<Snapshot> {
+    if (!is_of_plan(name, request.invocation, identity) || wanted.unsuitable.contains(name)) return std::nullopt;
+    auto found = open();
+    auto* snapshot = std::get_if<Snapshot>(&found);
+    if (snapshot == nullptr || first_broken(snapshot->manifest.guards, request.invocation)) return std::nullopt;
+    return std::move(*snapshot);
+  };
+  for (const auto& name : why_in_memory(request.settings, wanted.serves_network) ? Strings() : store.names()) {
+    if (auto snapshot = take_if_sound(name, [&] { return store.open(name); })) return snapshot;
+  }
+  // A template may have read a value that its program sets, and that no name can tell from another.
+  const auto writes = all_of_kind<protocol::SetVariable>(wanted.plan.events);
+  if (std::ranges::any_of(writes, [](const auto& write) {
+        return write.depth == 0 && !is_harmless_variable(write.name, write.value.value_or(""));
+      }))
+    return std::nullopt;
+  for (const auto& resident : list_residents(runtime_folder(request.environment()))) {
+    const auto fetch = [&] {
+      return fetch_template(wanted.keeper, resident.snapshot, request.settings.template_idle_s);
+    };
+    if (auto snapshot = resident.is_spare ? std::nullopt : take_if_sound(resident.snapshot, fetch)) return snapshot;
+  }
+  return std::nullopt;
+}
+
+std::optional<Reason> save_to_disk(Builder& builder, Snapshot& snapshot, double mib, const Store& store,
+                                   double cap_mib) {
+  if (auto trouble = store.make_room(mib, cap_mib)) return trouble;
+  Store::Draft draft(store.path_of(snapshot.name));
+  auto failure = draft.fd() >= 0 ? builder.save(draft.fd()) : std::strerror(errno);
+  if (!failure && !(append_manifest(draft.fd(), snapshot.manifest) && draft.publish())) failure = std::strerror(errno);
+  if (failure) return Reason{ReasonId::no_room, store.path_of(snapshot.name).parent_path(), "", *failure};
+  snapshot.file.reset(::open(store.path_of(snapshot.name).c_str(), O_RDONLY | O_CLOEXEC));
+  return std::nullopt;
+}
+
+void save_to_memory(Builder& builder, Snapshot& snapshot, const Wanted& wanted) {
+  const Settings& settings = wanted.request.settings;
+  snapshot.file = memory_file("snapshot");
+  snapshot.is_template = true;
+  if (const auto failure = builder.save(snapshot.file.get())) throw Error(*failure);
+  if (!append_manifest(snapshot.file.get(), snapshot.manifest)) throw errno_error("cannot save it in memory");
+  // A keeper may be leaving just as we call.
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    Channel keeper = wanted.keeper.connect_or_start(KeeperAddress::For::templates);
+    keeper.send(protocol::HoldTemplate{snapshot.name, settings.template_idle_s}, {snapshot.file.get()});
+    if (keeper.receive(now() + Seconds(10))) break;
+  }
+  const fs::path runtime = runtime_folder(wanted.request.environment());
+  release(runtime, surplus(list_residents(runtime), settings.max_templates, settings.max_template_memory_mib));
+}
+
+std::variant<Provided, Reason> build(const Wanted& wanted, const Store& store, const std::string& identity,
+                                     Visitors& visitors) {
+  const Request& request = wanted.request;
+  for (int attempt = 1;; ++attempt) {
+    const std::int64_t began_ns = wall_clock_ns();
+    Builder builder(request, wanted.plan, wanted.niceness, visitors);
+    const protocol::Preloaded report = builder.wait_for_imports();
+    Manifest manifest{request.invocation.executable,       report.imports, report.packages,   report.late,
+                      standing_guards(request.invocation), report.seconds, report.cpu_seconds};
+    manifest.guards.insert(manifest.guards.end(), report.guards.begin(), report.guards.end());
+    if (const auto restless = answer_all(manifest.guards, request.invocation, began_ns)) {
+      if (attempt == 3) throw Error(*restless + " changes each time that a snapshot is built");
+      continue;
+    }
+    Provided provided{{new_snapshot_name(request.invocation, identity), Fd(), std::move(manifest)}, true};
+    provided.why_in_memory = why_in_memory(request.settings, wanted.serves_network);
+    if (report.secret && !provided.why_in_memory)
+      provided.why_in_memory = {ReasonId::holds_secret, report.secret->subject, report.secret->module};
+    if (!provided.why_in_memory) {
+      const double mib = static_cast<double>(report.memory_bytes) / (1 << 20);
+      provided.why_in_memory =
+          save_to_disk(builder, provided.snapshot, mib, store, request.settings.max_snapshot_disk_mib);
+    }
+    if (provided.why_in_memory && request.settings.max_templates < 1) return *provided.why_in_memory;
+    if (provided.why_in_memory) save_to_memory(builder, provided.snapshot, wanted);
+    return provided;
+  }
+}
+
+void drop_if_unused(const Strings& names, const Environment& environment) {
+  if (names.empty()) return;
+  const fs::path cache = cache_folder(environment);
+  protocol::Release unused{.templates = names};
+  for (const History& history : load_all_histories(cache)) {
+    for (const auto& use : history.uses) std::erase(unused.templates, use.snapshot);
+  }
+  for (const auto& name : unused.templates) Store(cache).drop(name);
+  release(runtime_folder(environment), unused);
+}
+
+}  // namespace
+
+std::variant<Provided, Reason> provide_snapshot(const Wanted& wanted, Visitors& visitors) {
+  const fs::path cache = cache_folder(wanted.request.environment());
+  const Store store(cache);
+  const std::string identity = identity_of(wanted.plan);
+  try {
+    const Fd turn = wait_for_turn(cache, identity, visitors);
+    if (auto existing = find_existing(wanted, store, identity)) return Provided{std::move(*existing)};
+    return build(wanted, store, identity, visitors);
+  } catch (const Error& error) {
+    return Reason{ReasonId::build_failed, "", "", error.what()};
+  }
+}
+
+void adopt_snapshot(const Request& request, const protocol::Use& use, const Strings& replaced) {
+  Strings let_go;
+  change_history(cache_folder(request.environment()), request.command, [&](History& history) {
+    history.title = title_of(request.invocation);
+    history.why_none.reset();
+    if (!use.is_template) history.why_in_memory.reset();
+    std::erase_if(history.uses, [&](const auto& each) { return each.snapshot == use.snapshot; });
+    history.uses.insert(history.uses.begin(), use);
+    std::size_t kept = 0;
+    std::erase_if(history.uses, [&](const auto& each) {
+      const bool goes = kept > 0 && (kept == most_uses || std::ranges::count(replaced, each.snapshot) > 0);
+      goes ? let_go.push_back(each.snapshot) : void(++kept);
+      return goes;
+    });
+  });
+  drop_if_unused(let_go, request.environment());
+}
+
+void forget_command(const Request& request) {
+  const fs::path cache = cache_folder(request.environment());
+  const History history = load_history(cache, request.command);
+  forget_history(cache, request.command);
+  Strings names;
+  for (const auto& use : history.uses) names.push_back(use.snapshot);
+  drop_if_unused(names, request.environment());
+}
+
+}  // namespace glowplug

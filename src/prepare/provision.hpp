@@ -1,0 +1,37 @@
+#pragma once
+
+#include <set>
+
+#include "plan/request.hpp"
+#include "prepare/visitors.hpp"
+#include "snapshot/snapshot_file.hpp"
+
+namespace glowplug {
+
+struct Wanted {
+  const Request& request;
+  const KeeperAddress& keeper;
+  protocol::Plan plan;
+  bool serves_network = false;
+  std::set<std::string> unsuitable;  // snapshots that have failed this command
+  int niceness = 0;
+};
+
+struct Provided {
+  Snapshot snapshot;
+  bool is_new = false;
+  std::optional<Reason> why_in_memory;
+};
+
+// One that is there already for the same plan, or else a new one: on the disk, or in a keeper's memory if it may not or
+// cannot be stored. Of processes that want the same, one builds.
+std::variant<Provided, Reason> provide_snapshot(const Wanted& wanted, Visitors& visitors);
+
+// Makes it the first that the command's next run tries. Snapshots in `replaced` are dropped if no other command has
+// them.
+void adopt_snapshot(const Request& request, const protocol::Use& use, const Strings& replaced);
+
+// Forgets the command, and drops the snapshots that only it has.
+void forget_command(const Request& request);
+
+}  // namespace glowplug

@@ -1,0 +1,219 @@
+#include "prepare/study.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/file_stamp.hpp"
+#include "base/parallel.hpp"
+#include "host/state_folders.hpp"
+#include "plan/outcome.hpp"
+#include "prepare/errands.hpp"
+#include "prepare/residents.hpp"
+#include "profile/command_id.hpp"
+#include "profile/history.hpp"
+#include "profile/read_ahead.hpp"
+#include "snapshot/store.hpp"
+
+namespace glowplug {
+namespace {
+
+using protocol::Decided;
+
+// The snapshots that this run found to be wrong for it.
+std::set<std::string> failed_snapshots(const Events& journal) {
+  std::set<std::string> failed;
+  const Decided* current = nullptr;
+  for (const auto& event : journal) {
+    if (const auto* decided = std::get_if<Decided>(&event)) current = decided;
+    const auto* failure = std::get_if<protocol::GuardFailed>(&event);
+    const bool is_wrong =
+        failure != nullptr && failure->why.id != ReasonId::risk_open && !is_about_the_gpu(failure->why.id);
+    if (current != nullptr && (is_wrong || std::holds_alternative<protocol::ResumeFailed>(event)))
+      failed.insert(current->snapshot);
+  }
+  return failed;
+}
+
+}  // namespace
+
+fs::path operator_record(const Request& request, int journal) {
+  return runtime_folder(request.environment()) / fmt::format("operators-{}-{}", request.command.substr(0, 8), journal);
+}
+
+bool Study::has_news(const Events& journal) const {
+  const Events start = last_start(journal);
+  if (all_of_kind<protocol::Import>(start).size() == imports_taken_in_) return false;
+  return has<protocol::Observing>(start) || has_outgrown_snapshot(start);
+}
+
+void Study::take_in(bool has_ended) {
+  cache_ = cache_folder(run_.request.environment());
+  events_ = journal_.read();
+  start_ = last_start(events_);
+  if (const auto* decided = last_of_kind<Decided>(start_)) decided_ = *decided;
+  if (has<protocol::ResumeFailed>(start_)) decided_.served_by = ServedBy::none;
+  update_history(has_ended);
+  update_profile();
+  if (has_ended) journal_.hold_exit(false);
+  visitors_.release(false);
+
+  Strings uncompiled;
+  for (const auto& each : all_of_kind<protocol::Uncompiled>(start_)) uncompiled.push_back(each.path);
+  if (has_ended) compile_into_cache(uncompiled, run_.request.invocation, std::min(usable_cores(), 16), visitors_);
+  drop_what_is_spoilt();
+  if (const auto why = why_not_prepare()) {
+    if (why->id != ReasonId::setting)
+      change_history(cache_, run_.request.command, [&](History& history) { history.why_none = why; });
+  } else {
+    prepare_snapshot(has_ended);
+  }
+  imports_taken_in_ = all_of_kind<protocol::Import>(start_).size();
+  if (has_ended && snapshot_) order_spare();
+}
+
+void Study::update_history(bool has_ended) {
+  const Request& request = run_.request;
+  const RunRecord outcome = outcome_of(events_, run_.history.spare_seconds);
+  const bool is_whole = has<protocol::Observing>(start_) || has<protocol::Resumed>(start_);
+  was_edited_ = run_.inputs.code != run_.history.code;
+  history_ = change_history(cache_, request.command, [&](History& history) {
+    history.title = title_of(request.invocation);
+    history.last_run = outcome;
+    history.runs += has_ended ? 1 : 0;
+    if (!is_whole) return;
+    note_users_files(history, start_, request.invocation);
+    inputs_ = inputs_of(request.invocation, history, run_.began_ns);
+    history.code = inputs_.code;
+    history.serves_network = has<protocol::Listened>(start_) || (history.serves_network && !(was_edited_ && has_ended));
+    if (!has_ended) return;
+    learn_lessons(history.lessons, events_, request.environment(), was_edited_);
+    learn_gpu_use(history, start_, decided_.served_by == ServedBy::spare, was_edited_);
+    const bool is_same_run = !was_edited_ && decided_.served_by != ServedBy::none;
+    if (!is_same_run || history.runs % 10 == 0) history.spare_ceiling = {};
+    if (static_cast<double>(wall_clock_ns() - run_.began_ns) / 1e9 > request.settings.long_run_s)
+      lower(history.gpu_ceiling, {Level::fork, {ReasonId::long_run}});
+  });
+  if (has_ended) count_run(cache_, request.is_child ? "" : history_.title, outcome, request.command);
+}
+
+void Study::update_profile() {
+  const bool has_learned = decided_.served_by == ServedBy::none
+                               ? has<protocol::Observing>(start_)
+                               : history_.uses_gpu || run_.history.uses_gpu || has_outgrown_snapshot(start_);
+  if (!has_learned) return;
+  profile_ = change_profile(cache_, run_.request.command, [&](Profile& profile) {
+    add_to_profile(profile, start_, decided_.served_by);
+    if (!history_.uses_gpu && has<protocol::Exited>(start_)) profile.driver.clear();
+  });
+}
+
+// A snapshot that is damaged, or whose installed files have changed, can serve no command again.
+void Study::drop_what_is_spoilt() {
+  const Store store(cache_);
+  Strings spoilt;
+  if (has<protocol::ResumeFailed>(start_)) spoilt.push_back(decided_.snapshot);
+  const ReasonId id = decided_.why.id;
+  const bool is_outdated =
+      (id == ReasonId::file_changed && decided_.why.subject.starts_with('/')) || id == ReasonId::packages_changed;
+  if ((is_outdated || id == ReasonId::snapshot_damaged) && !decided_.snapshot.empty())
+    spoilt.push_back(decided_.snapshot);
+  for (const auto& name : spoilt) store.drop(name);
+  release(runtime_folder(run_.request.environment()), {.templates = spoilt});
+}
+
+std::optional<Reason> Study::why_not_prepare() const {
+  const Request& request = run_.request;
+  if (request.settings.ceiling.level == Level::plain) return request.settings.ceiling.why;
+  if (decided_.served_by != ServedBy::none) return std::nullopt;
+  if (!has<protocol::Observing>(start_)) return Reason{ReasonId::not_python, request.invocation.name};
+  if (const auto* obstacle = last_of_kind<protocol::Unrepeatable>(start_))
+    return Reason{ReasonId::start_up_code, "", "", obstacle->what};
+  if (has_little_to_gain(start_, request)) return Reason{ReasonId::little_to_gain};
+  // What failed once will most likely fail again.
+  const bool has_just_failed = history_.why_none && history_.why_none->id == ReasonId::build_failed && !was_edited_;
+  return has_just_failed && history_.runs % 10 > 2 ? history_.why_none : std::nullopt;
+}
+
+std::optional<Snapshot> Study::open_served() const {
+  if (decided_.served_by == ServedBy::none) return std::nullopt;
+  auto found = Store(cache_).open(decided_.snapshot);
+  if (found.index() != 0) found = fetch_template(run_.keeper, decided_.snapshot, run_.request.settings.template_idle_s);
+  return found.index() == 0 ? std::optional(std::move(std::get<Snapshot>(found))) : std::nullopt;
+}
+
+void Study::prepare_snapshot(bool has_ended) {
+  const Request& request = run_.request;
+  std::optional<Snapshot> served = open_served();
+  Wanted wanted{request,
+                run_.keeper,
+                plan_from(start_, served ? served->manifest.imports : Strings(), history_.lessons),
+                history_.serves_network,
+                failed_snapshots(events_),
+                has_ended ? 0 : 10};
+  std::ranges::copy_if(profile_.files, std::back_inserter(wanted.plan.libraries), is_library_name);
+  const bool is_same_plan = served && is_of_plan(served->name, request.invocation, identity_of(wanted.plan));
+  const bool may_have_less_late =
+      (was_edited_ && !decided_.late.empty()) || given_up(history_.lessons) != given_up(run_.history.lessons);
+  const bool is_misplaced = served && !served->is_template && why_in_memory(request.settings, history_.serves_network);
+  const bool will_do = served && !wanted.unsuitable.contains(served->name) && !is_misplaced &&
+                       (is_same_plan || (!has_outgrown_snapshot(start_) && !may_have_less_late));
+  Strings replaced;
+  if (snapshot_) replaced.push_back(snapshot_->name);
+  if (served && !will_do && !wanted.unsuitable.contains(served->name)) replaced.push_back(served->name);
+  if (decided_.why.id == ReasonId::snapshot_gone) replaced.push_back(decided_.snapshot);
+
+  bool is_tried = will_do || first_failure(events_);
+  if (will_do) {
+    snapshot_ = std::move(served);
+    Store(cache_).note_use(snapshot_->name);
+  } else if (!snapshot_ || has_news(events_) || history_.serves_network != snapshot_->is_template) {
+    auto result = provide_snapshot(wanted, visitors_);
+    auto* provided = std::get_if<Provided>(&result);
+    history_ = change_history(cache_, request.command, [&](History& history) {
+      if (provided == nullptr) history.why_none = std::get<Reason>(result);
+      if (provided != nullptr && provided->is_new) history.why_in_memory = provided->why_in_memory;
+    });
+    if (provided == nullptr) return;
+    is_tried |= provided->is_new;
+    snapshot_ = std::move(provided->snapshot);
+  } else {
+    is_tried = true;
+  }
+  adopt_snapshot(request,
+                 {snapshot_->name, snapshot_->is_template, is_tried ? inputs_.all : "", inputs_.arguments,
+                  due_packages(start_, snapshot_->manifest.late)},
+                 replaced);
+}
+
+void Study::order_spare() {
+  const Request& request = run_.request;
+  const Ceiling goal = decide_for_gpu(request, history_, run_.facts);
+  if (goal.level <= Level::fork || profile_.driver.empty()) return;
+  const GpuChoices choices = decided_.served_by == ServedBy::spare ? GpuChoices{run_.spares_choices}
+                                                                   : gpu_choices(start_, request.environment());
+  protocol::OrderSpare order{.command = request.command,
+                             .snapshot = snapshot_->name,
+                             .invocation = request.invocation,
+                             .goal = goal,
+                             .choices = choices.made,
+                             .set_too_late = choices.too_late,
+                             .sources = history_.sources,
+                             .is_insistent = request.settings.spares == Wish::always,
+                             .idle_s = request.settings.spare_idle_s};
+  // The keeper takes the record over.
+  const fs::path record = operator_record(request, journal_.id());
+  if (FileStamp::of(record.c_str()).size > 0 && ::rename(record.c_str(), (record.native() + "-done").c_str()) == 0)
+    order.record = record.native() + "-done";
+  change_history(cache_, request.command, [&](History& history) {
+    history.why_no_spare.reset();
+    if (!order.record.empty()) history.recorded_code = inputs_.code;
+  });
+  for (int attempt = 0; attempt < 3; ++attempt) {  // a keeper may be leaving just as we call
+    Channel keeper = run_.keeper.connect_or_start(KeeperAddress::For::spares);
+    keeper.send(order, {snapshot_->file.get()});
+    if (keeper.receive(now() + Seconds(10))) break;
+  }
+}
+
+}  // namespace glowplug

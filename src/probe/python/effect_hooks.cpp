@@ -1,0 +1,75 @@
+// The functions by which a process can be seen from outside, or changes what a restart could not put back.
+// Those that open files are in file_hooks.cpp, and those that start programs in children.cpp.
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "probe/python/effects.hpp"
+#include "probe/python/interpose.hpp"
+
+using namespace glowplug::probe;
+
+namespace {
+
+bool only_asks(long system_call) {
+  constexpr long getrandom = 318;
+  constexpr long statx = 332;
+  constexpr long harmless[] = {
+      SYS_futex,       SYS_gettid,        SYS_getpid,        SYS_getdents64, SYS_sched_getaffinity,
+      SYS_sched_yield, SYS_clock_gettime, SYS_get_mempolicy, getrandom,      statx};
+  return std::ranges::count(harmless, system_call) > 0;
+}
+
+}  // namespace
+
+#define EFFECT(name) BEFORE(name, before_effect())
+#define EFFECT_ON_INHERITED(name, fd) BEFORE(name, if (is_inherited(fd)) before_effect())
+
+// NOLINTBEGIN(bugprone-reserved-identifier)
+// clang-format off
+EFFECT(mkdir) EFFECT(mkdirat) EFFECT(rmdir) EFFECT(unlink) EFFECT(unlinkat) EFFECT(remove)
+EFFECT(rename) EFFECT(renameat) EFFECT(link) EFFECT(linkat) EFFECT(symlink) EFFECT(symlinkat)
+EFFECT(mkfifo) EFFECT(mkfifoat) EFFECT(__xmknod) EFFECT(__xmknodat) EFFECT(mknod) EFFECT(mknodat)
+EFFECT(creat) EFFECT(creat64) EFFECT(freopen) EFFECT(freopen64) EFFECT(mkdtemp)
+EFFECT(mkstemp) EFFECT(mkstemp64) EFFECT(mkostemp) EFFECT(mkostemp64) EFFECT(mkstemps) EFFECT(mkstemps64)
+EFFECT(truncate) EFFECT(truncate64) EFFECT(ftruncate) EFFECT(ftruncate64)
+EFFECT(chmod) EFFECT(fchmod) EFFECT(fchmodat) EFFECT(chown) EFFECT(fchown) EFFECT(lchown) EFFECT(fchownat)
+EFFECT(utime) EFFECT(utimes) EFFECT(utimensat) EFFECT(futimens) EFFECT(flock) EFFECT(lockf) EFFECT(lockf64)
+EFFECT(setxattr) EFFECT(lsetxattr) EFFECT(fsetxattr) EFFECT(removexattr) EFFECT(lremovexattr) EFFECT(fremovexattr)
+EFFECT(writev) EFFECT(pwrite) EFFECT(pwrite64) EFFECT(pwritev) EFFECT(pwritev64)
+EFFECT(sendfile) EFFECT(sendfile64) EFFECT(splice) EFFECT(tcsetattr) EFFECT(tcsetpgrp) EFFECT(openlog)
+
+EFFECT(connect) EFFECT(bind) EFFECT(accept) EFFECT(accept4) EFFECT(shutdown) EFFECT(getaddrinfo)
+EFFECT(send) EFFECT(sendto) EFFECT(sendmsg) EFFECT(sendmmsg) EFFECT(recv) EFFECT(recvfrom) EFFECT(recvmsg)
+EFFECT(msgget) EFFECT(msgsnd) EFFECT(msgrcv) EFFECT(msgctl) EFFECT(semget) EFFECT(semop) EFFECT(semtimedop)
+EFFECT(semctl) EFFECT(shmget) EFFECT(shmat) EFFECT(shmctl)
+
+EFFECT(fork) EFFECT(forkpty) EFFECT(system) EFFECT(popen) EFFECT(pthread_create)
+EFFECT(kill) EFFECT(killpg) EFFECT(raise) EFFECT(abort) EFFECT(_exit) EFFECT(alarm) EFFECT(setitimer)
+EFFECT(umask) EFFECT(nice) EFFECT(setpriority) EFFECT(setrlimit) EFFECT(setrlimit64) EFFECT(prlimit64)
+EFFECT(setsid) EFFECT(setpgid) EFFECT(setpgrp) EFFECT(sched_setaffinity) EFFECT(sched_setscheduler)
+EFFECT(setuid) EFFECT(seteuid) EFFECT(setresuid) EFFECT(setgid) EFFECT(setegid) EFFECT(setresgid) EFFECT(setgroups)
+EFFECT(chroot) EFFECT(unshare)
+
+EFFECT_ON_INHERITED(read, a) EFFECT_ON_INHERITED(readv, a) EFFECT_ON_INHERITED(close, a)
+EFFECT_ON_INHERITED(dup, a) EFFECT_ON_INHERITED(dup2, b) EFFECT_ON_INHERITED(dup3, b)
+    // clang-format on
+    // NOLINTEND(bugprone-reserved-identifier)
+
+    // Seven arguments: the number, and up to six for the call.
+    INTERPOSED long before_syscall(long, long, long, long, long, long, long) __asm__("syscall");
+long before_syscall(long number, long a, long b, long c, long d, long e, long f) {
+  if (is_watching_effects() && !only_asks(number)) before_effect();
+  return NEXT_NAMED(decltype(&before_syscall), "syscall")(number, a, b, c, d, e, f);
+}
+
+INTERPOSED long before_write(int, const char*, unsigned long) __asm__("write");
+long before_write(int fd, const char* data, unsigned long size) {
+  if (fd != 1 && fd != 2) {
+    before_effect();
+  } else if (before_output(fd, {data, size})) {
+    return static_cast<long>(size);
+  }
+  return NEXT_NAMED(decltype(&before_write), "write")(fd, data, size);
+}

@@ -1,0 +1,70 @@
+// Opening or looking for a file is a question while a snapshot is built, and may be an effect in a run.
+#include "probe/python/file_hooks.hpp"
+
+#include <fcntl.h>
+
+#include <atomic>
+#include <cstring>
+
+#include "probe/python/disk_use.hpp"
+#include "probe/python/effects.hpp"
+#include "probe/python/interpose.hpp"
+#include "probe/python/journal.hpp"
+
+namespace glowplug::probe {
+namespace {
+
+using protocol::Question;
+
+std::atomic<bool> has_opened_both_ways = false;
+
+void on_asking(Question question, long folder, long address) {
+  const auto* path = reinterpret_cast<const char*>(address);
+  if (path == nullptr || *path == '\0' || (static_cast<int>(folder) != AT_FDCWD && *path != '/')) return;
+  note(entry::AskedOfPath{question, path});
+  if (question != Question::listing) notice_reading(path, question == Question::content);
+}
+
+void on_opening(long folder, long address, long flags) {
+  if ((flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY)
+    return on_asking((flags & O_DIRECTORY) != 0 ? Question::listing : Question::content, folder, address);
+  const std::string_view path = address != 0 ? reinterpret_cast<const char*>(address) : "";
+  if (path == "/dev/null") return;
+  if ((flags & O_ACCMODE) == O_RDWR && !path.starts_with("/dev/nvidia")) has_opened_both_ways = true;
+  before_effect();
+}
+
+long flags_of(long address) {
+  const auto* mode = reinterpret_cast<const char*>(address);
+  return std::strchr(mode, '+') != nullptr ? O_RDWR : *mode == 'r' ? O_RDONLY : O_WRONLY;
+}
+
+}  // namespace
+
+bool may_have_mapped_for_writing() {
+  return has_opened_both_ways;
+}
+
+}  // namespace glowplug::probe
+
+using namespace glowplug::probe;
+
+// Which of these a library calls depends on the age of the glibc that it was built with.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+BEFORE(open, on_opening(AT_FDCWD, a, b))
+BEFORE(open64, on_opening(AT_FDCWD, a, b))
+BEFORE(__open_2, on_opening(AT_FDCWD, a, b))
+BEFORE(__open64_2, on_opening(AT_FDCWD, a, b))
+BEFORE(openat, on_opening(a, b, c))
+BEFORE(openat64, on_opening(a, b, c))
+BEFORE(fopen, on_opening(AT_FDCWD, a, flags_of(b)))
+BEFORE(fopen64, on_opening(AT_FDCWD, a, flags_of(b)))
+BEFORE(opendir, on_asking(Question::listing, AT_FDCWD, a))
+BEFORE(access, on_asking(Question::presence, AT_FDCWD, a))
+BEFORE(stat, on_asking(Question::presence, AT_FDCWD, a))
+BEFORE(stat64, on_asking(Question::presence, AT_FDCWD, a))
+BEFORE(lstat64, on_asking(Question::presence, AT_FDCWD, a))
+BEFORE(__xstat, on_asking(Question::presence, AT_FDCWD, b))
+BEFORE(__xstat64, on_asking(Question::presence, AT_FDCWD, b))
+BEFORE(__lxstat64, on_asking(Question::presence, AT_FDCWD, b))
+// NOLINTEND(bugprone-reserved-identifier)

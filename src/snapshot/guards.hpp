@@ -1,0 +1,20 @@
+#pragma once
+
+#include "protocol/protocol.hpp"
+
+// Each kind of question has one way to be asked, both when a snapshot is made and before each run that would use it.
+namespace glowplug {
+
+// Those that every snapshot has: about the machine, and the variables that are read before anyone can watch.
+std::vector<Guard> standing_guards(const Invocation& invocation);
+
+// Fills in the answers. Returns a file that has changed since `began_ns`, and so may have been read before the change.
+std::optional<std::string> answer_all(std::vector<Guard>& guards, const Invocation& invocation, std::int64_t began_ns);
+
+// The first answer that differs now.
+std::optional<Reason> first_broken(const std::vector<Guard>& guards, const Invocation& invocation);
+// Its two halves. The second takes milliseconds, and the first far less.
+std::optional<Reason> first_broken_by_run(const std::vector<Guard>& guards, const Invocation& invocation);
+std::optional<Reason> first_broken_by_files(const std::vector<Guard>& guards, const Invocation& invocation);
+
+}  // namespace glowplug

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "protocol/protocol.hpp"
+
+// Whether a run repeats an earlier one, as far as that can be told without storing a secret.
+namespace glowplug {
+
+struct Inputs {
+  std::string code;       // a digest of the stamps of the user's files
+  std::string all;        // with their data files, the folder and the variables; empty if one may be secret
+  std::string arguments;  // empty if one may be secret
+};
+
+// A file that has changed since `began_ns` may not be as the run saw it, and then no run counts as its repeat.
+Inputs inputs_of(const Invocation& invocation, const History& history, std::int64_t began_ns);
+
+// Puts the user's files that a run has used into its command's history, and the variables that they name.
+void note_users_files(History& history, const Events& start, const Invocation& invocation);
+
+// The modules that a script and its local modules seem to import. It is only a hint for choosing a snapshot.
+Strings modules_named_by(const Invocation& invocation);
+
+}  // namespace glowplug
