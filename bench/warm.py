@@ -148,7 +148,7 @@ def hot(glowplug: str, scratch: Path) -> None:
         rounds = [[settled(glowplug, command, scratch / "state") for command in commands] for _ in range(11)][2:]
         timed(glowplug, "stop", GLOWPLUG_HOME=scratch / "state")
     local, remote = (statistics.median(column) * 1000 for column in zip(*rounds))
-    print(f"from a template: {local:.0f} ms on a local disk, {remote:.0f} ms on the mount (target: 100 ms more)")
+    print(f"from a snapshot: {local:.0f} ms on a local disk, {remote:.0f} ms on the mount (target: 100 ms more)")
 
 
 def cached(glowplug: str, scratch: Path) -> None:
@@ -176,24 +176,9 @@ def cached(glowplug: str, scratch: Path) -> None:
     print(f"read-ahead adds {cost * 1000:.1f} ms to {whole:.2f} s: {cost / whole:.1%} (target: 2%)")
 
 
-def imported(glowplug: str, scratch: Path) -> None:
-    program = [sys.executable, REPOSITORY / "bench/workloads/train_step.py"]
-    settled(glowplug, [glowplug, "run", *program], scratch / "origin")
-    for step in (["stop"], ["cache", "export", scratch / "bundle"]):
-        timed(glowplug, *step, GLOWPLUG_HOME=scratch / "origin")
-    for number in range(5):
-        home = scratch / f"fresh{number}"
-        timed(glowplug, "cache", "import", scratch / "bundle", GLOWPLUG_HOME=home)
-        bare = timed(*program)[0]
-        first = timed(glowplug, "run", "--report", home / "report", *program, GLOWPLUG_HOME=home)[0]
-        level = json.loads((home / "report").read_text())["level"]
-        print(f"bare {bare:.2f} s; first run after an import {first:.2f} s, at level {level}", flush=True)
-        timed(glowplug, "stop", GLOWPLUG_HOME=home)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = {part.__name__: part for part in (even, npp, extension, start, disk, hot, cached, imported)}
+    parts = {part.__name__: part for part in (even, npp, extension, start, disk, hot, cached)}
     parser.add_argument("part", choices=parts)
     parser.add_argument("--glowplug", default=str(REPOSITORY / "build/release/glowplug"))
     arguments = parser.parse_args()

@@ -9,6 +9,8 @@ shift
 export GLOWPLUG_HOME=${NODE_SCRATCH:-/tmp}/glowplug-job-$SLURM_JOB_ID
 export CUDA_CACHE_PATH=$GLOWPLUG_HOME/jit CUDA_CACHE_MAXSIZE=4294967296
 glowplug=$GLOWPLUG_HOME/glowplug
+# Each rank runs once, so a snapshot would serve nobody.
+export GLOWPLUG_LEVEL=plain
 
 on_each_node() { srun --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 "$@"; }
 clean_up() {
@@ -27,4 +29,4 @@ sbcast "$bundle" "$GLOWPLUG_HOME/bundle"
 on_each_node "$glowplug" cache import "$GLOWPLUG_HOME/bundle" >&2 || true
 on_each_node "$glowplug" warm -- "$@" >&2 || true
 
-srun "$glowplug" run --level plain -- "$@"
+srun "$glowplug" run -- "$@"

@@ -13,12 +13,7 @@ import pytest
 from support.lab import eventually, is_alive
 
 SETUP = 'eval "$(glowplug shell)"'
-PARENT = """
-import json, sys
-parent = open("/proc/self/stat").read().rpartition(")")[2].split()[1]
-print(open(f"/proc/{parent}/cmdline").read().rstrip(chr(0)), sys.argv[1:])
-sys.exit(7)
-"""
+PROGRAM = "import json, sys\nprint(sys.argv[1:])\nsys.exit(7)"
 STARTED = {
     "bash": ["bash", "--norc", "--noprofile"],
     "zsh": ["zsh", "--no-rcs"],
@@ -62,11 +57,12 @@ class Keyboard:
 
 
 def test_plain_python_is_prepared_and_keeps_its_arguments_and_status(lab, shell):
-    lab.write("main.py", PARENT)
+    lab.write("main.py", PROGRAM)
     script = f"{SETUP}; {SETUP}; python main.py; glowplug status --wait; python main.py 'a b' '' '*' --help"
     result = lab.bare(*STARTED[shell], "-c", script, env={"SHELL": "/bin/other"})
     assert (result.status, result.stderr) == (7, "")
-    assert result.stdout.splitlines()[-1] == "glowplug: template ['a b', '', '*', '--help']"
+    assert result.stdout.splitlines()[-1] == "['a b', '', '*', '--help']"
+    assert lab.why()["served_by"] == "snapshot"
 
 
 def test_a_users_own_python_is_left_alone(lab, shell):
@@ -84,7 +80,7 @@ def test_a_background_job_is_the_program(lab, shell):
     lab.write("main.py", "import os, time; print(f'pid {os.getpid()}.', flush=True); time.sleep(100)")
     with Keyboard(lab, shell) as keyboard:
         program = int(keyboard.type("python main.py &\n", r"pid (\d+)\.")[1])
-        assert lab.own_processes() != [keyboard.process.pid, program], "no keeper was started"
+        assert lab.own_processes() != [keyboard.process.pid, program], "glowplug did not start it"
         keyboard.type(f"kill {'$last_pid' if shell == 'fish' else '$!'}\n", "kill")
         eventually(lambda: not is_alive(program))
 

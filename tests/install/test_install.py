@@ -33,7 +33,7 @@ def wheel(request, tmp_path_factory):
 def does_its_job(program, folder, python=sys.executable):
     lab = Lab(str(program), folder)
     try:
-        assert lab.cold_then_hot(python, "-c", PROGRAM).stdout.startswith("0.125 ")
+        assert lab.cold_then_hot(python, lab.write("main.py", PROGRAM)).stdout.startswith("0.125 ")
     finally:
         lab.stop()
 
