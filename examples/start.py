@@ -1,18 +1,16 @@
-"""A short program with a long start: one training step if PyTorch is installed, and otherwise some large imports."""
+"""A short program with a long start: a few steps of training a small convolutional network."""
 
-import importlib.util
+import torch
+from torch import nn
 
-if importlib.util.find_spec("torch"):
-    import torch
-
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    torch.manual_seed(0)
-    model = torch.nn.Linear(64, 8).to(device)
-    optimiser = torch.optim.Adam(model.parameters())
-    loss = model(torch.randn(4, 64, device=device)).square().mean()
+device = "cuda" if torch.cuda.is_available() else "cpu"
+torch.manual_seed(0)
+model = nn.Sequential(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16 * 14 * 14, 10)).to(device)
+optimiser = torch.optim.Adam(model.parameters())
+images, labels = torch.randn(32, 3, 16, 16, device=device), torch.randint(10, (32,), device=device)
+for _ in range(5):
+    optimiser.zero_grad()
+    loss = nn.functional.cross_entropy(model(images), labels)
     loss.backward()
     optimiser.step()
-    print(f"loss on {device}: {loss.item():.6f}")
-else:
-    names = "asyncio decimal doctest email.mime.multipart http.server logging.config unittest.mock xmlrpc.server"
-    print("imported", *(importlib.import_module(name).__name__ for name in names.split()))
+print(f"loss on {device} after 5 steps: {loss.item():.4f}")
