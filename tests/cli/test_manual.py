@@ -50,7 +50,7 @@ def follow(desk, examples):
     for line in examples:
         result = desk.bare("bash", "-c", line)
         assert result.status in ((0, 1) if MAY_FIND_SOMETHING.match(line) else (0,)), (line, result)
-        assert "glowplug: " not in result.stderr, (line, result)
+        assert not re.search("glowplug: (?!verifying)", result.stderr), (line, result)
 
 
 @pages_with(examples_of)
@@ -81,6 +81,13 @@ def test_the_python_of_the_api_page(lab):
     shutil.copytree(REPOSITORY / "python/glowplug", lab.site / "glowplug")
     result = lab.bare("python", "-c", f"{source}\nprint(glowplug.start(rehearse=rehearse).wait() is gpu.wait())")
     assert (result.stdout, result.stderr) == ("True\n", "")
+
+
+def test_each_reason_is_explained():
+    schema = (REPOSITORY / "python/glowplug/_agent/protocol.py").read_text()
+    ids = re.findall(r'= "(\w+)"', schema.split("class ReasonId")[1].split("class ")[0])
+    page = (REPOSITORY / "docs/why.md").read_text()
+    assert ids and [each for each in ids if f"`{each}`" not in page] == []
 
 
 def test_links_lead_somewhere():
