@@ -14,11 +14,14 @@ Command warm_command();
 Command cache_command();
 Command kernel_command();
 Command shell_command();
+Command enable_command();
+Command disable_command();
 
 std::vector<Command> all_commands() {
   return {
-      run_command(),   why_command(),  trace_command(),  doctor_command(), inspect_command(), warm_command(),
-      cache_command(), hold_command(), kernel_command(), shell_command(),  status_command(),  stop_command(),
+      run_command(),    why_command(),   trace_command(),  doctor_command(), inspect_command(),
+      warm_command(),   cache_command(), hold_command(),   enable_command(), disable_command(),
+      kernel_command(), shell_command(), status_command(), stop_command(),
   };
 }
 

@@ -18,6 +18,7 @@ int main(int count, char** arguments) {
   try {
     if (title == keeper_title) return run_keeper();
     if (cli::is_handed_back(title, rest)) return cli::take_up_run(title, rest);
+    if (title == protocol::enabled_title) return protocol::present;
     if (title == protocol::jit_helper_title) return cli::serve_jit_stall(rest);
     return cli::dispatch(rest);
   } catch (const Error& error) {

@@ -1,7 +1,6 @@
 #include "cli/run.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -28,11 +27,7 @@ namespace {
       options.report_file ? ::open(options.report_file->c_str(), O_WRONLY | O_CREAT | mode | O_CLOEXEC, 0666) : -1);
   if (options.report_file && !report) throw errno_error("cannot write the report " + printable(*options.report_file));
   const auto write_report = [&](const RunOutcome& outcome) {
-    struct stat status{};
-    // Behind a wrapper script, another glowplug has had the last word.
-    const bool is_written =
-        !report || (::fstat(report.get(), &status) == 0 && status.st_size > 0 && outcome.was_wrapped);
-    if (!is_written) write_all(report.get(), outcome_as_json(outcome));
+    if (report) write_all(report.get(), outcome_as_json(outcome));
   };
   try {
     const RunOutcome outcome = glowplug::run_command(options);
@@ -47,7 +42,7 @@ namespace {
 
 int run(const Arguments& arguments) {
   RunOptions options{.command = arguments.command,
-                     .level = protocol::choice_named<Level>(lowercase(arguments.value("--level").value_or(""))),
+                     .trail = {protocol::choice_named<Level>(lowercase(arguments.value("--level").value_or("")))},
                      .report_file = arguments.value("--report")};
   if (options.report_file) refuse_to_replace_program("--report", *options.report_file);
   if (!arguments.has("--verify")) run_and_report(options);
@@ -63,17 +58,17 @@ int run(const Arguments& arguments) {
 
 bool is_handed_back(const std::string& title, const Strings& arguments) {
   return arguments.size() > 3 &&
-         (title == protocol::unwrapped_title || title == protocol::child_title || title == protocol::restart_title);
+         (title == protocol::followed_title || title == protocol::enabled_title || title == protocol::restart_title);
 }
 
 int take_up_run(const std::string& title, const Strings& arguments) {
-  RunOptions options{.command = {arguments.begin() + 3, arguments.end()},
-                     .level = protocol::choice_named<Level>(arguments[0]),
-                     .program = arguments[2]};
+  const bool is_restart = title == protocol::restart_title;
   const std::string& context = arguments[1];
-  if (title == protocol::unwrapped_title && !context.empty()) options.report_file = context;
-  if (title == protocol::child_title) options.parent_command = context;
-  if (title == protocol::restart_title) options.restart = {std::stoi(context), context.substr(context.find(' ') + 1)};
+  RunOptions options{.command = {arguments.begin() + 3, arguments.end()},
+                     .trail = trail_from(arguments[0], is_restart ? "" : context),
+                     .program = arguments[2],
+                     .is_from_enabled_python = title == protocol::enabled_title};
+  if (is_restart) options.restart = {std::stoi(context), context.substr(context.find(' ') + 1)};
   run_and_report(options);
 }
 

@@ -51,6 +51,11 @@ std::string unsuitable_option(const Strings& flags, const Environment& environme
   return "";
 }
 
+// uv makes these for one run. Imports keep sys.prefix and sys.executable, so no later run could use the snapshot.
+bool is_temporary(const std::string& path) {
+  return contains(path, "/builds-v0/.tmp");
+}
+
 Recognition follow_script(const std::string& path, const std::string& start, const Strings& command,
                           const Environment& environment) {
   // The kernel passes all that follows the interpreter as one argument.
@@ -78,9 +83,7 @@ Recognition follow_script(const std::string& path, const std::string& start, con
       return not_python(path);  // env says so itself
     }
   }
-  const bool is_wrapper = is_named_python(path) || contains(path, "/shims/") || contains(start, "\n'''exec' ") ||
-                          (name == "env" && contains(argument, " python"));
-  return {.is_wrapper = is_wrapper, .why_not = not_python(path).why_not};
+  return not_python(path);
 }
 
 }  // namespace
@@ -98,6 +101,7 @@ Recognition parse_python_arguments(const std::string& path, const Strings& comma
   }
   const std::string option = unsuitable_option(python.flags, environment);
   if (!option.empty()) return plain(option + " needs an interpreter that starts afresh");
+  if (is_temporary(path)) return {.why_not = {ReasonId::temporary_environment}};
   return {.python = Invocation{fs::absolute(path, ignored), command, fs::path(path).filename(), python.flags,
                                *protocol::choice_named<protocol::Form>(python.form), python.target, python.argv}};
 }

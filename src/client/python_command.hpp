@@ -10,7 +10,6 @@ namespace glowplug {
 // What a command turns out to be, once "#!" lines are followed.
 struct Recognition {
   std::optional<Invocation> python;  // with no surroundings yet
-  bool is_wrapper = false;           // a shell script that is likely to exec Python, such as a pyenv shim
   Reason why_not;
 };
 

@@ -12,6 +12,7 @@
 #include "client/stand_in.hpp"
 #include "client/start_watch.hpp"
 #include "host/compile_caches.hpp"
+#include "host/enabling.hpp"
 #include "host/kernel_cache.hpp"
 #include "host/python_install.hpp"
 #include "host/state_folders.hpp"
@@ -52,41 +53,55 @@ void correct_underscore(Environment& environment, const std::string& path) {
   if (fs::equivalent(environment.text("_"), "/proc/self/exe", ignored)) environment.set("_", path);
 }
 
+void count_plain_run(const RunOptions& options, const std::string& path, const Environment& environment,
+                     const Reason& why) {
+  try {
+    if (!options.is_child()) count_run(cache_folder(environment), fs::path(path).filename(), plain_because(why));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it runs all the same
+  }
+}
+
+// An enabled Python takes this out again, and does not come back.
+void ask_to_stay(Environment& environment) {
+  environment.set(protocol::follow_variable, "");
+}
+
+// For a Python that runs with no agent. Those that it starts may still gain.
+Environment settled(const RunOptions& options, const std::string& path, Environment environment) {
+  const Trail trail{options.trail.level, options.is_child() ? options.trail.parent : "unobserved"};
+  if (!add_follower(environment, path, trail, true) && options.is_from_enabled_python) ask_to_stay(environment);
+  return environment;
+}
+
 // With no agent, and so no preparer to count it.
 RunOutcome run_unobserved(const RunOptions& options, const std::string& path, const Environment& environment,
                           const Reason& why) {
-  try {
-    if (!options.parent_command && why.id != ReasonId::disabled)
-      count_run(cache_folder(environment), fs::path(path).filename(), plain_because(why));
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it runs all the same
-  }
-  return {plain_because(why), execute(options, path, [&] { return environment; })};
+  count_plain_run(options, path, environment, why);
+  return {plain_because(why), execute(options, path, [&] { return settled(options, path, environment); })};
 }
 
-// The script runs as it is. The probe rides along, and comes back here if the script execs Python.
-RunOutcome run_wrapper(const RunOptions& options, const std::string& path, const Environment& environment,
-                       const Reason& why) {
-  const int status = execute(options, path, [&] {
-    try {
-      Environment carrying = with_probe(environment, protocol::Role::unwrap, std::nullopt);
-      carrying.set(
-          protocol::return_variable,
-          fmt::format("{}\n{}\n{}", link_target("/proc/self/exe"), options.level ? name_of(*options.level) : "",
-                      options.report_file ? fs::absolute(*options.report_file).string() : ""));
-      return carrying;
-    } catch (const std::exception&) {
-      return environment;
-    }
-  });
-  return {plain_because(why), status, true};
+// Any program but Python runs as it is. The follower rides along, and brings back each Python that it leads to.
+RunOutcome run_launcher(const RunOptions& options, const std::string& path, Environment environment, Reason why) {
+  std::optional<Notes> notes;
+  if (is_native_cuda_program(path, environment)) {
+    add_start_watch(environment);
+  } else if (const auto obstacle = why_not_followed(path)) {
+    why = *obstacle;
+  } else {
+    if (options.must_outlive_command) notes.emplace(environment);
+    add_follower(environment, path, {.level = options.trail.level, .notes = notes ? notes->path() : ""}, false);
+  }
+  count_plain_run(options, path, environment, why);
+  const int status = execute(options, path, [&] { return environment; });
+  return {(notes ? notes->last_run() : std::nullopt).value_or(plain_because(why)), status};
 }
 
 Request make_request(const RunOptions& options, Invocation invocation, const Environment& environment) {
   add_surroundings(invocation, environment);
-  const std::string id = options.restart          ? options.restart->command
-                         : options.parent_command ? child_command_id(invocation, *options.parent_command)
-                                                  : command_id(invocation);
-  return {std::move(invocation), load_settings(environment, options.level), id, options.parent_command.has_value()};
+  const std::string id = options.restart      ? options.restart->command
+                         : options.is_child() ? child_command_id(invocation, options.trail.parent)
+                                              : command_id(invocation);
+  return {std::move(invocation), load_settings(environment, options.trail.level), id, options.is_child()};
 }
 
 // As the caller's own process, from a snapshot if there is one.
@@ -115,9 +130,10 @@ RunOutcome run_here(const RunOptions& options, const std::string& path, Start& s
         return with_probe(environment, protocol::Role::resume, protocol::Run{launch}, choice.snapshot->file.get());
       environment = with_probe(environment, protocol::Role::observe, protocol::Run{launch});
       if (!run.request.is_child) add_start_watch(environment);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it runs unobserved
+      return environment;
+    } catch (const Error&) {
+      return settled(options, path, environment);
     }
-    return environment;
   });
   return {start.outcome(), status};
 }
@@ -134,12 +150,13 @@ RunOutcome run_python(const RunOptions& options, const std::string& path, const 
   std::optional<Start> start;
   std::optional<Reason> why_no_spare;
   if (const auto why = why_caller_must_run_plainly()) return run_unobserved(options, path, environment, *why);
-  const bool is_users_own = !options.parent_command && !options.restart;
+  const bool is_users_own = !options.program;
   std::optional<Request> request;
   if (is_users_own) request = make_request(options, invocation, environment);  // a bad setting stops it
   try {
     start.emplace(request ? *request : make_request(options, invocation, environment), options.inherited,
                   options.restart);
+    Notes::add(options.trail.notes, start->run().request.command);
     for (const auto& place : is_users_own ? request->settings.unknown : Strings())
       say_on_terminal(printable(place) + " is not a setting of this version.");
     if (start->may_have_spare()) {
@@ -168,23 +185,26 @@ void exec_bare(const Strings& command) {
   Environment environment = Environment::current();
   const std::string path = find_program(command.front(), environment);
   correct_underscore(environment, path);
+  if (const auto python = recognise(path, command, environment).python; python && seems_enabled(python->executable))
+    ask_to_stay(environment);
   exec_program(path, command, environment);
 }
 
 RunOutcome run_command(const RunOptions& options) {
   Environment environment = Environment::current();
   const std::string path = options.program ? *options.program : find_program(options.command.front(), environment);
-  if (!options.parent_command) correct_underscore(environment, path);
-  if (environment.is_on("GLOWPLUG_DISABLE")) return run_unobserved(options, path, environment, {ReasonId::disabled});
-  if (!options.parent_command) provide_caches(environment);
+  if (!options.program) correct_underscore(environment, path);
+  if (environment.is_on("GLOWPLUG_DISABLE"))
+    return {plain_because({ReasonId::disabled}), execute(options, path, [&] { return environment; })};
+  if (!options.is_child()) provide_caches(environment);
 
-  const bool is_known_python = options.program && !options.parent_command;
-  const Recognition found = is_known_python ? parse_python_arguments(path, options.command, environment)
+  const Recognition found = options.restart ? parse_python_arguments(path, options.command, environment)
                                             : recognise(path, options.command, environment);
   if (found.python) return run_python(options, path, *found.python, environment);
-  if (found.is_wrapper && !options.parent_command) return run_wrapper(options, path, environment, found.why_not);
-  if (is_native_cuda_program(path, environment)) add_start_watch(environment);
-  return run_unobserved(options, path, environment, found.why_not);
+  // What has come back once is a Python, and must not come back again.
+  if (options.program || found.why_not.id != ReasonId::not_python)
+    return run_unobserved(options, path, environment, found.why_not);
+  return run_launcher(options, path, environment, found.why_not);
 }
 
 std::variant<Request, Reason> request_for(const Strings& command) {
@@ -194,10 +214,11 @@ std::variant<Request, Reason> request_for(const Strings& command) {
   provide_caches(environment);
   Recognition found = recognise(path, command, environment);
   // A wrapper such as a pyenv shim is known by the interpreter that it starts.
-  if (const auto query =
-          found.is_wrapper && is_named_python(path) ? python_of_command(command, environment) : std::nullopt)
+  const bool is_wrapper = !found.python && is_named_python(path) && first_bytes(path, 2) == "#!";
+  if (const auto query = is_wrapper ? python_of_command(command, environment) : std::nullopt)
     found = parse_python_arguments(ask_python(*query, environment).executable, command, environment);
-  if (!found.python) return found.why_not;
+  if (!found.python)
+    return found.why_not.id == ReasonId::not_python ? why_not_followed(path).value_or(found.why_not) : found.why_not;
   return make_request({}, *found.python, environment);
 }
 

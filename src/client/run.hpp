@@ -1,5 +1,6 @@
 #pragma once
 
+#include "client/following.hpp"
 #include "client/outcome.hpp"
 #include "client/start.hpp"
 
@@ -7,15 +8,17 @@ namespace glowplug {
 
 struct RunOptions {
   Strings command;
-  std::optional<Level> level;
+  Trail trail;
   std::optional<std::string> report_file;
   // Otherwise glowplug becomes the command where it can, and does not return.
   bool must_outlive_command = false;
   std::vector<int> inherited;
   // The file to run, where another process was about to exec it with `command` as its arguments.
   std::optional<std::string> program;
-  std::optional<std::string> parent_command;  // if a run has started it
+  bool is_from_enabled_python = false;
   std::optional<Restart> restart;
+
+  [[nodiscard]] bool is_child() const { return !trail.parent.empty(); }
 };
 
 // Throws if the command cannot be found or the settings make no sense. Any other trouble only lowers the level.

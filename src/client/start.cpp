@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/file_stamp.hpp"
 #include "client/caller.hpp"
+#include "client/following.hpp"
 #include "host/confinement.hpp"
 #include "host/ranks.hpp"
 #include "host/state_folders.hpp"
@@ -55,13 +56,16 @@ protocol::Launch Start::launch_for(const Choice& choice, std::optional<bool> has
   const protocol::Use& use = choice.use;
   const bool are_arguments_same =
       has_same_arguments.value_or(!use.arguments.empty() && use.arguments == run_.inputs.arguments);
+  Trail trail{.parent = request.command};
+  if (request.settings.ceiling.level < Level::fork) trail.level = request.settings.ceiling.level;
   protocol::Launch launch{
       .invocation = request.invocation,
       .observation = {.journal = journal_ ? journal_->id() : -1,
                       .bytecode = cache_folder(request.environment()) / bytecode_subfolder,
                       .glowplug = link_target("/proc/self/exe"),
                       .level = request.settings.ceiling.level,
-                      .command = request.command},
+                      .command = request.command,
+                      .trail = as_text(trail, request.environment())},
       .fds = {inherited_.begin(), inherited_.end()},
       .is_kernel = is_jupyter_kernel(request.invocation),
       .is_repeat = !is_restart_ && are_arguments_same && !use.inputs.empty() && use.inputs == run_.inputs.all,

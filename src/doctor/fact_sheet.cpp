@@ -45,6 +45,7 @@ void add_gpus(const Facts& facts, Sheet& sheet) {
 
 void add_install(const Facts& facts, Sheet& sheet) {
   if (facts.python) sheet.add("python", facts.python->version + " at " + facts.python->executable.native());
+  if (facts.python) sheet.add("enabled", facts.enabling);
   for (const Package& package : facts.packages) {
     const Copy& copy = package.imported;
     sheet.add("package." + package.name, (copy.version.empty() ? "" : copy.version + " ") + "at " + copy.path.native());

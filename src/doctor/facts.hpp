@@ -212,6 +212,7 @@ struct Facts {
   Limits limits;
 
   std::optional<PythonInstall> python;
+  std::string enabling;  // whether `glowplug enable` is on for it
   bool in_conda_environment = false;
   std::vector<Package> packages;  // those that use a GPU, the main one first
   std::optional<TorchBuild> torch;

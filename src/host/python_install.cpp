@@ -67,7 +67,9 @@ ChildResult run_query(const std::string& path, const PythonQuery& query, const E
     release_inherited_descriptors({output});
     ::dup2(output, STDOUT_FILENO);
     ::dup2(output, STDERR_FILENO);
-    exec_program(path, arguments, environment);
+    Environment bare = environment;
+    bare.set("GLOWPLUG_DISABLE", "1");  // it may be enabled
+    exec_program(path, arguments, bare);
   });
 }
 

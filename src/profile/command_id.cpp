@@ -67,7 +67,11 @@ std::string command_id(const Invocation& invocation) {
 }
 
 std::string child_command_id(const Invocation& invocation, const std::string& parent) {
-  if (invocation.form != protocol::Form::code) return command_id(invocation);
+  if (invocation.form != protocol::Form::code) {
+    // A program that starts itself, as a sweep's driver may, does other things as a child.
+    std::string id = command_id(invocation);
+    return id == parent ? digest_of_parts({id, "child"}) : id;
+  }
   Invocation alike = invocation;
   // What follows the first call's name is its arguments.
   alike.target = parent + invocation.target.substr(0, invocation.target.find('('));

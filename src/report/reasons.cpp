@@ -40,7 +40,16 @@ Wording about_preparation(const Reason& reason) {
       return {"GLOWPLUG_DISABLE is set", "Unset it."};
     case ReasonId::not_python:
       return {"the command is not CPython 3.8 to 3.14",
-              fmt::format("If {} starts Python, put `glowplug` just before that `python`.", either(subject, "it"))};
+              fmt::format("A Python that {} starts is a run of its own, and `glowplug why` then tells of that. If it "
+                          "does not, put `glowplug` just before that `python`.",
+                          either(subject, "it"))};
+    case ReasonId::not_followed:
+      return {fmt::format("glowplug cannot follow {} to a Python: {}", subject, detail),
+              fmt::format("Type `{} ... glowplug python ...`, or run `glowplug enable` in that Python's environment.",
+                          subject)};
+    case ReasonId::temporary_environment:
+      return {"uv has made this environment for one run, as it does for --with",
+              "Put the packages into the project with `uv add`, or into the script with `uv add --script`."};
     case ReasonId::needs_fresh_python:
       return {detail, "Run a script, a module or -c, without that."};
     case ReasonId::unusual_caller:

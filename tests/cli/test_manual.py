@@ -37,7 +37,8 @@ def desk(lab):
     lab.write("train.py", "import json\nprint(json.dumps({'loss': 0.5}))")
     lab.write("solver", "#!/bin/sh\necho solved")
     lab.write("tests/test_model.py", "def test_small():\n    assert 1 + 1 == 2")
-    (lab.work / ".venv").symlink_to(sys.prefix)
+    # One of its own, since an example enables it.
+    lab.bare(sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", ".venv")
     return lab
 
 

@@ -13,7 +13,7 @@ SYSTEM_PYTHON = os.environ.get("PYTHON_WITH_TEST_PACKAGE", "/usr/bin/python3")
 QUICK = "atexit random sys os import warnings traceback runpy inspect tempfile posix"
 SLOW = """signal threading logging importlib gc weakref finalization locale time resource fcntl site builtin pkgutil
     zipimport sysconfig getpass faulthandler fileio file select thread threading_local sys_settrace exceptions module
-    json argparse contextlib"""
+    json argparse contextlib subprocess multiprocessing_spawn multiprocessing_forkserver concurrent_futures"""
 
 
 def compare(lab, command, select_nothing, pattern):

@@ -1,86 +1,108 @@
-"""torchrun and `accelerate launch`, whose workers start from templates too."""
+"""glowplug before a program that is not Python, and that starts one."""
 
+import json
 import os
-import signal
-from pathlib import Path
+import shutil
 
 import pytest
 
-from support.lab import PYTHON, eventually, is_alive
+from support.descendants import add_job, check_resumed, starts
+from support.lab import PYTHON
+from support.machine import environment
+from support.packages import wheel
 
-WORKER = """
-import gc, os, sys, time
-import torch
-import torch.distributed as dist
-device = sys.argv[1]
-rank = int(os.environ.get("RANK", 0))
-open(f"prepared-{rank}", "w").write(str(gc.get_freeze_count() > 1000))
-torch.manual_seed(rank)
-model = torch.nn.Linear(4, 2).to(device)
-if "RANK" in os.environ:
-    dist.init_process_group("nccl" if device == "cuda" else "gloo")
-    model = torch.nn.parallel.DistributedDataParallel(model)
-model(torch.randn(3, 4, device=device)).square().sum().backward()
-open(f"out/{rank}", "w").write(str([each.grad.tolist() for each in model.parameters()]))
-if os.path.exists("fail") and rank == 1:
-    sys.exit(3)
-if os.path.exists("fail") or os.path.exists("hang"):
-    open(f"pid-{rank}", "w").write(str(os.getpid()))
-    time.sleep(100)
-if "RANK" in os.environ:
-    dist.barrier(device_ids=[0] if device == "cuda" else None)
-    dist.destroy_process_group()
-"""
-TORCHRUN = [PYTHON, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-ACCELERATE = [str(Path(PYTHON).parent / "accelerate"), "launch"]
+COMMANDS = {
+    "bash": ["bash", "job.sh"],
+    "sh": ["sh", "job.sh"],
+    "make": ["make", "-s", "train"],
+    "chain": ["timeout", "60", "nice", "env", "ONE=1", "xargs", PYTHON, "job.py"],
+}
 
 
 @pytest.fixture
 def lab(lab):
-    lab.env.update(OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo", HF_HOME=str(lab.folder), GLOWPLUG_SPARES="always")
-    lab.write("worker.py", WORKER)
+    add_job(lab)
+    lab.write("job.sh", f"export CHOSEN=$(echo yes)\nenv\n{PYTHON} job.py 'a b' | cat\nexit 3")
+    lab.write("Makefile", f"train:\n\tenv\n\t{PYTHON} job.py")
     return lab
 
 
-def check(lab, command, ranks):
-    """The first run, which is observed and so an ordinary one, is the reference."""
-    results = []
-    for is_prepared in (False, True):
-        lab.wait()
-        results.append(lab.run(*command))
-        assert results[-1].status == 0, results[-1].stderr
-        assert (results[-1].level != "plain") == is_prepared, results[-1].reason
-        assert [(lab.work / f"prepared-{rank}").read_text() for rank in range(ranks)] == [str(is_prepared)] * ranks
-    assert len(results[0].files) == ranks
-    assert results[1].files == results[0].files
-    return results[1]
+@pytest.fixture
+def uv(lab):
+    lab.env.update(UV_CACHE_DIR=str(lab.folder / "uv"), UV_PYTHON=PYTHON, UV_OFFLINE="1", UV_NO_CONFIG="1")
+    return str(environment("installers") / "bin/uv")
 
 
-def test_two_ranks_over_gloo(lab):
-    command = [*TORCHRUN, "--nproc-per-node=2", "worker.py", "cpu"]
-    result = check(lab, command, ranks=2)
-    assert result.files["0"] == result.files["1"]
+def compiled(lab, *flags):
+    lab.write("it.c", "#include <stdio.h>\nint main(int c, char** v, char** e) { while (*e) puts(*e++); }")
+    if not shutil.which("cc") or lab.bare("cc", "it.c", "-o", "it", *flags).status or lab.bare("./it").status:
+        pytest.skip(f"cc cannot build with {flags}")
+    return "./it"
 
-    (lab.work / "fail").touch()
-    failed = lab.run(*command)
-    assert failed.status == 1
-    assert "exitcode  : 3" in failed.stderr
 
-    (lab.work / "fail").rename(lab.work / "hang")
-    (lab.work / "pid-0").unlink(missing_ok=True)
-    with lab.start(*command, stderr=-3) as launcher:
-        workers = [int(eventually(lambda f=lab.work / f"pid-{rank}": f.exists() and f.read_text())) for rank in (0, 1)]
-        os.kill(launcher.pid, signal.SIGTERM)
-    assert not any(map(is_alive, workers))
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_python_behind_a_launcher_is_prepared(lab, name):
+    assert check_resumed(lab, *COMMANDS[name]).level == "fork"
+
+
+def test_the_users_own_preload_stays(lab):
+    assert "LD_PRELOAD=libm.so.6\n" in check_resumed(lab, "bash", "job.sh", env={"LD_PRELOAD": "libm.so.6"}).stdout
+
+
+def test_the_report_has_the_pythons_level_and_the_launchers_status(lab):
+    assert check_resumed(lab, "bash", "job.sh", report=True).level == "fork"
+    lab.bare(lab.glowplug, "run", "--level", "plain", "--report", "report.json", "bash", "job.sh")
+    report = json.loads((lab.work / "report.json").read_text())
+    assert (report["level"], report["reason_id"], report["exit"]) == ("plain", "setting", 3)
+    assert not list((lab.home / "run/notes").iterdir())
+
+
+def test_glowplug_under_a_launcher_under_glowplug(lab):
+    command = ["sh", "-c", f"{lab.glowplug} {PYTHON} job.py; true"]
+    expected = lab.bare(*command)
+    starts(lab)
+    lab.same(*command, level="fork", expected=expected)
+    assert starts(lab) == ["resumed"]
+
+
+def test_a_launcher_outlives_the_cache(lab):
+    command = ["sh", "-c", f"rm -rf {lab.home}/cache; {PYTHON} job.py; env"]
+    assert lab.same(*command, level=None).stderr == ""
+
+
+@pytest.mark.parametrize("flag", ["-static", "-fsanitize=address"])
+def test_a_program_that_cannot_take_a_library_is_left_alone(lab, flag):
+    program = compiled(lab, flag)
+    assert lab.same("sh", "-c", f"{program}; true", level="plain").stderr == ""
+    assert lab.same(program, level="plain").reason_ids == ("not_followed",)
+
+
+def test_why_says_what_to_type_for_srun(lab):
+    lab.write("bin/srun", '#!/bin/sh\nexec "$@"')
+    lab.same("bin/srun", PYTHON, "job.py", level="plain")
+    [reason] = lab.why()["reasons"]
+    assert (reason["id"], "srun ... glowplug python" in reason["fix"]) == ("not_followed", True)
+
+
+@pytest.mark.parametrize("words", [["python", "job.py"], ["job.py"], ["inline.py"]], ids=" ".join)
+def test_uv_run(lab, uv, words):
+    lab.write("pyproject.toml", "[project]\nname = 'p'\nversion = '1'\nrequires-python = '>=3.8'")
+    lab.write("inline.py", "# /// script\n# dependencies = []\n# ///\nimport job")
+    lab.bare(uv, "run", "-q", *words)
+    starts(lab)
+    assert check_resumed(lab, uv, "run", "-q", *words).level == "fork"
+
+
+def test_an_environment_for_one_run_fills_no_store(lab, uv):
+    extra = wheel(lab.folder, "extra", {"extra.py": b""})
+    result = lab.run(uv, "run", "-q", "--no-project", "--with", extra, "python", "job.py")
+    assert (result.status, result.reason_ids) == (0, ("temporary_environment",)), result
+    assert not [each for each in lab.prepared() if "library" in each["imports"]]
 
 
 @pytest.mark.slow
-def test_accelerate(lab):
-    command = [*ACCELERATE, "--cpu", "worker.py", "cpu"]
-    assert check(lab, command, ranks=1) == lab.bare(*command)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("launcher", [[*TORCHRUN, "--nproc-per-node=1"], ACCELERATE], ids=["torchrun", "accelerate"])
-def test_one_rank_on_the_gpu(lab, launcher):
-    check(lab, [*launcher, "worker.py", "cuda"], ranks=1)
+def test_micromamba_run(lab):
+    if not shutil.which("micromamba"):
+        pytest.skip("needs micromamba")
+    lab.env["HOME"] = str(lab.folder)
+    check_resumed(lab, "micromamba", "run", "-p", os.path.dirname(os.path.dirname(PYTHON)), "python", "job.py")

@@ -27,8 +27,7 @@ def first_readable(first: int, second: int, milliseconds: int, /) -> int:
 def move_up(fd: int, lowest: int, /) -> int: ...
 
 # children.cpp
-def route_children(words: bytes, /) -> None:
-    """glowplug's path, the level and the command's id, each ended by a zero."""
+def follow_children(trail: bytes, /) -> None: ...
 
 # disk_use.cpp
 def file_stamp(path: bytes, /) -> tuple[int, int, int, int] | None:

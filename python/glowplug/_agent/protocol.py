@@ -10,12 +10,14 @@ from glowplug._agent.records import Choice, Record
 
 # "ROLE LIBRARY_FD ORDER_FD SNAPSHOT_FD PID TRIES". The probe removes it, and itself from LD_PRELOAD, as it starts.
 PROBE_VARIABLE = "GLOWPLUG_PROBE"
-# Under a wrapper script: glowplug's path, the level and the report file, a line each.
-RETURN_VARIABLE = "GLOWPLUG_PROBE_RETURN"
-# glowplug's argv[0] when a wrapper has become Python; then the level, the report file, Python's path and arguments.
-UNWRAPPED_TITLE = "glowplug: unwrapped"
-# The same for a Python that a run starts, with the id of that run's command in place of the report file.
-CHILD_TITLE = "glowplug: child"
+# For the follower, a line each: anything if this Python is not to come back, and then the trail: the follower's path,
+# glowplug's, the level, the parent command's id and the file of notes. With no line, it tells `enable`'s file to stay.
+FOLLOW_VARIABLE = "GLOWPLUG_FOLLOW"
+# glowplug's argv[0] for a Python that has come back; then the level, the rest of the trail, its path and arguments.
+FOLLOWED_TITLE = "glowplug: followed"
+# The same from an enabled Python. With no arguments, glowplug only exits with PRESENT.
+ENABLED_TITLE = "glowplug: enabled"
+PRESENT = 42
 # glowplug's argv[0] for a run that starts again; then the level, its journal and its command's id, and so on.
 RESTART_TITLE = "glowplug: restart"
 # glowplug's descriptors sit at or above this number, out of the way of the program's.
@@ -33,7 +35,6 @@ class Role(Choice):
     build = "build"
     compile = "compile"
     read = "read"
-    unwrap = "unwrap"  # come back to glowplug once a wrapper script has become Python
 
 
 class Level(Choice):
@@ -66,6 +67,8 @@ class ReasonId(Choice):
     setting = "setting"
     disabled = "disabled"
     not_python = "not_python"
+    not_followed = "not_followed"
+    temporary_environment = "temporary_environment"
     needs_fresh_python = "needs_fresh_python"
     unusual_caller = "unusual_caller"
     own_failure = "own_failure"
@@ -440,6 +443,7 @@ class Observation(Record):
     glowplug: str
     level: Level  # the highest that it may have
     command: str  # its id
+    trail: str  # for the follower, in the programs that it starts
 
 
 class Launch(Record):

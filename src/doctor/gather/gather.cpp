@@ -4,6 +4,7 @@
 #include "doctor/gather/driver.hpp"
 #include "doctor/gather/gpu_code.hpp"
 #include "doctor/gather/parts.hpp"
+#include "host/enabling.hpp"
 
 namespace glowplug::doctor {
 namespace {
@@ -35,6 +36,7 @@ std::vector<GpuCode> examine_files(Facts& facts, const Request& request) {
   facts.kernel = read_kernel("/", facts.environment);
   facts.limits = read_limits("/");
   if (facts.python) find_packages(facts);
+  if (facts.python) facts.enabling = enabling_state(*facts.python);
   find_caches(facts);
   const Instant deadline = now() + request.limit;
   facts.libraries = find_libraries(facts, request, deadline);

@@ -8,6 +8,8 @@ add_custom_command(OUTPUT "${PROJECT_BINARY_DIR}/agent.txt" DEPENDS ${agent_path
 
 file(GLOB python_probe_sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/*.cpp"
   "${CMAKE_CURRENT_LIST_DIR}/../snapshot/*.cpp")
+list(APPEND python_probe_sources "${CMAKE_CURRENT_LIST_DIR}/../follow/starting.cpp"
+  "${CMAKE_CURRENT_LIST_DIR}/../follow/traces.cpp")
 glowplug_add_probe(glowplug_python_probe ${python_probe_sources} "${CMAKE_CURRENT_LIST_DIR}/../loaded_objects.cpp")
 target_include_directories(glowplug_python_probe PRIVATE "${GLOWPLUG_GENERATED}")
 target_link_options(glowplug_python_probe PRIVATE -Wl,-z,now)

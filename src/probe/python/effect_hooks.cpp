@@ -1,5 +1,5 @@
 // The functions by which a process can be seen from outside, or changes what a restart could not put back.
-// Those that open files are in file_hooks.cpp, and those that start programs in children.cpp.
+// Those that open files are in file_hooks.cpp, and those that start programs in follow/starting.cpp.
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -45,7 +45,7 @@ EFFECT(send) EFFECT(sendto) EFFECT(sendmsg) EFFECT(sendmmsg) EFFECT(recv) EFFECT
 EFFECT(msgget) EFFECT(msgsnd) EFFECT(msgrcv) EFFECT(msgctl) EFFECT(semget) EFFECT(semop) EFFECT(semtimedop)
 EFFECT(semctl) EFFECT(shmget) EFFECT(shmat) EFFECT(shmctl)
 
-EFFECT(fork) EFFECT(forkpty) EFFECT(system) EFFECT(popen) EFFECT(pthread_create)
+EFFECT(fork) EFFECT(forkpty) EFFECT(popen) EFFECT(pthread_create)
 EFFECT(kill) EFFECT(killpg) EFFECT(raise) EFFECT(abort) EFFECT(_exit) EFFECT(alarm) EFFECT(setitimer)
 EFFECT(umask) EFFECT(nice) EFFECT(setpriority) EFFECT(setrlimit) EFFECT(setrlimit64) EFFECT(prlimit64)
 EFFECT(setsid) EFFECT(setpgid) EFFECT(setpgrp) EFFECT(sched_setaffinity) EFFECT(sched_setscheduler)

@@ -1,6 +1,5 @@
 // What happens when the loader brings this library into a process.
 #include <sys/auxv.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "probe/follow/traces.hpp"
 #include "probe/protocol.hpp"
 #include "probe/python/audit.hpp"
 #include "probe/python/leaving.hpp"
@@ -16,7 +16,6 @@
 #include "probe/python/program.hpp"
 #include "probe/python/quiet_libraries.hpp"
 #include "probe/python/saving.hpp"
-#include "probe/python/traces.hpp"
 #include "probe/snapshot/snapshot.hpp"
 
 extern "C" const char glowplug_agent_boot[];
@@ -77,41 +76,14 @@ void start_agent() {
   ::_exit(protocol::own_failure);
 }
 
-bool is_shell(std::string_view name) {
-  return name == "sh" || name == "bash" || name == "dash" || name == "zsh";
-}
-
-bool may_lead_to_python(int count, char** arguments) {
-  if (std::string_view(program_invocation_short_name) != "env") return is_shell(program_invocation_short_name);
-  return count > 1 && (is_shell(arguments[1]) || std::strstr(arguments[1], "python") != nullptr);
+// After "#!/usr/bin/env python".
+bool leads_to_python(int count, char** arguments) {
+  return std::string_view(program_invocation_short_name) == "env" && count > 1 &&
+         std::strstr(arguments[1], "python") != nullptr;
 }
 
 const char* executed_file() {
   return reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
-}
-
-// After the exec of a "#!" script, AT_EXECFN names the script, and its interpreter is the first argument.
-const char* path_of_interpreter(char** arguments) {
-  const char* executed = executed_file();
-  struct stat file{};
-  struct stat own{};
-  const bool are_known = ::stat(executed, &file) == 0 && ::stat("/proc/self/exe", &own) == 0;
-  return are_known && (file.st_dev != own.st_dev || file.st_ino != own.st_ino) ? arguments[0] : executed;
-}
-
-// A wrapper script has become Python. Now that the real command is known, glowplug takes it from the top.
-void return_to_glowplug(char* destination, int count, char** arguments) {
-  static char executable[4096];
-  auto** command = static_cast<const char**>(std::calloc(count + 6, sizeof(char*)));
-  std::strncpy(executable, path_of_interpreter(arguments), sizeof executable - 1);
-  const char* glowplug = ::strsep(&destination, "\n");
-  command[0] = protocol::unwrapped_title;
-  command[1] = ::strsep(&destination, "\n");
-  command[2] = destination;
-  command[3] = executable;
-  std::memcpy(static_cast<void*>(command + 4), static_cast<void*>(arguments), count * sizeof(char*));
-  if (destination != nullptr) ::execv(glowplug, const_cast<char**>(command));
-  std::free(static_cast<void*>(command));
 }
 
 Role role_named(std::string_view text) {
@@ -121,7 +93,7 @@ Role role_named(std::string_view text) {
 }
 
 __attribute__((constructor)) void on_load(int count, char** arguments) {
-  char* setting = value_of(protocol::probe_variable);
+  char* setting = value_in(environ, protocol::probe_variable);
   if (setting == nullptr || std::strchr(setting, ' ') == nullptr) return;
   role = role_named(setting);
   setting = std::strchr(setting, ' ');
@@ -130,7 +102,7 @@ __attribute__((constructor)) void on_load(int count, char** arguments) {
   const int order_fd = next_number();
   const int snapshot_fd = next_number();
   const bool is_target = next_number() == ::getpid();
-  if (is_target && may_lead_to_python(count, arguments)) return;
+  if (is_target && leads_to_python(count, arguments)) return;
 
   if (is_target && role == Role::resume) {
     char& tries_left = setting[1];
@@ -139,12 +111,9 @@ __attribute__((constructor)) void on_load(int count, char** arguments) {
     ::close(snapshot_fd);
     role = Role::observe;
   }
-  const char* destination = value_of(protocol::return_variable);
-  char* copy = destination != nullptr ? ::strdup(destination) : nullptr;
-  remove_traces(library_fd);
+  hide_probe(library_fd);
   if (!is_target) return;
   if (!is_supported_python()) return void(::close(order_fd));
-  if (role == Role::unwrap) return return_to_glowplug(copy, count, arguments);
   keep_order(order_fd);
   register_last_exit_handler();
   if (role == Role::build) {

@@ -6,11 +6,13 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 #include <cstring>
 
+#include "probe/follow/traces.hpp"
+#include "probe/protocol.hpp"
 #include "probe/python/module.hpp"
 #include "probe/python/process.hpp"
-#include "probe/python/traces.hpp"
 #include "probe/snapshot/snapshot.hpp"
 
 namespace glowplug::probe {
@@ -32,7 +34,7 @@ PyObject* save(PyObject*, PyObject* arguments) {
     PyOS_AfterFork_Parent();
     return Py_BuildValue("(si)", outcome.kind == snapshot::Outcome::saved ? "" : outcome.why, outcome.error);
   }
-  remove_traces(static_cast<int>(outcome.start.words[0]));
+  hide_probe(static_cast<int>(outcome.start.words[0]));
   order_fd = static_cast<int>(outcome.start.words[1]);
   remember_start(outcome.start.count, outcome.start.arguments);
   PyOS_AfterFork_Child();
@@ -46,6 +48,13 @@ PyObject* fork_natively(PyObject*, PyObject*) {
 }
 
 }  // namespace
+
+void hide_probe(int library_fd) {
+  char path[32];
+  std::snprintf(path, sizeof path, "/proc/self/fd/%d", library_fd);
+  remove_traces(protocol::probe_variable, path);
+  ::close(library_fd);
+}
 
 void keep_order(int fd) {
   order_fd = fd;

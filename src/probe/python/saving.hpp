@@ -3,6 +3,8 @@
 namespace glowplug::probe {
 
 // The file that holds what this process is to do.
+// From the variables and descriptors of a process that has just been started or resumed.
+void hide_probe(int library_fd);
 void keep_order(int fd);
 
 enum class ResumeTrouble { address_is_taken, other };

@@ -49,8 +49,7 @@ class Observer:
         register_at_fork(before=lambda: journal(Forked()), after_in_child=self._note_fork)
         native.watch_driver()
         native.watch_disk_use(is_ordinary)
-        route = observation.glowplug, observation.level, observation.command
-        native.route_children(b"".join(to_bytes(str(word)) + b"\0" for word in route))
+        native.follow_children(to_bytes(observation.trail))
 
     def _note_fork(self) -> None:
         self._is_fork = True
