@@ -61,7 +61,7 @@ Inputs inputs_of(const Invocation& invocation, const History& history, std::int6
   bool is_known = true;
   const auto add_stamps = [&](const Strings& paths) {
     for (const auto& path : paths) {
-      const FileStamp stamp = FileStamp::of(path.c_str());
+      const FileStamp stamp = FileStamp::of((fs::path(invocation.folder) / path).c_str());
       parts.push_back(stamp.kind == FileStamp::Kind::folder ? "folder" : stamp.text());
       is_known &= stamp.kind == FileStamp::Kind::folder || !stamp.was_changed_since(began_ns);
     }

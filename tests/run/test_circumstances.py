@@ -35,12 +35,11 @@ def test_a_forked_worker_sets_a_variable_and_imports(lab):
     assert "worker's" in lab.check(WORKER).stdout
 
 
-def test_a_guard_that_fails_in_a_worker_stops_the_whole_program_once(lab):
+def test_a_worker_that_begins_to_set_a_variable(lab):
     install_native(lab)
     lab.check(WORKER)
     lab.write("choose", "")
-    result = lab.run(PYTHON, "main.py")
-    assert (result.status, "SETTING" in result.stderr) == (125, True)
+    assert "worker's" in lab.again(level=None).stdout
     lab.again()
 
 
@@ -57,7 +56,7 @@ BEFORE_THE_IMPORT = {
 
 
 @pytest.mark.parametrize("name", BEFORE_THE_IMPORT)
-def test_what_a_template_cannot_repeat_leaves_that_module_alone_out(lab, name):
+def test_what_a_snapshot_cannot_repeat_leaves_that_module_alone_out(lab, name):
     install_native(lab)
     lab.install("user.py", "import native")
     source = (
@@ -65,7 +64,7 @@ def test_what_a_template_cannot_repeat_leaves_that_module_alone_out(lab, name):
     )
     lab.check(source + "print(native.VALUE[0] == os.environ.get('SETTING'), native.VALUE[1:])")
     assert "native: " in lab.left_out()
-    assert "decimal" in lab.wait()["templates"][-1]["imports"]
+    assert "decimal" in lab.prepared()[0]["imports"]
 
 
 def test_what_a_lazy_package_imports_is_preloaded(lab):
@@ -79,17 +78,17 @@ def test_what_a_lazy_package_imports_is_preloaded(lab):
     lab.install("copier.py", "import heavy\nsize = heavy.size")
     source = "import library, sys\nprint('heavy' in sys.modules)\nprint(library.extra.copier.size)"
     assert lab.check(source).stdout == "False\nawake\n2\n"
-    assert "heavy" in lab.wait()["templates"][-1]["imports"]
+    assert "heavy" in lab.prepared()[0]["imports"]
     lab.install("sleeper/part.py", "import heavy\nheavy.size = 3\nimport copier")
-    assert lab.again(level="plain").stdout == "False\nawake\n3\n"
+    assert lab.again(level=None).stdout == "False\nawake\n3\n"
 
 
 def test_an_edit_to_an_installed_module_that_was_left_out_is_noticed(lab):
-    lab.install("talker.py", "print('hello')\nimport heavy, copier")
+    lab.install("talker.py", "import os; os.write(1, b'hello\\n')\nimport heavy, copier")
     lab.install("heavy.py", "size = 1")
     lab.install("copier.py", "import heavy\nsize = heavy.size")
     assert lab.check("import talker\nprint(talker.copier.size)").stdout == "hello\n1\n"
-    lab.install("talker.py", "print('hello')\nimport heavy\nheavy.size = 2\nimport copier")
+    lab.install("talker.py", "import os; os.write(1, b'hello\\n')\nimport heavy\nheavy.size = 2\nimport copier")
     assert lab.again(level="plain").stdout == "hello\n2\n"
 
 
@@ -133,10 +132,10 @@ def test_a_new_variable_that_an_import_finds_by_its_prefix(lab):
 def test_what_is_kept_of_a_left_out_package_sees_its_variables(lab):
     install_native(lab)
     lab.install(
-        "library.py", "import os\nos.environ.setdefault('SETTING', 'its')\nimport native\nprint('hello', flush=True)"
+        "library.py", "import os\nos.environ.setdefault('SETTING', 'its')\nimport native\nos.write(1, b'hello')"
     )
     assert "its" in lab.check("print(flush=True)\nimport library\nprint(library.native.VALUE)").stdout
-    assert "native" in lab.wait()["templates"][-1]["imports"]
+    assert "native" in lab.prepared()[0]["imports"]
 
 
 def test_a_finaliser_that_python_would_not_report_on_stays_silent(lab):

@@ -20,20 +20,20 @@ def compare(lab, command, select_nothing, pattern):
     def outcomes(result):
         return dict(re.findall(pattern, result.stdout + result.stderr, re.MULTILINE | re.DOTALL))
 
-    lab.env["PYTHONPATH"] = None
+    lab.env.update(PYTHONPATH=None, GLOWPLUG_SNAPSHOTS="always")  # some import too little to be worth one
     expected = lab.bare(*command)
+    bare = outcomes(expected)
+    assert bare
     lab.run(*command, *select_nothing)  # enough to see its imports
-    for _ in range(3):  # a suite that reads its arguments or imports at run time is learned by a whole run
+    levels = []
+    while len(levels) < 3 and "fork" not in levels:  # a suite that reads its arguments is learned by a whole run
         lab.wait()
         result = lab.run(*command)
-        if result.level == "fork":
-            break
-    assert result.level == "fork", result.reason
-    bare, ours = outcomes(expected), outcomes(result)
-    assert bare
-    differing = {name: (bare.get(name), ours.get(name)) for name in {*bare, *ours} if bare.get(name) != ours.get(name)}
-    assert differing == {}, result.stderr[-3000:]
-    assert result.status == expected.status
+        ours = outcomes(result)
+        differing = {name: (bare.get(name), ours.get(name)) for name in {*bare, *ours} if bare.get(name) != ours.get(name)}
+        assert (differing, result.status) == ({}, expected.status), (result.level, result.stderr[-3000:])
+        levels.append(result.level)
+    assert "fork" in levels, result.reason
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ FORMS = {
     "package": ["-mpackage"],
     "folder": ["package"],
     "archive": ["app.zip"],
-    "code": ["-c", STATE, "a"],
+    "code": ["-c", "import library\n" + STATE, "a"],
     "dashes": ["--", "main.py"],
     **{flags: [*flags.split(), "main.py"] for flags in ["-u", "-OO", "-B", "-I", "-S", "-Es", "-P", "-bb", "-X dev"]},
     "-W and -X": ["-Werror", "-W", "ignore::UserWarning", "-Xutf8", "-um", "main"],
@@ -110,6 +110,7 @@ FORMS = {
 
 @pytest.mark.parametrize("name", FORMS)
 def test_form_of_command(lab, name):
+    lab.install("library.py", "")  # one-liners that import only the standard library get no snapshot
     lab.write("main.py", STATE)
     lab.write("package/__main__.py", STATE)
     lab.write("elsewhere/other.py", "")
@@ -121,6 +122,7 @@ def test_form_of_command(lab, name):
 
 @pytest.mark.parametrize("command", [["-c", "import json; 1 / 0"], ["-m", "no_such_module"], ["-m", "json.tool"]])
 def test_errors_of_other_forms(lab, command):
+    lab.env["GLOWPLUG_SNAPSHOTS"] = "always"
     assert lab.cold_then_hot(PYTHON, *command).status == 1
 
 

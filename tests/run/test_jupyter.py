@@ -91,7 +91,7 @@ numpy.arange(3), by_builtin.place, by_package.place
     expected = notebook.run(cell)
     assert expected.count("ZMQInteractiveShell") == 2
     assert not notebook.is_prepared()
-    assert "numpy" in lab.wait()["templates"][-1]["imports"]
+    assert "numpy" in lab.prepared()[0]["imports"]
     notebook.restart()
     assert notebook.is_prepared()
     assert notebook.run(cell) == expected
@@ -111,7 +111,7 @@ def test_a_kernel_that_outlives_its_template_adds_no_second_one(lab, notebook):
         notebook.run(f"import atexit, {module}\n_ = atexit.register(__import__, 'wave')")
         lab.wait()
         notebook.restart()
-    assert ["wave" in template["imports"] for template in lab.wait()["templates"]] == [True]
+    assert ["wave" in template["imports"] for template in lab.prepared()] == [True]
 
 
 def test_a_failed_guard_ends_the_cell_and_not_the_kernel(lab, notebook):
@@ -125,7 +125,7 @@ def test_a_failed_guard_ends_the_cell_and_not_the_kernel(lab, notebook):
         notebook.restart()
         assert notebook.run(choose + "import numpy") == ""
         assert notebook.is_prepared() == is_prepared
-        assert "numpy" in lab.wait()["templates"][-1]["imports"]
+        assert "numpy" in lab.prepared()[0]["imports"]
 
 
 def test_a_kernel_ends_when_jupyter_is_killed(lab):

@@ -1,4 +1,4 @@
-"""What native libraries do at exit, in a run that skips the preloaded ones' teardown."""
+"""What native libraries do at exit, in a run that cuts Python's shutdown short."""
 
 import shutil
 import subprocess
@@ -56,17 +56,12 @@ def test_libraries_that_the_run_loads_are_finalised(lab, place, names):
     assert (result.status, len(result.stdout.splitlines())) == (3, 3 * len(names))
 
 
-@pytest.mark.parametrize(("place", "is_taken_apart"), [("work", True), ("site", False)])
-def test_only_your_own_library_has_the_preloaded_ones_taken_apart(lab, place, is_taken_apart):
-    lab.install(
-        "early.py", "import ctypes\n" + build(lab, lab.site / "libearly.so", FAREWELLS.replace("NAME", "early"))
-    )
+@pytest.mark.parametrize("place", ["work", "site"])
+def test_preloaded_libraries_are_finalised_too(lab, place):
+    lab.install("early.py", "import ctypes\n" + build(lab, lab.site / "libearly.so", FAREWELLS.replace("NAME", "early")))
     late = build(lab, getattr(lab, place) / "late.so", FAREWELLS.replace("NAME", "late"))
-    lab.write("main.py", f"import ctypes, early\n{late}")
-    lab.again(level="plain")
-    lab.wait()
-    result = lab.run(PYTHON, "main.py")
-    assert (result.level, result.stdout.count("late"), "early" in result.stdout) == ("fork", 3, is_taken_apart)
+    result = lab.check(f"import ctypes, early\n{late}")
+    assert (result.stdout.count("late"), result.stdout.count("early"), lab.left_out()) == (3, 3, "")
 
 
 @pytest.mark.parametrize("is_preloaded", [True, False])

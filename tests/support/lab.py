@@ -31,10 +31,11 @@ class Result:
 
 
 def differences(bare, ours):
-    def words(result):
-        return f"status={result.status} stdout: {result.stdout} stderr: {result.stderr} {result.files}".split()
+    def lines(result):
+        text = f"status={result.status}\nstdout:\n{result.stdout}\nstderr:\n{result.stderr}\n{result.files}"
+        return [part for line in text.splitlines() for part in textwrap.wrap(line, 200, break_on_hyphens=False)]
 
-    return " ".join(difflib.unified_diff(words(bare), words(ours), "bare", "glowplug", n=4, lineterm=""))[:3000]
+    return "\n".join(difflib.unified_diff(lines(bare), lines(ours), "bare", "glowplug", n=1, lineterm=""))[:3000]
 
 
 def native_module():

@@ -12,6 +12,17 @@ class Anything:
         return None
 
 
+def load_unseen(name: str) -> object:
+    """A built-in module goes round the functions of the import system that the agent watches."""
+    bootstrap = sys.modules["_frozen_importlib"]
+    spec = bootstrap.BuiltinImporter.find_spec(name)
+    if spec is None:
+        return __import__(name)
+    module = bootstrap.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
 def boot(bundle: str, native: "dict[str, object]", entry: str) -> object:
     package = "glowplug._agent"
     parts = bundle.split("\f")
@@ -37,9 +48,9 @@ def boot(bundle: str, native: "dict[str, object]", entry: str) -> object:
             exec(compile(text, f"<glowplug {path}>", "exec", dont_inherit=True, optimize=2), vars(module))
         elif name not in loaded:
             was_imported = name in sys.modules
-            loaded[name] = __import__(name)
+            loaded[name] = sys.modules[name] if was_imported else load_unseen(name)
             if not was_imported:
-                del sys.modules[name]
+                sys.modules.pop(name, None)
         return loaded[name]
 
     def private_import(name: str, _globals: object, _locals: object, members: "tuple[str, ...]", _level: int) -> object:
@@ -51,12 +62,11 @@ def boot(bundle: str, native: "dict[str, object]", entry: str) -> object:
 
     def load_part(name: str) -> object:
         """C code that the agent calls imports through the calling frame's builtins, so ours is there only for now."""
-        own_builtins["__import__"] = private_import
+        usual_import, own_builtins["__import__"] = own_builtins["__import__"], private_import
         try:
             return load(f"{package}.{name}")
         finally:
-            own_builtins["__import__"] = real_import
+            own_builtins["__import__"] = usual_import
 
-    real_import = builtins.__import__
     vars(loaded[f"{package}.native"])["load_part"] = load_part
     return vars(load_part(entry))["start"]()

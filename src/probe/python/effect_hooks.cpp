@@ -31,7 +31,7 @@ bool only_asks(long system_call) {
 EFFECT(mkdir) EFFECT(mkdirat) EFFECT(rmdir) EFFECT(unlink) EFFECT(unlinkat) EFFECT(remove)
 EFFECT(rename) EFFECT(renameat) EFFECT(link) EFFECT(linkat) EFFECT(symlink) EFFECT(symlinkat)
 EFFECT(mkfifo) EFFECT(mkfifoat) EFFECT(__xmknod) EFFECT(__xmknodat) EFFECT(mknod) EFFECT(mknodat)
-EFFECT(creat) EFFECT(creat64) EFFECT(freopen) EFFECT(freopen64) EFFECT(mkdtemp)
+EFFECT(creat) EFFECT(creat64) EFFECT(freopen) EFFECT(freopen64) EFFECT(mkdtemp) EFFECT(tmpfile) EFFECT(tmpfile64)
 EFFECT(mkstemp) EFFECT(mkstemp64) EFFECT(mkostemp) EFFECT(mkostemp64) EFFECT(mkstemps) EFFECT(mkstemps64)
 EFFECT(truncate) EFFECT(truncate64) EFFECT(ftruncate) EFFECT(ftruncate64)
 EFFECT(chmod) EFFECT(fchmod) EFFECT(fchmodat) EFFECT(chown) EFFECT(fchown) EFFECT(lchown) EFFECT(fchownat)
@@ -43,7 +43,7 @@ EFFECT(sendfile) EFFECT(sendfile64) EFFECT(splice) EFFECT(tcsetattr) EFFECT(tcse
 EFFECT(connect) EFFECT(bind) EFFECT(accept) EFFECT(accept4) EFFECT(shutdown) EFFECT(getaddrinfo)
 EFFECT(send) EFFECT(sendto) EFFECT(sendmsg) EFFECT(sendmmsg) EFFECT(recv) EFFECT(recvfrom) EFFECT(recvmsg)
 EFFECT(msgget) EFFECT(msgsnd) EFFECT(msgrcv) EFFECT(msgctl) EFFECT(semget) EFFECT(semop) EFFECT(semtimedop)
-EFFECT(semctl) EFFECT(shmget) EFFECT(shmat) EFFECT(shmctl)
+EFFECT(semctl) EFFECT(shmget) EFFECT(shmat) EFFECT(shmctl) EFFECT(sem_open) EFFECT(shm_open) EFFECT(mq_open)
 
 EFFECT(fork) EFFECT(forkpty) EFFECT(popen) EFFECT(pthread_create)
 EFFECT(kill) EFFECT(killpg) EFFECT(raise) EFFECT(abort) EFFECT(_exit) EFFECT(alarm) EFFECT(setitimer)

@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <climits>
+#include <cstdlib>
 
 #include "probe/loaded_objects.hpp"
 #include "probe/python/interpose.hpp"
@@ -23,6 +24,12 @@ bool is_about_a_stream(long fd, const void* caller) {
 
 void on_looking_at(long fd, const void* caller) {
   if (is_about_a_stream(fd, caller)) note(entry::Obstructed{"it looks at what kind of file a standard stream is"});
+}
+
+// It asks for the folder as it is loaded, in case that was by a relative path. Conda links libblas.so to it.
+bool is_mkl(const void* caller) {
+  char path[PATH_MAX];
+  return ::realpath(LoadedObject::at(caller).file(), path) != nullptr && std::strstr(path, "/libmkl_") != nullptr;
 }
 
 PyObject* pretend_terminals(PyObject*, PyObject* arguments) {
@@ -44,7 +51,8 @@ INTERPOSED char* getcwd(char* buffer, size_t size) noexcept {
   const bool is_for_a_message =
       size == PATH_MAX && Py_GetVersion != nullptr &&
       LoadedObject::at(reinterpret_cast<void*>(Py_GetVersion)).is_code(__builtin_return_address(0));
-  if (!is_for_a_message) note(entry::AskedFolder{});
+  if (!is_for_a_message && current_notes() != nullptr && !is_mkl(__builtin_return_address(0)))
+    note(entry::AskedFolder{});
   return NEXT(getcwd)(buffer, size);
 }
 

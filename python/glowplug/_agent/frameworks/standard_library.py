@@ -23,7 +23,7 @@ class Threading(Preloaded):
 
 
 class Random(Preloaded, Twister):
-    """`random` reseeds its global generator in a fork, and so in a resumed snapshot, but not those that other modules made."""
+    """`random` reseeds its global generator in a fork or a resumed snapshot, but not those that other modules made."""
 
     def __init__(self) -> None:
         self._unseeded: dict[int, Any] = {}

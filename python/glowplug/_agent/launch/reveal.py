@@ -88,6 +88,7 @@ class Revealer:
                 effect.redo()
         finally:
             native.excuse_effects(False)
+            self._patches.accept()
             self._observer.leave()
 
     def _objections(self, batch: Batch) -> Iterator[tuple[Node, Reason]]:

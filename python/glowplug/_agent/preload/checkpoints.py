@@ -1,9 +1,9 @@
-"""Half an import cannot be taken back. So a fork waits from before it, and goes on in this process's place if need be."""
+"""Half an import cannot be taken back. So a fork waits from before it, to take this process's place if need be."""
 
 from __future__ import annotations
 
 import time
-from posix import O_CLOEXEC, _exit, close, pipe2, waitpid
+from posix import O_CLOEXEC, _exit, close, ftruncate, lseek, pipe2, waitpid
 from typing import NoReturn
 
 from glowplug._agent import native
@@ -14,6 +14,13 @@ from glowplug._agent.system import read_all, write_all
 # A fork costs a few milliseconds, so the imports of this long are rather done again.
 SECONDS_BETWEEN = 0.2
 SEPARATOR = b"\0\n\0"
+
+
+def rewind_streams() -> None:
+    """The process that gave up shared them."""
+    ftruncate(1, 0)
+    for fd in 0, 1:
+        lseek(fd, 0, 0)
 
 
 class Checkpoints:
@@ -34,6 +41,7 @@ class Checkpoints:
             close(writer)
             found += self._wait(reader)
             self._fork = -1
+            rewind_streams()
         self._tell([Late(name, "it crashes")])
         return found
 

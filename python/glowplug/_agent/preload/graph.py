@@ -164,6 +164,8 @@ class Batch:
                     self.variables.setdefault(event.name, (event, stack[-1][0]))
             elif not is_missing(event):
                 self.relies_on.add(event)
+            elif event is event.step.leftovers and any(outer.events[-1:] == [event] for outer, _ in stack[:-1]):
+                continue  # they come last, with the outermost module that brings them
             elif event not in seen:
                 seen.add(event)
                 stack.append((event, iter(event.events)))

@@ -14,7 +14,7 @@ from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.tracker import Tracker
 from glowplug._agent.preload.variables import Variables
 from glowplug._agent.protocol import Question
-from glowplug._agent.system import list_folder, read_file, real_path, to_text
+from glowplug._agent.system import open_descriptors, read_file, real_path, to_text
 
 HARMLESS_DEVICES = ("/dev/null", "/dev/urandom", "/dev/random")
 LARGEST_SCANNED_BYTES = 8 << 20
@@ -40,7 +40,7 @@ class Reopen(Effect):
     def objection(self) -> str:
         return (
             f"descriptor {self._number}, which it keeps, is taken"
-            if str(self._number) in list_folder("/proc/self/fd")
+            if self._number in open_descriptors()
             else ""
         )
 
@@ -58,10 +58,10 @@ class Libraries(Tracker):
         self._graph, self._guards, self._variables = graph, guards, variables
         self._known = set(native.loaded_libraries())
         self._loads = native.count_library_loads()
-        self._descriptors: list[str] = []
+        self._descriptors: dict[int, str] = {}
 
     def begin(self, step: Step) -> None:
-        self._descriptors = list_folder("/proc/self/fd")
+        self._descriptors = open_descriptors()
 
     def changes(self, node: Node) -> list[Effect]:
         if native.count_library_loads() == self._loads:
@@ -81,12 +81,8 @@ class Libraries(Tracker):
 
     def leftovers(self, step: Step) -> list[Effect]:
         effects: list[Effect] = []
-        for name in set(list_folder("/proc/self/fd")).difference(self._descriptors):
-            try:
-                path, kind = posix.readlink(f"/proc/self/fd/{name}"), fstat(int(name)).st_mode >> 12
-            except OSError:  # the listing's own
-                continue
-            flags = native.descriptor_flags(int(name)) & 3
+        for fd, path in open_descriptors().items() - self._descriptors.items():
+            kind, flags = fstat(fd).st_mode >> 12, native.descriptor_flags(fd) & 3
             is_only_read = (
                 kind == 8 and flags == posix.O_RDONLY and path == real_path(path) and not path.startswith("/proc/")
             )
@@ -94,7 +90,7 @@ class Libraries(Tracker):
                 raise Obstacle(f"it leaves {path} open")
             if is_only_read:
                 self._guards.add(Question.content, path, step.name)
-            effects.append(Reopen(int(name), path, flags, lseek(int(name), 0, 1)))
+            effects.append(Reopen(fd, path, flags, lseek(fd, 0, 1)))
         return effects
 
     def finish(self) -> None:

@@ -85,14 +85,18 @@ class Lists(Tracker):
 
     def changes(self, node: Node) -> list[Effect]:
         edits: list[Effect] = []
-        path = self._lists[2].items
-        if sys.path is not path and type(sys.path) is list:  # as OpenCV does, to put back a copy
-            path[:], sys.path = sys.path, path
         for watched in self._lists:
             if list(map(id, watched.items)) != list(map(id, watched.seen)):
                 edits.append(ListEdit(watched, watched.seen, watched.items))
                 watched.seen = list(watched.items)
         return edits
+
+    def leftovers(self, step: Step) -> list[Effect]:
+        """OpenCV ends by putting a copy in sys.path's place."""
+        path = self._lists[2].items
+        if sys.path is not path and type(sys.path) is list:
+            path[:], sys.path = sys.path, path
+        return self.changes(step.leftovers)
 
     def finish(self) -> None:
         for watched in self._lists:

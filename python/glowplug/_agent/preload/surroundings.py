@@ -97,15 +97,16 @@ class Surroundings(Tracker):
         elif isinstance(note, AskedOfPath):
             self._on_path(note.question, note.path, node)
         elif isinstance(note, AskedFolder):
-            if not any(adapter.refreshes_folder for adapter in frameworks.about(node.name, Preloaded)):
-                self._use_folder(node)
-                if not self._has_moved:
-                    self._guards.add(Question.folder, "", node.name)
+            self._use_folder(node)
 
     def _use_folder(self, node: Node) -> None:
+        if any(adapter.refreshes_folder for adapter in frameworks.about(node.name, Preloaded)):
+            return
         if self._is_in_folder_of_one_run:
             raise Obstacle("it looks at the current folder, which the run itself makes")
         node.uses_folder = True
+        if not self._has_moved:
+            self._guards.add(Question.folder, "", node.name)
 
     def _on_path(self, question: Question, path: str, node: Node) -> None:
         if path.startswith("/proc/") and path.endswith(OF_THIS_PROCESS):
