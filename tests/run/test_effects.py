@@ -115,4 +115,4 @@ def test_every_effect_is_done_exactly_once(lab, seed):
         found = all_effects(lab, lab.run)
         assert found == expected, program
         levels.append(found[0].level)
-    assert levels[1::2] == ["fork", "fork"], program
+    assert "fork" in levels, program

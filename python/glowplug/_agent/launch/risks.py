@@ -14,6 +14,9 @@ from glowplug._agent.preload.graph import Graph, Node, Step
 from glowplug._agent.protocol import Form, Launch, Reason, ReasonId
 from glowplug._agent.system import namespace_of, package_of, to_bytes, to_text
 
+# What follows a variable's name in a call that gives it no value, such as os.getenv("NAME").
+ONLY_ASKED = (b'")', b"')")
+
 
 class Risks:
     def __init__(self, graph: Graph, launch: Launch, patches: PatchWatch) -> None:
@@ -63,7 +66,7 @@ class Risks:
             self._texts = b"\n".join([self._data(), *(source.text for source in self.sources() if is_free_form)])
         own = [write.value is not None and write.value == wanted for write in self._writes if write.name == name]
         mentions = holds_word(self._texts, name) if not own and b"_" in name and name in self._texts else []
-        return own + [bool(wanted) and (wanted or b"") in line for line in mentions]
+        return own + [bool(wanted) and (wanted or b"") in line for line in mentions if not line.startswith(ONLY_ASKED)]
 
     def may_change(self, name: bytes, wanted: bytes | None) -> bool:
         is_settled = self._launch.is_repeat or (name in self._written and native.getenv(name) == wanted)
