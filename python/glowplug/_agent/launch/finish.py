@@ -23,7 +23,7 @@ from glowplug._agent.system import open_descriptors, package_of, read_file, to_t
 LARGEST_UNAWAITED_GPU_BYTES = 256 << 20
 LARGEST_UNAWAITED_PAGES = (1 << 30) // 4096
 # Their finalisers only give back what the kernel takes back anyway.
-QUIET_PACKAGES = ("torch", "triton", "jax", "jaxlib", "cupy", "cupy_backends", "glowplug")
+QUIET_PACKAGES = ("torch", "triton", "jax", "jaxlib", "cupy", "cupy_backends", "optree", "glowplug")
 LOGS_OF_QUIET_LIBRARIES = ("/cufile.log",)
 REGULAR_FILE = 8
 GENERATOR: Any = type(_ for _ in ())
