@@ -55,6 +55,7 @@ class Surroundings(Tracker):
         self._guards = guards
         self._window = tuple(map(int, order.window.split()))
         self._script = order.script
+        self._own_bytecode = (f"{order.bytecode}/",) if order.bytecode else ()
         self._has_moved = False
         self._is_in_folder_of_one_run = False
         self.scratch: list[str] = []
@@ -111,7 +112,7 @@ class Surroundings(Tracker):
     def _on_path(self, question: Question, path: str, node: Node) -> None:
         if path.startswith("/proc/") and path.endswith(OF_THIS_PROCESS):
             raise Obstacle(f"it reads {path}")
-        is_bytecode = path.endswith((".pyc", "/__pycache__"))
+        is_bytecode = path.endswith((".pyc", "/__pycache__")) or path.startswith(self._own_bytecode)
         if path.startswith((*NOT_FILES, *self.scratch)) or is_bytecode or path.startswith("<"):
             return
         if path in sys.path or (path == "." and "" in sys.path):
