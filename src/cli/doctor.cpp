@@ -7,6 +7,7 @@
 #include "base/process.hpp"
 #include "binary/gpu_names.hpp"
 #include "cli/command.hpp"
+#include "cli/runs_under_glowplug.hpp"
 #include "doctor/anonymise.hpp"
 #include "doctor/compare.hpp"
 #include "doctor/gather/gather.hpp"
@@ -32,32 +33,47 @@ doctor::Request request_from(const Arguments& arguments) {
   return request;
 }
 
-doctor::TracedRun traced_run(const Strings& command, std::optional<Seconds> limit) {
-  trace::Options options{.command = command, .limit = limit, .output_to_stderr = true, .is_for_doctor = true};
-  if (::isatty(STDERR_FILENO) != 0) {
-    options.on_stall = [](const std::string& news) { write_all(STDERR_FILENO, "glowplug: " + news + "\n"); };
-  }
+trace::Result run_to_its_end(trace::Options options) {
+  options.output_to_stderr = true;
+  options.is_for_doctor = true;
   try {
-    const trace::Result result = trace::trace_command(options);
-    doctor::TracedRun run{.findings = result.findings,
-                          .libraries = result.libraries,
-                          .wall_seconds = result.wall_s,
-                          .exit_status = shell_status(result.wait_status),
-                          .was_cut_short = result.interrupted,
-                          .started_cuda = result.seconds_of(trace::Kind::context) > 0,
-                          .python = result.python,
-                          .jit_seconds = result.seconds_of(trace::Kind::jit),
-                          .limits = result.limits,
-                          .longest_parts = longest_parts(result),
-                          .private_texts = result.private_texts};
-    for (const trace::PackageImport& each : result.imports) run.packages.push_back(each.package);
-    for (const trace::Phase& phase : result.phases) {
-      if (phase.kind == trace::Kind::compiler) run.compilers.push_back(phase.name);
-    }
-    return run;
+    return trace::trace_command(options);
   } catch (const Error& error) {
     throw Error(error.what());  // 126 and 127 are for commands that exit as COMMAND does
   }
+}
+
+doctor::TracedRun traced_run(const Strings& command, std::optional<Seconds> limit) {
+  trace::Options options{.command = command, .limit = limit, .left_out_by_run = packages_left_out};
+  if (::isatty(STDERR_FILENO) != 0) {
+    options.on_stall = [](const std::string& news) { write_all(STDERR_FILENO, "glowplug: " + news + "\n"); };
+  }
+  const trace::Result result = run_to_its_end(options);
+  doctor::TracedRun run{.findings = result.findings,
+                        .libraries = result.libraries,
+                        .wall_seconds = result.wall_s,
+                        .exit_status = shell_status(result.wait_status),
+                        .was_cut_short = result.interrupted,
+                        .started_cuda = result.seconds_of(trace::Kind::context) > 0,
+                        .python = result.python,
+                        .jit_seconds = result.seconds_of(trace::Kind::jit),
+                        .limits = result.limits,
+                        .longest_parts = longest_parts(result),
+                        .private_texts = result.private_texts};
+  for (const trace::PackageImport& each : result.imports) run.packages.push_back(each.package);
+  for (const trace::Phase& phase : result.phases) {
+    if (phase.kind == trace::Kind::compiler) run.compilers.push_back(phase.name);
+  }
+  return run;
+}
+
+doctor::PreparedRun prepared_run(const Strings& command, const Strings& program, std::optional<Seconds> limit) {
+  const trace::Result result = run_to_its_end({.command = command, .limit = limit, .loads_probe = false});
+  doctor::PreparedRun run = explain_prepared_run(program);
+  run.wall_seconds = result.wall_s;
+  run.exit_status = shell_status(result.wait_status);
+  run.was_cut_short = result.interrupted;
+  return run;
 }
 
 int examine(const Arguments& arguments) {
@@ -67,7 +83,12 @@ int examine(const Arguments& arguments) {
 
   const auto limit = arguments.time("--limit");
   if (limit && request.command.empty()) throw Error("--limit needs a COMMAND. For the driver, use --timeout.");
-  if (!request.command.empty()) request.run = traced_run(request.command, limit);
+  if (const auto program = command_under_glowplug(request.command)) {
+    request.prepared_run = prepared_run(request.command, *program, limit);
+    request.command = *program;
+  } else if (!request.command.empty()) {
+    request.run = traced_run(request.command, limit);
+  }
 
   const doctor::Diagnosis diagnosis = doctor::diagnose(doctor::gather_facts(request));
   doctor::Identity identity = doctor::Identity::of(request.environment, request.command);

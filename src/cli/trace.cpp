@@ -11,6 +11,7 @@
 #include "base/process.hpp"
 #include "cli/command.hpp"
 #include "cli/output_file.hpp"
+#include "cli/runs_under_glowplug.hpp"
 #include "report/trace_files.hpp"
 #include "report/trace_text.hpp"
 
@@ -52,7 +53,8 @@ void check_outputs(const Arguments& arguments) {
 }
 
 int run(const Arguments& arguments) {
-  trace::Options options{.command = arguments.command, .limit = arguments.time("--limit")};
+  trace::Options options{
+      .command = arguments.command, .limit = arguments.time("--limit"), .left_out_by_run = packages_left_out};
   check_outputs(arguments);
   const Terminal terminal = Terminal::of(STDERR_FILENO);
   if (::isatty(STDERR_FILENO) != 0) {

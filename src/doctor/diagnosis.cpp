@@ -53,6 +53,10 @@ Diagnosis diagnose(const Facts& facts) {
       std::erase_if(diagnosis.skipped, [&](const Skipped& skipped) { return skipped.id == traced.id; });
     }
   }
+  if (facts.prepared_run) {
+    diagnosis.findings.insert(diagnosis.findings.begin(), facts.prepared_run->findings.begin(),
+                              facts.prepared_run->findings.end());
+  }
   rank(diagnosis.findings);
   return diagnosis;
 }

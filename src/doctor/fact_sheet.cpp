@@ -104,9 +104,17 @@ std::vector<Detail> fact_sheet(const Facts& facts) {
   add_install(facts, sheet);
   add_limits(facts, sheet);
   add_variables(facts.environment, sheet);
+  const auto add_run = [&](const auto& run) {
+    sheet.add("run", fmt::format("{:.2f} s", run.wall_seconds));
+    sheet.add("run_status", run.was_cut_short ? "cut short" : std::to_string(run.exit_status));
+  };
+  if (facts.prepared_run) {
+    add_run(*facts.prepared_run);
+    sheet.add("run_level", facts.prepared_run->level);
+    sheet.add("run_served_by", facts.prepared_run->served_by);
+  }
   if (facts.run) {
-    sheet.add("run", fmt::format("{:.2f} s", facts.run->wall_seconds));
-    sheet.add("run_status", facts.run->was_cut_short ? "cut short" : std::to_string(facts.run->exit_status));
+    add_run(*facts.run);
     sheet.add("run_longest_parts", facts.run->longest_parts);
     sheet.add("run_unobserved", join(facts.run->limits, " "));
   }

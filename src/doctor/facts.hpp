@@ -203,6 +203,16 @@ struct TracedRun {
   std::map<std::string, std::string> private_texts;
 };
 
+// A run of `glowplug COMMAND`. The trace's probe would have kept it from being prepared, so it had none.
+struct PreparedRun {
+  Findings findings;  // why it was not faster
+  std::string level;
+  std::string served_by;
+  double wall_seconds = 0;
+  int exit_status = 0;
+  bool was_cut_short = false;
+};
+
 struct Facts {
   Environment environment;
   std::string user;
@@ -227,6 +237,7 @@ struct Facts {
   std::vector<BuildLock> build_locks;
 
   std::optional<TracedRun> run;
+  std::optional<PreparedRun> prepared_run;
 };
 
 }  // namespace glowplug::doctor

@@ -11,11 +11,14 @@ namespace glowplug::trace {
 // A driver that takes longer than this to start, in one process, has a problem.
 constexpr double slow_driver_start_s = 2;
 
+constexpr double heavy_import_s = 1;
+
 // Facts about the machine that decide which fix suits a measured wait.
 struct Surroundings {
   Environment environment;
   bool command_is_python = false;  // and not a script or a launcher that starts it
   bool is_for_doctor = false;
+  Strings left_out_by_run;  // packages
   bool is_root = false;
   std::string host_name;
   std::string host_address;

@@ -123,6 +123,9 @@ class Session {
     }
     Surroundings around = surroundings_of(result, options_.environment);
     around.is_for_doctor = options_.is_for_doctor;
+    if (options_.left_out_by_run && !result.interrupted && result.seconds_of(Kind::import) >= heavy_import_s) {
+      around.left_out_by_run = options_.left_out_by_run(options_.command);
+    }
     if (!around.host_name.empty()) result.private_texts[around.host_name] = "HOST";
     if (!around.host_address.empty() && !around.host_address.starts_with("127."))
       result.private_texts[around.host_address] = "ADDRESS";
@@ -144,9 +147,9 @@ class Session {
 Result trace_command(const Options& options) {
   const std::string program = find_program(options.command.front(), options.environment);
   Environment environment = options.environment;
-  const Fd probe = add_recording_probe(environment);
+  const Fd probe = options.loads_probe ? add_recording_probe(environment) : Fd();
   SharedLog log;
-  log.announce_in(environment);
+  if (options.loads_probe) log.announce_in(environment);
   log.start_clock();
   TracedChild child(program, options.command, environment, options.output_to_stderr);
   return Session(options, program, log, child).run();

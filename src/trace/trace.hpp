@@ -16,6 +16,9 @@ struct Options {
   std::optional<Seconds> limit;   // the program is ended after this long
   bool output_to_stderr = false;  // for callers whose own standard output is a document
   bool is_for_doctor = false;     // so no fix is to run it
+  bool loads_probe = true;        // without it, the command finds nothing changed, and little is seen
+  // The packages that `glowplug run` is known not to import ahead for a command.
+  std::function<Strings(const Strings& command)> left_out_by_run;
   // Gets a sentence on what is happening, some seconds into a stall and then ever more rarely.
   std::function<void(const std::string&)> on_stall;
   // Gets the result as soon as there is one. If this is set, a program that is alive and well some seconds after

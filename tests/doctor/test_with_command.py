@@ -1,6 +1,7 @@
 """doctor with a COMMAND, whose trace adds measured seconds."""
 
 import json
+import socket
 
 import pytest
 
@@ -74,3 +75,34 @@ def test_run_is_offered_only_for_an_import_that_it_would_do_ahead(account, is_in
     (account.work / "train.py").write_text("import plots\n")
     report = account.doctor("--", "python", "train.py")
     assert ("glowplug run" in report.finding("heavy-import")["fix"]) == is_installed
+
+
+@pytest.fixture
+def late_import(account):
+    """train.py imports one package that can be prepared, and one that cannot."""
+    work = "import time\nend = time.time() + {}\nwhile time.time() < end: pass\n"
+    (account.site / "tables.py").write_text(work.format(0.3))
+    connect = "import socket; socket.socket().connect_ex(('127.0.0.1', {}))\n"
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        (account.site / "plots.py").write_text(connect.format(server.getsockname()[1]) + work.format(1.05))
+        (account.work / "train.py").write_text("import tables\nimport plots\n")
+        yield
+    account.run("glowplug", "stop")
+
+
+def test_a_run_under_glowplug_is_explained_as_why_does(account, late_import):
+    assert account.doctor("--", "glowplug", "python", "train.py").causes == []
+    account.run("glowplug", "status", "--wait", check=True)
+    report = account.doctor("--", "glowplug", "run", "--level", "fork", "--", "python", "train.py")
+    why = json.loads(account.run("glowplug", "why", "--json", "--", "python", "train.py").stdout)
+    assert (report["facts"]["run_level"], why["level"]) == ("fork", "fork")
+    assert report.causes == [why["reasons"][0]["id"]]
+    assert why["reasons"][0]["evidence"].startswith("plots")
+    assert why["reasons"][0]["evidence"].replace(str(account.home), "~") in report["findings"][0]["evidence"]
+    assert "-- glowplug" not in json.dumps(report)
+    assert "glowplug run" not in account.doctor("--", "python", "train.py").finding("heavy-import")["fix"]
+
+
+def test_another_of_glowplug_s_commands_is_refused(account):
+    done = account.run("glowplug", "doctor", "--", "glowplug", "status")
+    assert (done.returncode, "`glowplug status` is no program" in done.stderr) == (2, True)

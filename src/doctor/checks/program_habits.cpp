@@ -4,19 +4,22 @@ namespace glowplug::doctor {
 namespace {
 
 // Only a run can show these. Its trace finds them, and diagnose() adds what the trace found.
-constexpr const char* needs_command = "needs a run: glowplug doctor -- COMMAND";
+Skip needs_command(const Facts& facts) {
+  return {facts.prepared_run ? "needs a run of the command without glowplug in front"
+                             : "needs a run: glowplug doctor -- COMMAND"};
+}
 
 Answer of_a_run_with_cuda(const Facts& facts) {
-  if (!facts.run) return Skip{needs_command};
+  if (!facts.run) return needs_command(facts);
   return facts.run->started_cuda ? Answer() : Skip{"the command did not start CUDA"};
 }
 
 Answer of_any_run(const Facts& facts) {
-  return facts.run ? Answer() : Skip{needs_command};
+  return facts.run ? Answer() : needs_command(facts);
 }
 
 Answer of_a_run_with_python(const Facts& facts) {
-  if (!facts.run) return Skip{needs_command};
+  if (!facts.run) return needs_command(facts);
   return facts.run->python.empty() ? Skip{"the command did not run Python"} : Answer();
 }
 

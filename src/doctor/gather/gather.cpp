@@ -49,7 +49,8 @@ Facts gather_facts(const Request& request) {
   Facts facts{.environment = request.environment,
               .user = Identity::of(request.environment, {}).user,
               .python = examine_python(request),
-              .run = request.run};
+              .run = request.run,
+              .prepared_run = request.prepared_run};
   std::optional<DriverInquiry> inquiry;
   if (request.gpus.empty()) inquiry.emplace(request.environment, request.limit);
   const std::vector<GpuCode> code = examine_files(facts, request);

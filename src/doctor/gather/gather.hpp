@@ -17,6 +17,7 @@ struct Request {
   std::optional<Driver> driver;
   Strings command;
   std::optional<TracedRun> run;
+  std::optional<PreparedRun> prepared_run;
   Seconds limit = Seconds(10);  // for each question to the driver, and for reading libraries
 };
 

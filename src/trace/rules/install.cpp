@@ -82,7 +82,8 @@ const Place* busiest_place(const Result& result, const Phase& phase) {
 }
 
 // `glowplug run` executes none of the user's own code ahead, nor an import that reaches out of its process.
-bool may_be_imported_ahead(const Result& result, const std::string& package) {
+bool may_be_imported_ahead(const Result& result, const Surroundings& around, const std::string& package) {
+  if (std::ranges::count(around.left_out_by_run, package) > 0) return false;
   const auto imported = std::ranges::find(result.imports, package, &PackageImport::package);
   if (imported == result.imports.end() || !contains(imported->file, "-packages/")) return false;
   return std::ranges::none_of(result.sightings, [&](const Sighting& sighting) {
@@ -144,19 +145,19 @@ Verdict build_lock(const Result& result, const Surroundings& /*around*/) {
                  "# If no build of it is running anywhere:\nrm -- " + shell_quote(last->name) + "\n", last->seconds};
 }
 
-Verdict heavy_import(const Result& result, const Surroundings& /*around*/) {
+Verdict heavy_import(const Result& result, const Surroundings& around) {
   // Nobody can do without the framework itself.
   static const Strings needed{"torch", "jax", "jaxlib", "cupy", "tensorflow", standard_library};
   for (const Phase& phase : heaviest(result, Kind::import, needed.size() + 1)) {
     if (std::ranges::find(needed, phase.name) != needed.end()) continue;
-    if (phase.seconds < 1 || phase.seconds < result.wall_s / 10) break;
+    if (phase.seconds < heavy_import_s || phase.seconds < result.wall_s / 10) break;
     std::string evidence = "One package's own code was slow to import: " + listed({phase}) + ".";
     if (const Place* place = busiest_place(result, phase)) {
       evidence += " Most of that was " +
                   (place->calls.empty() ? "at " + place->where : "in " + place->calls.front().qualified) + ".";
     }
     std::string fix = advice("Import it only where it is needed.");
-    if (may_be_imported_ahead(result, phase.name)) fix += offer_run(result, "Or have imports done ahead:");
+    if (may_be_imported_ahead(result, around, phase.name)) fix += offer_run(result, "Or have imports done ahead:");
     return Finding{"heavy-import", Severity::note, evidence, fix, phase.seconds};
   }
   return std::nullopt;
