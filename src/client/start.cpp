@@ -8,6 +8,7 @@
 #include "host/ranks.hpp"
 #include "host/state_folders.hpp"
 #include "plan/outcome.hpp"
+#include "prepare/residents.hpp"
 #include "profile/history.hpp"
 
 namespace glowplug {
@@ -22,6 +23,8 @@ WatchedRun look_up(Request request, const std::vector<int>& inherited) {
                            .ranks = ranks_on_this_machine(environment),
                            .batch_variable = batch.empty() ? ci_variable(environment) : batch},
                  .began_ns = wall_clock_ns()};
+  // A kernel is restarted without a pause, perhaps because its snapshot has failed it.
+  if (is_jupyter_kernel(run.request.invocation)) wait_for_learning(runtime_folder(environment));
   run.history = load_history(cache_folder(environment), run.request.command);
   run.inputs = inputs_of(run.request.invocation, run.history, run.began_ns);
   return run;

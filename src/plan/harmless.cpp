@@ -33,7 +33,7 @@ constexpr std::string_view harmless =
     " CUDA_* CUBLAS* CUDNN_* CUFFT_* CURAND_* CUSOLVER* CUSPARSE* CUTENSOR_* CUPY_* NVRTC_* NVIDIA_* NCCL_* __NV* __GL*"
     " ROCM_HOME ROCM_PATH TORCH_* TORCHINDUCTOR_* TORCHDYNAMO_* PYTORCH_* TRITON_* JAX_* XLA_FLAGS XLA_PYTHON_* NUMBA_*"
     " TF_CPP_* TF_ENABLE_* TF_FORCE_GPU_ALLOW_GROWTH TPU_SKIP_MDS_QUERY KERAS_BACKEND KERAS_HOME NPY_* GRPC_VERBOSITY"
-    " _RJEM_MALLOC_CONF"
+    " _RJEM_MALLOC_CONF JPY_PARENT_PID"
     // Caches.
     " HF_HOME HF_HUB_CACHE HF_DATASETS_CACHE HUGGINGFACE_HUB_CACHE TRANSFORMERS_CACHE TRANSFORMERS_VERBOSITY"
     " WANDB_MODE WANDB_DIR ";
@@ -70,7 +70,7 @@ bool is_read_at_start(std::string_view name) {
 
 bool is_harmless_variable(std::string_view name, std::string_view value) {
   if (value.empty() || (value.size() <= 5 && is_listed(switches, lowercase(value)))) return true;
-  return is_read_at_start(name) || (is_listed(harmless, name) && !sounds_secret(name));
+  return is_read_at_start(name) || ((is_listed(harmless, name) || is_small_number(value)) && !sounds_secret(name));
 }
 
 bool is_harmless_argument(std::string_view argument) {

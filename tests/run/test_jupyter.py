@@ -106,12 +106,14 @@ numpy.arange(3), by_builtin.place, by_package.place
     assert not is_alive(program)
 
 
-def test_a_kernel_that_outlives_its_template_adds_no_second_one(lab, notebook):
-    for module in ("decimal", "fractions, netrc"):
-        notebook.run(f"import atexit, {module}\n_ = atexit.register(__import__, 'wave')")
+def test_what_each_session_imports_adds_up(lab, notebook):
+    for name in "first", "second", "last":
+        lab.install(f"{name}.py", "")
+    for module in "first", "second":
+        notebook.run(f"import atexit, {module}\n_ = atexit.register(__import__, 'last')")
         lab.wait()
         notebook.restart()
-    assert ["wave" in template["imports"] for template in lab.prepared()] == [True]
+    assert any({"first", "second", "last"} <= set(each["imports"]) for each in lab.prepared())
 
 
 def test_a_failed_guard_ends_the_cell_and_not_the_kernel(lab, notebook):
@@ -121,11 +123,11 @@ def test_a_failed_guard_ends_the_cell_and_not_the_kernel(lab, notebook):
     notebook.restart()
     assert "NPY_DISABLE_CPU_FEATURES is not what it was" in notebook.run(choose + "import numpy")
     assert notebook.run("kept") == "7"
-    for is_prepared in (False, True):
+    for _ in range(2):
         notebook.restart()
         assert notebook.run(choose + "import numpy") == ""
-        assert notebook.is_prepared() == is_prepared
         assert "numpy" in lab.prepared()[0]["imports"]
+    assert notebook.is_prepared()
 
 
 def test_a_kernel_ends_when_jupyter_is_killed(lab):

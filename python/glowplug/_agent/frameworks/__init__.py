@@ -20,6 +20,8 @@ ADAPTERS = {
     "coverage.control": "coverage Coverage",
     "cupy": "cupy Cupy",
     "jax": "jax Jax",
+    "multiprocess.process": "standard_library Multiprocessing",
+    "multiprocess.resource_tracker": "standard_library ResourceTracker",
     "multiprocessing.process": "standard_library Multiprocessing",
     "multiprocessing.resource_tracker": "standard_library ResourceTracker",
     "numexpr": "numexpr Numexpr",

@@ -29,6 +29,16 @@ REGULAR_FILE = 8
 GENERATOR: Any = type(_ for _ in ())
 
 
+def opcodes_of(body: str) -> set[int]:
+    return set(compile(f"def f():\n {body}", "", "exec").co_consts[0].co_code[::2])
+
+
+# Closing a generator runs none of its code unless it has a `try` or a `with`.
+HANDLER_OPCODES = set.intersection(
+    *map(opcodes_of, ("try: yield f\n finally: f()", "try: yield f\n except f: f()", "with f: yield f"))
+) - opcodes_of("yield f()")
+
+
 def resident_pages() -> int:
     return int((read_file("/proc/self/statm").split() or [b"0", b"0"])[1])
 
@@ -43,10 +53,8 @@ def has_nothing_to_write(stream: Any) -> bool:
 
 def has_last_words(value: Any) -> bool:
     if type(value) is GENERATOR:
-        return (
-            value.gi_frame is not None
-            and package_of(value.gi_frame.f_globals.get("__name__", "")) not in QUIET_PACKAGES
-        )
+        is_waiting = value.gi_frame is not None and HANDLER_OPCODES.issubset(value.gi_code.co_code[::2])
+        return is_waiting and package_of(value.gi_frame.f_globals.get("__name__", "")) not in QUIET_PACKAGES
     if issubclass(type(value), _IOBase):
         return not has_nothing_to_write(value)
     return package_of(str(type(value).__module__)) not in QUIET_PACKAGES
@@ -164,6 +172,13 @@ class Finisher:
         self._graph.let_go()
         gc.unfreeze()
         gc.collect()
+        # Python's own are flushed only as they are freed, which the agent's objects could prevent.
+        streams, self._streams = self._streams, []
+        for stream in streams:
+            try:
+                stream.reconfigure(line_buffering=True)
+            except (OSError, ValueError, AttributeError):
+                continue
 
     def _holds_little(self) -> bool:
         return (

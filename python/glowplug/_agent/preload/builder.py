@@ -17,7 +17,7 @@ from glowplug._agent.preload.checkpoints import Checkpoints
 from glowplug._agent.preload.graph import Obstacle
 from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.lazy_members import module_behind
-from glowplug._agent.preload.preloader import Preloader
+from glowplug._agent.preload.preloader import FOUNDATIONS, Preloader
 from glowplug._agent.preload.start_up import guard_start_up, start_up_folders, start_up_writes
 from glowplug._agent.protocol import (
     Build,
@@ -114,7 +114,10 @@ class Builder:
         for folder in {entry for step in graph.steps for entry in step.installed_path}.union(self._folders):
             preloader.guards.add(Question.packages, "\n".join([folder, *names]), "")
         wanted = {prefix for event in events if isinstance(event, Import) for prefix in prefixes_of(event.name)}
-        roots = [step for step in graph.steps if step.name in wanted or not step.is_standard]
+        unasked = set(FOUNDATIONS) - {event.name for event in events if isinstance(event, Import) and not event.depth}
+        roots = [
+            step for step in graph.steps if (step.name in wanted and step.name not in unasked) or not step.is_standard
+        ]
         causes = {late.because_of for late in self._late.values()}
         return Preloaded(
             imports=[step.name for step in roots],

@@ -160,7 +160,7 @@ class Freshness(Tracker):
                 kind = vars(owner).get(statement.name)
                 if isinstance(kind, type):
                     self._plan(renewal, statement.body, module, kind, set(fresh), is_sure_to_run)
-            elif kind_of(statement) in ("If", "Try", "With"):
+            elif kind_of(statement) in ("If", "Try", "With", "For", "While"):
                 blocks = [statement.body, *(getattr(statement, part, []) for part in ("orelse", "finalbody"))]
                 for block in blocks + [handler.body for handler in getattr(statement, "handlers", ())]:
                     self._plan(renewal, block, module, owner, fresh, is_sure_to_run=False)

@@ -75,6 +75,10 @@ class MainModule(Tracker):
         frame: Any = calling_frame()
         asker = str(frame.f_globals.get("__name__")) if frame else "importlib"
         is_searching = asker.startswith(SEARCHERS) or {"items", "values"}.intersection(frame.f_code.co_names)
+        # Python itself reads this one for `import __main__`.
+        is_searching = is_searching or (
+            name == "__spec__" and name not in (*frame.f_code.co_names, *frame.f_code.co_consts)
+        )
         if name not in ALWAYS_THE_SAME and not is_searching:
             self.record(GlobalRead(name))
 

@@ -1,0 +1,66 @@
+"""What an import keeps of the process, the clock or entropy is the run's own, and so are the settings that it reads."""
+
+import pytest
+
+from support.lab import PYTHON
+
+# Each leaves something in VALUE that no two bare runs share, and the program shows it by the expression.
+FRESH = {
+    "process id": ("import os\nVALUE = os.getpid()", "library.VALUE"),
+    "name with the process id": ("import os\nfor _ in range(1):\n    VALUE = f'job-{os.getpid()}'", "library.VALUE"),
+    "UUID": ("import uuid\nVALUE = uuid.uuid4().hex", "library.VALUE"),
+    "start time": ("import time\nVALUE = time.time()", "library.VALUE"),
+    "derived from the time": ("import time\n_now = time.time_ns()\nVALUE = _now + 1", "library.VALUE"),
+    "date": ("import datetime\nclass Run: began = datetime.datetime.now()", "library.Run.began"),
+    "key in an object": ("import os\nclass Box:\n    def __init__(self): self.key = os.urandom(16)\nbox = Box()", "library.box.key"),
+    "generator": ("import random\nVALUE = random.Random()", "library.VALUE.random()"),
+    "generator of a class": ("import numpy\nclass Transform: R = numpy.random.RandomState()", "library.Transform.R.rand()"),
+    "key of multiprocessing": ("import multiprocessing as m", "bytes(library.m.current_process().authkey)"),
+}
+
+
+@pytest.mark.parametrize("name", FRESH)
+def test_each_run_has_its_own(lab, name):
+    source, expression = FRESH[name]
+    lab.install("library.py", source)
+    lab.write("main.py", f"import library\nprint({expression})")
+    results = [(lab.run(PYTHON, "main.py"), lab.wait())[0] for _ in range(3)]
+    assert [(result.level, result.stderr) for result in results] == [("plain", ""), ("fork", ""), ("fork", "")]
+    assert len({result.stdout for result in results}) == 3
+    assert lab.left_out() == ""
+
+
+def test_a_setting_that_is_made_before_an_import(lab):
+    lab.install("library.py", "import numpy\nVALUE = numpy.geterr()['divide']")
+    lab.write("mode", "raise")
+    source = "import numpy\nnumpy.seterr(divide=open('mode').read())\nimport library\nprint(library.VALUE)"
+    assert lab.check(source).stdout == "raise\n"
+    lab.write("mode", "ignore")
+    assert lab.again(level=None).stdout == "ignore\n"
+
+
+def test_a_native_setting_comes_only_with_its_import(lab):
+    lab.install("strict.py", "import numpy\nnumpy.seterr(all='raise')")
+    lab.check("import sys, numpy\nif sys.argv[1:]: import strict\nprint(numpy.geterr())", "on")
+    assert "raise" not in lab.again(level=None).stdout
+
+
+def test_a_patch_whose_call_imports_its_victim(lab):
+    lab.install("victim.py", "def answer(): return 'original'")
+    lab.install("library.py", "from victim import answer")
+    source = "from unittest import mock\nmock.patch('victim.answer', lambda: 'patched').start()\nimport library\nprint(library.answer())"
+    assert lab.check(source).stdout == "patched\n"
+
+
+def test_a_folders_listing(lab):
+    lab.install("library/__init__.py", "import os\nPLUGINS = sorted(os.listdir(__path__[0] + '/plugins'))")
+    lab.install("library/plugins/one.txt", "")
+    lab.check("import library\nprint(library.PLUGINS)")
+    lab.install("library/plugins/two.txt", "")
+    assert "two" in lab.again(level="plain").stdout
+
+
+@pytest.mark.parametrize("body", ["yield", "try: yield\n    finally: print('closed')"])
+def test_a_generator_that_an_import_has_left_waiting(lab, body):
+    lab.install("library.py", f"def work():\n    {body}\nkept = work()\nnext(kept)")
+    assert lab.check("import library").stdout == ("closed\n" if "finally" in body else "")
