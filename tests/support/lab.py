@@ -15,7 +15,15 @@ from pathlib import Path
 import pytest
 
 PYTHON = os.environ.get("PYTHON_UNDER_TEST", sys.executable)
-PASSED_ON = ("PATH", "HOME", "LD_LIBRARY_PATH", "CUDA_HOME", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+PASSED_ON = (
+    "PATH",
+    "PYTHONPYCACHEPREFIX",
+    "HOME",
+    "LD_LIBRARY_PATH",
+    "CUDA_HOME",
+    "OPENBLAS_CORETYPE",
+    "OPENBLAS_L2_SIZE",
+)
 
 
 @dataclass

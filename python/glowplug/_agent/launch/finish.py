@@ -103,7 +103,7 @@ class Finisher:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._atexit = graph.modules.get("atexit") or sys.modules["atexit"]
-        self._streams = [sys.stdout, sys.stderr]
+        self._streams: list[Any] = [sys.stdout, sys.stderr]
         self._sentinel_module = type(sys)("sentinel")
         self._libraries = set(native.loaded_libraries())
         self._library_loads = native.count_library_loads()

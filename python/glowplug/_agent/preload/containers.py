@@ -35,7 +35,7 @@ class Containers(Tracker):
     def __init__(self, record: Callable[[Effect], None]) -> None:
         super().__init__(record)
         # Each one, its package, its size, and the last item of a list.
-        self._watched: dict[int, tuple[Any, str, int, object]] = {}
+        self._watched: dict[int, tuple[Any, str, int, Any]] = {}
         self._modules_seen: set[str] = {"__main__", "__mp_main__"}
 
     def _watch(self, container: Any, package: str) -> None:
@@ -63,7 +63,7 @@ class Containers(Tracker):
                 continue
             is_appended = type(container) is dict or list(map(id, container[max(size - 1, 0) : size])) == list(
                 map(id, last)
-            )  # type: ignore[call-overload]
+            )
             # A package's own registries may be paired with its native state.
             if len(container) > size and is_appended and package not in own_packages:
                 effects.append(Addition(container, size))

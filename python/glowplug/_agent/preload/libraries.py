@@ -38,11 +38,7 @@ class Reopen(Effect):
         self._number, self._path, self._flags, self._offset = number, path, flags, offset
 
     def objection(self) -> str:
-        return (
-            f"descriptor {self._number}, which it keeps, is taken"
-            if self._number in open_descriptors()
-            else ""
-        )
+        return f"descriptor {self._number}, which it keeps, is taken" if self._number in open_descriptors() else ""
 
     def redo(self) -> None:
         opened = posix.open(self._path, self._flags)

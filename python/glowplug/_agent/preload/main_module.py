@@ -74,7 +74,7 @@ class MainModule(Tracker):
     def _on_global(self, name: str) -> None:
         frame: Any = calling_frame()
         asker = str(frame.f_globals.get("__name__")) if frame else "importlib"
-        is_searching = asker.startswith(SEARCHERS) or {"items", "values"}.intersection(frame.f_code.co_names)
+        is_searching = asker.startswith(SEARCHERS) or not {"items", "values"}.isdisjoint(frame.f_code.co_names)
         # Python itself reads this one for `import __main__`.
         is_searching = is_searching or (
             name == "__spec__" and name not in (*frame.f_code.co_names, *frame.f_code.co_consts)
