@@ -147,9 +147,11 @@ std::optional<Snapshot> Study::open_served() const {
 void Study::prepare_snapshot(bool has_ended) {
   const Request& request = run_.request;
   std::optional<Snapshot> served = open_served();
+  // One that was built during the run may have replaced it.
+  const Strings earlier = served ? served->manifest.imports : snapshot_ ? snapshot_->manifest.imports : Strings();
   Wanted wanted{request,
                 run_.keeper,
-                plan_from(start_, served ? served->manifest.imports : Strings(), history_.lessons),
+                plan_from(start_, earlier, history_.lessons),
                 history_.serves_network,
                 failed_snapshots(events_),
                 has_ended ? 0 : 10};

@@ -20,6 +20,7 @@ ADAPTERS = {
     "coverage.control": "coverage Coverage",
     "cupy": "cupy Cupy",
     "jax": "jax Jax",
+    "joblib.externals.loky.backend.resource_tracker": "standard_library ResourceTracker",
     "multiprocess.process": "standard_library Multiprocessing",
     "multiprocess.resource_tracker": "standard_library ResourceTracker",
     "multiprocessing.process": "standard_library Multiprocessing",
