@@ -15,9 +15,9 @@ from pathlib import Path
 import pytest
 
 from support.lab import PYTHON, eventually, is_alive
-from support.shared_gpus import add_gpus, contexts
+from support.shared_gpus import ON_A_GPU, add_gpus, contexts
 
-WAITER = "import os, sys\nprint(os.getpid(), flush=True)\nsys.stdin.read()\nif sys.argv[1:]: os.abort()\nsys.exit(3)"
+WAITER = ON_A_GPU + "import os, sys\nprint(os.getpid(), flush=True)\nsys.stdin.read()\nif sys.argv[1:]: os.abort()\nsys.exit(3)"
 
 
 def title_of(pid):
@@ -30,37 +30,42 @@ def processes_titled(lab, title):
     return [pid for pid in lab.own_processes() if title_of(pid) == f"glowplug: {title}"]
 
 
+def kill_all(lab, title):
+    for pid in eventually(lambda: processes_titled(lab, title)):
+        os.kill(pid, signal.SIGKILL)
+    eventually(lambda: not processes_titled(lab, title))
+
+
 def start_waiter(lab, *arguments, **options):
     client = lab.start(PYTHON, "main.py", *arguments, stdin=subprocess.PIPE, stderr=subprocess.PIPE, **options)
     return client, int(client.stdout.readline())
 
 
 @pytest.fixture
-def hot(lab):
+def hot(lab, driver):
+    add_gpus(lab, driver)
     lab.write("main.py", WAITER)
     lab.run(PYTHON, "main.py")
     lab.wait()
     return lab
 
 
-@pytest.mark.parametrize("victims", [["template"], ["keeper"], ["template", "keeper"], []])
+@pytest.mark.parametrize("victims", [["preparer"], ["keeper"], ["preparer", "keeper"], []])
 def test_a_program_outlives_glowplugs_own_processes(hot, victims):
     client, _ = start_waiter(hot)
-    for pid in [pid for title in victims for pid in processes_titled(hot, title)]:
-        os.kill(pid, signal.SIGKILL)
+    for title in victims:
+        kill_all(hot, title)
     if not victims:
         hot.stop()
-    eventually(lambda: not processes_titled(hot, "template"))
     client.communicate()
-    assert (client.returncode, json.loads(client.report.read_text())["level"]) == (3, "fork")
+    assert (client.returncode, json.loads(client.report.read_text())["served_by"]) == (3, "spare")
     assert hot.run(PYTHON, "main.py").status == 3
 
 
-@pytest.mark.parametrize(("victim", "status"), [("template", -signal.SIGABRT), ("keeper", 125)])
+@pytest.mark.parametrize(("victim", "status"), [("preparer", -signal.SIGABRT), ("keeper", 125)])
 def test_a_crash_is_reported_after_that_too(hot, victim, status):
     client, _ = start_waiter(hot, "crash")
-    os.kill(processes_titled(hot, victim)[0], signal.SIGKILL)
-    eventually(lambda: not processes_titled(hot, "template"))
+    kill_all(hot, victim)
     errors = client.communicate()[1]
     assert (client.returncode, "has died" in errors) == (status, status == 125)
 
@@ -69,46 +74,48 @@ def test_a_crash_is_reported_after_that_too(hot, victim, status):
 def test_the_program_dies_with_its_client(hot, keeper_lives):
     client, program = start_waiter(hot)
     if not keeper_lives:
-        os.kill(processes_titled(hot, "keeper")[0], signal.SIGKILL)
+        kill_all(hot, "keeper")
     client.kill()
     eventually(lambda: not is_alive(program))
     client.communicate()
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_a_signal_to_the_group_reaches_the_programs_children(lab, number):
-    lab.check(
-        "import subprocess, sys\nsubprocess.run(['sh', '-c', 'test $0 = - || echo $$; exec cat', *sys.argv[1:]])", "-"
-    )
-    client, child = start_waiter(lab, "show", start_new_session=True)
+def test_a_signal_to_the_group_reaches_the_programs_children(hot, number):
+    source = "import subprocess\nsubprocess.run(['sh', '-c', 'test -e show && echo $$; exec cat'])"
+    hot.check(ON_A_GPU + source, level="context")
+    hot.write("show", "")
+    [spare] = hot.wait()["spares"]
+    client, child = start_waiter(hot, start_new_session=True)
+    assert title_of(spare["pid"]).endswith("main.py")
     os.killpg(client.pid, number)
     eventually(lambda: not is_alive(child))
     client.communicate()
     assert client.returncode == -number
 
 
-def test_a_child_that_the_program_leaves_behind_lives_on(lab):
-    lab.write(
-        "main.py", "import subprocess as s; print(s.Popen(['sleep', '9'], stdout=s.DEVNULL, stderr=s.DEVNULL).pid)"
-    )
-    results = [(lab.run(PYTHON, "main.py", start_new_session=True), lab.wait())[0] for _ in range(2)]
-    lab.stop()
-    assert results[1].level == "fork"
+def test_a_child_that_the_program_leaves_behind_lives_on(hot):
+    source = "import subprocess as s; print(s.Popen(['sleep', '60'], stdout=s.DEVNULL, stderr=s.DEVNULL).pid)"
+    hot.write("other.py", ON_A_GPU + source)
+    results = [(hot.run(PYTHON, "other.py", start_new_session=True), hot.wait())[0] for _ in range(2)]
+    hot.stop()
+    assert results[1].served_by == "spare"
     for result in results:
         assert is_alive(int(result.stdout))
         os.kill(int(result.stdout), signal.SIGKILL)
 
 
-@pytest.mark.parametrize("title", ["template", "keeper"])
+@pytest.mark.parametrize("title", ["spare", "keeper"])
 def test_one_that_hangs_is_passed_over(hot, title):
-    [pid] = processes_titled(hot, title)
+    # The keeper's child that has NVML open has the keeper's title.
+    pid = min(processes_titled(hot, title))
     os.kill(pid, signal.SIGSTOP)
     result = hot.run(PYTHON, "main.py")
-    assert (result.status, result.level, "did not answer" in result.reason) == (3, "plain", True)
+    assert (result.status, result.served_by, result.reason_ids) == (3, "snapshot", ("spare_failed",))
     with contextlib.suppress(ProcessLookupError):
         os.kill(pid, signal.SIGCONT)
     hot.wait()
-    assert hot.run(PYTHON, "main.py").level == "fork"
+    assert hot.run(PYTHON, "main.py").served_by == "spare"
 
 
 def test_a_thousand_runs_while_processes_are_killed_at_random(lab, driver):
@@ -121,7 +128,7 @@ def test_a_thousand_runs_while_processes_are_killed_at_random(lab, driver):
     def kill_at_random():
         while not is_over.wait(0.25):
             with contextlib.suppress(IndexError, ProcessLookupError):
-                kind = chance.choice(["template", "keeper", "spare", "spare", "client", "client", "client"])
+                kind = chance.choice(["preparer", "keeper", "spare", "spare", "client", "client", "client"])
                 if kind == "client":
                     chance.choice(list(clients.values())).kill()
                 else:
@@ -172,10 +179,9 @@ print(count)
 
 
 @pytest.mark.parametrize("same_session", [False, True], ids=["detached", "same session"])
-def test_signals_during_the_hand_over_arrive_once_and_no_job_stays_stopped(lab, same_session):
-    if same_session:
-        lab.env["SLURM_JOB_ID"] = "1"
-    lab.check(SIGNAL_COUNTER)
+def test_signals_during_the_hand_over_arrive_once_and_no_job_stays_stopped(lab, driver, same_session):
+    add_gpus(lab, driver).env.update(GLOWPLUG_SPARES="always", SLURM_JOB_ID="1" if same_session else None)
+    lab.check(ON_A_GPU + SIGNAL_COUNTER, level="context")
 
     def launch(number):
         chance = random.Random(number)
@@ -186,24 +192,27 @@ def test_signals_during_the_hand_over_arrive_once_and_no_job_stays_stopped(lab, 
             time.sleep(chance.random() * 0.02)
             send(client.pid, each)
         try:
-            return client.communicate(timeout=40)[0], json.loads(client.report.read_text())["level"]
+            return client.communicate(timeout=40)[0], json.loads(client.report.read_text())["served_by"]
         finally:
             client.kill()
 
-    with ThreadPoolExecutor(10) as pool:
-        outcomes = list(pool.map(launch, range(300)))
-    assert [(number, outcome) for number, outcome in enumerate(outcomes) if outcome != ("1\n", "fork")] == []
+    outcomes = []
+    with ThreadPoolExecutor(2) as pool:
+        for first in range(0, 80, 2):  # one of each pair gets the spare
+            lab.wait()
+            outcomes += pool.map(launch, [first, first + 1])
+    assert [(number, outcome) for number, outcome in enumerate(outcomes) if outcome[0] != "1\n"] == []
+    assert {served_by for _, served_by in outcomes} == {"spare", "snapshot"}
 
 
 def test_a_truncated_or_strange_profile(hot):
-    hot.stop()
     [path] = hot.home.glob("cache/profiles/*")
     for content in [path.read_text()[:40], '{"version": 1, "sources": 7}', '{"version": 99}', "[" * 100_000]:
+        hot.stop()
         path.write_text(content)
         assert hot.run(PYTHON, "main.py").status == 3
         hot.wait()
-        assert hot.run(PYTHON, "main.py").level == "fork"
-        hot.stop()
+        assert hot.run(PYTHON, "main.py").served_by == "spare"
         assert json.loads(path.read_text())["version"] == 1
 
 
@@ -226,11 +235,13 @@ def test_state_that_cannot_be_used(lab, state):
     (lab.work / "link").mkdir()
     (lab.work / "link/run").symlink_to(lab.site)
     lab.env["GLOWPLUG_HOME"] = state
-    assert "could not prepare" in lab.check("print(1)", level="plain").reason
+    lab.write("main.py", "print(1)")
+    result = lab.run(PYTHON, "main.py", report=True)
+    assert (result, result.reason_ids) == (lab.bare(PYTHON, "main.py"), ("own_failure",))
     assert list(lab.site.iterdir()) == []
 
 
-@pytest.mark.parametrize(("options", "level"), [("size=4k", "fork"), ("ro", "plain"), ("noexec", "fork")])
+@pytest.mark.parametrize(("options", "level"), [("size=4k", "plain"), ("ro", "plain"), ("noexec", "fork")])
 def test_a_full_read_only_or_noexec_disk(lab, options, level):
     lab.home.mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", options, "none", lab.home], capture_output=True).returncode:
@@ -238,7 +249,7 @@ def test_a_full_read_only_or_noexec_disk(lab, options, level):
     try:
         with contextlib.suppress(OSError):
             (lab.home / "filler").write_bytes(bytes(8192))
-        lab.check("import json; print(1)", level=level)
+        lab.check("import json; print(1)", level=level, report=True)
     finally:
         lab.stop()
         subprocess.run(["umount", "-l", lab.home], check=True)
@@ -247,7 +258,7 @@ def test_a_full_read_only_or_noexec_disk(lab, options, level):
 def test_another_hosts_sockets_are_left_alone(hot):
     foreign = hot.home / "run/00000000-0123456789abcdef0123.socket"
     os.link(next(hot.home.glob("run/*.socket")), foreign)
-    assert len(hot.status()["templates"]) == 1
+    assert len(hot.status()["spares"]) == 1
     hot.stop()
     assert hot.run(PYTHON, "main.py").status == 3
     assert foreign.exists()
@@ -255,10 +266,10 @@ def test_another_hosts_sockets_are_left_alone(hot):
 
 def test_two_builds_side_by_side(hot):
     first, second = hot.glowplug, shutil.copy(hot.glowplug, hot.folder)
-    for hot.glowplug, level in [(second, "plain"), (first, "fork"), (second, "fork")]:
-        assert hot.run(PYTHON, "main.py").level == level
-        hot.wait()
-    assert len(hot.status()["templates"]) == 2
+    for hot.glowplug in (second, first):
+        results = [(hot.run(PYTHON, "main.py"), hot.wait())[0] for _ in range(2)]
+        assert [(result.status, result.served_by == "spare") for result in results] == [(3, False), (3, True)]
+    assert len(hot.status()["spares"]) == 1
     hot.stop()
     assert hot.own_processes() == []
 
@@ -287,6 +298,7 @@ def test_another_user_can_neither_use_my_keeper_nor_make_me_use_theirs(hot):
         impostor.stdout.readline()
         result = hot.run(PYTHON, "main.py")
         assert impostor.stdout.read() == "b''\n"
-    assert (result.status, result.level, "another user" in result.reason) == (3, "plain", True)
+    assert (result.status, result.served_by, result.reason_ids) == (3, "snapshot", ("own_failure",))
     os.chown(socket.parent, 65534, -1)
-    assert "belongs to another user" in hot.run(PYTHON, "main.py").reason
+    result = hot.run(PYTHON, "main.py", report=True)
+    assert (result.status, result.reason_ids, "another user" in result.reason) == (3, ("own_failure",), True)

@@ -189,19 +189,31 @@ def test_unseeded_numbers_are_fresh(lab):
 def test_the_gpu_is_chosen_from_the_arguments(lab, when):
     choose = "os.environ['CUDA_VISIBLE_DEVICES'] = sys.argv[1]\n"
     order = choose + "import torch\n" if when == "before" else "import torch\n" + choose
-    assert lab.check(f"import os, sys\n{order}print(torch.cuda.is_available())", "0").stdout == "True\n"
-    assert lab.again("").stdout == "False\n"
+    source = f"import os, sys\n{order}print(torch.cuda.is_available() and torch.ones(1).cuda().item())"
+    assert lab.check(source, "0", level="rehearsed").stdout == "1.0\n"
+    assert lab.again("", level=None).stdout == "False\n"
+
+
+def test_an_import_that_asks_about_the_gpu_is_preloaded_for_that_answer(lab):
+    library = """
+        import torch
+        facts = torch.cuda.is_available() and (torch.cuda.get_device_capability(), torch.cuda.get_device_name())
+        memory = facts and torch.cuda.get_device_properties(0).total_memory
+    """
+    lab.install("asks.py", library)
+    source = "import asks, torch\nprint(asks.facts, asks.memory, torch.cuda.is_initialized())\n"
+    lab.check(source + "print(asks.facts and torch.ones(1).cuda())", level="rehearsed")
+    assert lab.left_out() == ""
+    lab.again(flags=["--level", "fork"])
+    assert lab.again(level=None, env={"CUDA_VISIBLE_DEVICES": ""}).stdout == "False False False\nFalse\n"
 
 
 def test_deterministic_algorithms_need_a_variable_that_cublas_reads(lab):
     setting = "os.environ['CUBLAS_WORKSPACE_CONFIG'] = ':16:8'\ntorch.use_deterministic_algorithms(True)\n"
     lab.write("main.py", PREAMBLE + setting + "train()\nprint(torch.cuda.max_memory_allocated())")
-    expected = lab.again(level="plain")
-    lab.wait()
-    result = lab.run(PYTHON, "main.py")
-    assert result == expected
-    assert result.level in ("fork", "context")
-    assert "CUBLAS_WORKSPACE_CONFIG" in result.reason
+    lab.cold_then_hot(PYTHON, "main.py", level="rehearsed")
+    lab.write("main.py", PREAMBLE + setting.replace(":16:8", ":4096:8") + "train()\nprint(torch.cuda.max_memory_allocated())")
+    assert "chooses_gpu" in lab.again().reason_ids
 
 
 def test_a_child_that_is_forked_first_can_use_cuda(lab):
@@ -209,7 +221,7 @@ def test_a_child_that_is_forked_first_can_use_cuda(lab):
         PREAMBLE
         + "if os.fork() == 0:\n    print(torch.ones(1).cuda(), flush=True)\n    os._exit(0)\nos.wait()\ntrain(1)"
     )
-    assert "child" in lab.check(source).reason
+    assert "child_uses_gpu" in lab.check(source).reason_ids
 
 
 def test_torch_compile(lab):

@@ -14,14 +14,21 @@ INSIDE = """
 import os, pty, signal, subprocess, sys
 from pathlib import Path
 from support.lab import PYTHON, Lab, eventually, is_alive
+from support.shared_gpus import ON_A_GPU, add_gpus
 
-lab = Lab(sys.argv[1], Path(sys.argv[2]))
-lab.install("library.py", "")
+lab = add_gpus(Lab(sys.argv[1], Path(sys.argv[2])), Path(sys.argv[3]))
+level = sys.argv[4]
+lab.env["GLOWPLUG_SPARES"] = "always" if level == "context" else "never"
 """
 
 
+@pytest.fixture(params=["fork", "context"])
+def level(request):
+    return request.param
+
+
 @pytest.fixture
-def in_sandbox(glowplug, tmp_path):
+def in_sandbox(glowplug, tmp_path, driver, level):
     """Runs Python source that has a `lab` in a sandbox without a network, and returns the JSON that it prints."""
     if not shutil.which("runsc") or os.geteuid() != 0:
         pytest.skip("needs runsc and root")
@@ -42,7 +49,7 @@ def in_sandbox(glowplug, tmp_path):
         return done
 
     def run_source(source):
-        done = run(PYTHON, "-c", INSIDE + source, glowplug, tmp_path)
+        done = run(PYTHON, "-c", INSIDE + source, glowplug, tmp_path, driver, level)
         if done.returncode != 0 and run("/bin/true").returncode != 0:
             pytest.skip("runsc cannot make a sandbox here")
         assert done.returncode == 0, done.stderr
@@ -51,23 +58,24 @@ def in_sandbox(glowplug, tmp_path):
     return run_source
 
 
-def test_a_second_run_is_prepared_and_dies_with_its_client(in_sandbox):
+def test_a_second_run_is_prepared_and_dies_with_its_client(in_sandbox, level):
     source = """
-level = lab.check("import library, os, sys\\nprint('hi', flush=True)\\nsys.stdin.read()").level
-lab.write("main.py", "import library, os, sys\\nprint(os.getpid(), flush=True)\\nsys.stdin.read()")
+lab.check(ON_A_GPU + "import os, sys\\nprint('hi', flush=True)\\nsys.stdin.read()", level=level)
+lab.write("main.py", ON_A_GPU + "import os, sys\\nprint(os.getpid(), flush=True)\\nsys.stdin.read()")
 lab.wait()
 client = lab.start(PYTHON, "main.py", stdin=subprocess.PIPE)
 program = int(client.stdout.readline())
 client.kill()
 eventually(lambda: not is_alive(program))
-print(f'"{level}"')
+lab.wait()
+print(f'"{lab.why()["level"]}"')
 """
-    assert in_sandbox(source) == "fork"
+    assert in_sandbox(source) == level
 
 
-def test_a_prepared_run_has_its_callers_terminal(in_sandbox):
+def test_a_prepared_run_has_its_callers_terminal(in_sandbox, level):
     source = """
-lab.check("import library, os\\nif os.isatty(0):\\n    assert os.tcgetpgrp(0) == os.getpgrp()")
+lab.check(ON_A_GPU + "import os\\nif os.isatty(0):\\n    assert os.tcgetpgrp(0) == os.getpgrp()", level=level)
 pid, terminal = pty.fork()
 if pid == 0:
     command = [lab.glowplug, "run", "--report", lab.folder / "report.json", PYTHON, "main.py"]
@@ -76,4 +84,4 @@ if pid == 0:
 assert os.waitpid(pid, 0)[1] == 0, "the program was not in its terminal's foreground group"
 print((lab.folder / "report.json").read_text())
 """
-    assert in_sandbox(source)["level"] == "fork"
+    assert in_sandbox(source)["level"] == level

@@ -31,12 +31,13 @@ def test_an_idle_gpu_keeps_its_spare_until_memory_is_unexplained(lab, view):
     assert contexts(lab) == [0]
     set_gpu(lab, used_mib=400)
     eventually(lambda: not contexts(lab))
-    assert "cannot be seen" in lab.again().reason
+    assert lab.again().reason_ids == ("gpu_shared",)
 
 
 def test_a_neighbour_in_another_container_is_known_by_its_memory(lab):
     set_gpu(lab, unlisted=1, stranger=A_STRANGER)
-    assert "cannot be seen from here holds 509 MiB" in lab.check(PROGRAM).reason
+    result = lab.check(PROGRAM)
+    assert (result.reason_ids, "509 MiB" in result.reason) == (("gpu_shared",), True)
     lab.wait()
     assert contexts(lab) == []
 
@@ -44,7 +45,8 @@ def test_a_neighbour_in_another_container_is_known_by_its_memory(lab):
 @pytest.mark.parametrize(("error", "subject"), [("mode", "compute mode"), ("memory",) * 2, ("processes",) * 2])
 def test_what_nvml_will_not_say_leaves_nothing_on_the_gpu_unless_asked_for(lab, error, subject):
     set_gpu(lab, **{f"{error}_error": 3})
-    assert f"NVML did not give its {subject} (error 3)" in lab.check(PROGRAM).reason
+    result = lab.check(PROGRAM)
+    assert (result.reason_ids, subject in result.reason) == (("gpu_unknown",), True)
     assert lab.wait()["spares"] == []
     eventually(lambda: not any(map(is_alive, driver_starts(lab))))
     lab.env["GLOWPLUG_SPARES"] = "always"
@@ -65,13 +67,13 @@ def test_no_spare_becomes_a_client_of_mps(lab):
     (lab.work / "mps").mkdir()
     os.mkfifo(lab.work / "mps/control")
     lab.env.update(CUDA_MPS_PIPE_DIRECTORY="mps", GLOWPLUG_SPARES="always")
-    assert "MPS" in lab.check(PROGRAM).reason
+    assert lab.check(PROGRAM).reason_ids == ("mps",)
     assert lab.wait()["spares"] == []
     assert len(driver_starts(lab)) == 3  # the bare run, the observed one and the prepared one
 
 
 def test_a_rank_of_srun_gets_no_spare_even_if_asked_for(lab):
     lab.env.update(SLURM_JOB_ID="7", SLURM_STEP_NUM_TASKS="4", GLOWPLUG_SPARES="always")
-    assert "several ranks" in lab.check(PROGRAM).reason
+    assert lab.check(PROGRAM).reason_ids == ("several_ranks",)
     lab.wait()
     assert contexts(lab) == []

@@ -1,4 +1,4 @@
-"""What a process inherits from its caller. Each case changes it between runs."""
+"""What a process inherits from its caller. Each case changes it between runs, from a snapshot and in a spare."""
 
 import os
 import resource
@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from support.lab import PYTHON
+from support.shared_gpus import ON_A_GPU, add_gpus
 
 INHERITED = """
 import locale, os, resource, signal, sys, time
@@ -36,7 +37,7 @@ APPLIED_TO_EACH_RUN = {
     "huge variables": {"env": {f"HUGE{n}": "x" * 100_000 for n in range(5)}},
     "variable that is not UTF-8": {"env": {"ODD\udcfe": "a\udcff=\n"}},
 }
-NEEDING_ANOTHER_TEMPLATE = {
+NEEDING_ANOTHER_SPARE = {
     "nice": {"preexec_fn": lambda: os.nice(1)},
     "CPU set": {"preexec_fn": lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])},
     "hard limit": {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (400, 400))},
@@ -55,25 +56,40 @@ NEEDING_ROOT = {
 }
 
 
+@pytest.fixture(params=["fork", "context"])
+def level(request):
+    return request.param
+
+
 @pytest.fixture
-def program(lab):
-    command = [PYTHON, lab.write("main.py", INHERITED)]
-    lab.cold_then_hot(*command)
-    return command
+def check(lab, driver, level):
+    add_gpus(lab, driver)
+
+    def check(source, **options):
+        command = [PYTHON, lab.write("main.py", ON_A_GPU * (level == "context") + source)]
+        lab.cold_then_hot(*command, level=level, **options)
+        return command
+
+    return check
+
+
+@pytest.fixture
+def program(check):
+    return check(INHERITED)
 
 
 @pytest.mark.parametrize("name", APPLIED_TO_EACH_RUN)
-def test_applied_to_each_run(lab, program, name):
-    lab.same(*program, level="fork", **APPLIED_TO_EACH_RUN[name])
+def test_applied_to_each_run(lab, program, level, name):
+    lab.same(*program, level=level, **APPLIED_TO_EACH_RUN[name])
 
 
-@pytest.mark.parametrize("name", [*NEEDING_ANOTHER_TEMPLATE, *NEEDING_ROOT])
-def test_needs_another_template(lab, program, name):
+@pytest.mark.parametrize("name", [*NEEDING_ANOTHER_SPARE, *NEEDING_ROOT])
+def test_needs_another_spare_and_maybe_another_snapshot(lab, program, level, name):
     if name in NEEDING_ROOT and os.getuid() != 0:
         pytest.skip("needs root")
     if name == "CPU set" and len(os.sched_getaffinity(0)) == 1:
         pytest.skip("needs two cores")
-    lab.cold_then_hot(*program, **{**NEEDING_ANOTHER_TEMPLATE, **NEEDING_ROOT}[name])
+    lab.cold_then_hot(*program, level=level, **{**NEEDING_ANOTHER_SPARE, **NEEDING_ROOT}[name])
     lab.same(*program, level="fork")
     assert lab.left_out() == ""
 
@@ -81,29 +97,35 @@ def test_needs_another_template(lab, program, name):
 def test_a_run_never_leaves_its_namespace(lab, program):
     if lab.bare("unshare", "--uts", "true").status != 0:
         pytest.skip("needs namespaces")
-    result = lab.same(*program, level="plain", prefix=["unshare", "--uts"], env={"OUTSIDE": str(os.getpid())})
+    result = lab.same(*program, level="fork", prefix=["unshare", "--uts"], env={"OUTSIDE": str(os.getpid())})
     assert result.stdout.endswith("False\n")
 
 
 @pytest.mark.parametrize(
     "arguments", [[""], ["x" * 100_000] * 5, ["\udcff\n", "é=", "--"]], ids=["empty", "huge", "odd"]
 )
-def test_arguments(lab, program, arguments):
-    lab.same(*program, *arguments, level="fork")
+def test_arguments(lab, program, level, arguments):
+    lab.same(*program, *arguments, level=level)
 
 
-def test_a_limit_on_cpu_time_is_not_spent_on_preparation(lab, program):
-    assert "CPU time" in lab.same(*program, level="plain", preexec_fn=soft_limit(resource.RLIMIT_CPU, 100)).reason
+def test_a_limit_on_cpu_time_is_not_spent_on_a_spares_preparation(lab, program, level):
+    result = lab.same(*program, level="fork", preexec_fn=soft_limit(resource.RLIMIT_CPU, 100))
+    assert result.reason_ids == ("unusual_caller" if level == "context" else "no_gpu",)
 
 
-def test_the_shell_names_the_program_in_underscore(lab):
-    lab.check("import os; print(os.environ['_'])", prefix=["bash", "-c", '"$@"; exit', "bash"])
+def test_the_shell_names_the_program_in_underscore(check):
+    check("import os; print(os.environ['_'])", prefix=["bash", "-c", '"$@"; exit', "bash"])
 
 
-def test_the_parent_is_the_caller(lab):
-    lab.check(
-        "import os\nme = os.getpid()\nos.wait() if os.fork() else print(os.getppid() == me)\nos.path.exists('ask') and print(os.getppid())"
-    )
+def test_the_parent_is_the_caller(lab, check, level):
+    source = """
+import os
+me = os.getpid()
+os.wait() if os.fork() else print(os.getppid() == me)
+os.path.exists("ask") and print(os.getppid())
+"""
+    command = check(source)
     lab.write("ask", "")
-    result = lab.run(PYTHON, "main.py")
-    assert (result.level, result.stdout.split()[::2]) == ("fork", ["True", str(os.getpid())])
+    lab.wait()
+    result = lab.run(*command)
+    assert (result.level, result.stdout.split()[::2]) == (level, ["True", str(os.getpid())])

@@ -12,4 +12,4 @@ from support.shared_gpus import add_gpus
 def test_the_driver_is_not_started_with_a_log_or_a_relative_path(lab, driver, name, value, level):
     add_gpus(lab, driver).env[name] = value
     result = lab.check("import cuda\ncuda.use_gpu()", level=level)
-    assert (name in result.reason) == (level == "fork")
+    assert ("gpu_setting" in result.reason_ids and name in result.reason) == (level == "fork")

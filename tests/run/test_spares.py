@@ -34,7 +34,7 @@ def test_a_spare_serves_one_run_and_is_replaced(lab):
 
 def test_the_level_is_a_ceiling(lab):
     lab.check(PROGRAM, level="context")
-    assert lab.again(level="fork", flags=["--level", "fork"]).reason == "--level is fork"
+    assert lab.again(level="fork", flags=["--level", "fork"]).reason_ids == ("setting",)
     assert lab.wait()["spares"] == []
     lab.again(level="plain", flags=["--level", "plain"])
 
@@ -42,18 +42,49 @@ def test_the_level_is_a_ceiling(lab):
 def test_the_callers_choice_of_gpu_is_kept(lab):
     lab.check(PROGRAM, level="context")
     result = lab.again(level="fork", env={"CUDA_VISIBLE_DEVICES": "1"})
-    assert "CUDA_VISIBLE_DEVICES" in result.reason
+    assert (result.reason_ids, "CUDA_VISIBLE_DEVICES" in result.reason) == (("gpu_setting",), True)
     lab.again(level="context", env={"CUDA_VISIBLE_DEVICES": "1"})
     lab.wait()
     assert contexts(lab) == [1]
 
 
-def test_a_program_that_chooses_its_gpu_gets_no_spare(lab):
-    lab.check(
-        "import os, sys, cuda\nif sys.argv[1:]:\n    os.environ['CUDA_VISIBLE_DEVICES'] = sys.argv[1]\ncuda.use_gpu()"
-    )
-    assert lab.again("1").stdout == "error 0 on GPU 1\n"
-    assert lab.wait()["spares"] == []
+@pytest.mark.parametrize("choice", ["'1'", "sys.argv[1]"], ids=["constant", "flag"])
+def test_a_program_that_picks_its_gpu_still_gets_a_spare(lab, choice):
+    source = f"import os, sys\nos.environ['CUDA_VISIBLE_DEVICES'] = {choice}\nimport cuda\ncuda.use_gpu()"
+    assert lab.check(source, "1", level="context").stdout == "error 0 on GPU 1\n"
+    lab.again("1", level="context")
+    lab.wait()
+    assert contexts(lab) == [1]
+
+
+def test_the_spare_follows_a_flag_to_another_gpu(lab):
+    source = "import os, sys, cuda\nif sys.argv[1:]: os.environ['CUDA_VISIBLE_DEVICES'] = sys.argv[1]\ncuda.use_gpu()"
+    lab.check(source, level="context")
+    for arguments, gpu in [(["1"], 1), (["0"], 0), (["1"], 1), ([], 0)]:
+        result = lab.again(*arguments)
+        assert (result.stdout, result.reason_ids) == (f"error 0 on GPU {gpu}\n", ("chooses_gpu",))
+        lab.again(*arguments, level="context")
+
+
+def test_a_program_that_picks_its_gpu_after_an_effect_starts_it_itself(lab):
+    source = "import os, cuda\nopen('out/log', 'w')\nos.environ['CUDA_VISIBLE_DEVICES'] = '1'\ncuda.use_gpu()"
+    assert lab.check(source).reason_ids == ("chooses_gpu",)
+    assert (lab.wait()["spares"], contexts(lab)) == ([], [])
+
+
+def test_the_spare_loads_lazily_where_a_library_asks_for_it_as_it_starts_the_gpu(lab):
+    library = """
+        import ctypes, os, cuda
+        def loading_mode():
+            os.environ.setdefault("CUDA_MODULE_LOADING", "LAZY")
+            cuda.start()
+            ctypes.CDLL("libcuda.so.1").cuModuleGetLoadingMode(ctypes.byref(mode := ctypes.c_int()))
+            return ["EAGER", "LAZY"][mode.value - 1]
+    """
+    lab.install("lazy.py", library)
+    source = "import lazy\nopen('out/log', 'w')\nprint(lazy.loading_mode())"
+    assert lab.check(source, level="context").stdout == "LAZY\n"
+    lab.again(level="context")
 
 
 def test_an_edit_that_chooses_a_gpu_is_seen_before_the_run(lab):
@@ -72,7 +103,7 @@ def test_arguments_that_may_name_another_gpu_get_no_context_on_the_old(lab):
     assert contexts(lab) == [1]
 
 
-@pytest.mark.parametrize("effect", ["", "print('once', flush=True)"])
+@pytest.mark.parametrize("effect", ["", "print('once', file=open('out/log', 'a'), flush=True)"])
 def test_an_unforeseen_choice_never_ends_on_the_wrong_gpu(lab, effect):
     lab.install("settings.py", "import os\ndef load():\n    os.environ.update(eval(open('settings').read()))")
     lab.write("settings", "{}")
@@ -80,14 +111,15 @@ def test_an_unforeseen_choice_never_ends_on_the_wrong_gpu(lab, effect):
     lab.wait()
     lab.write("settings", "{'CUDA_VISIBLE_DEVICES': '1'}")
     result = lab.run(PYTHON, "main.py")
-    assert (result.status, result.stdout) == ((125, "once\n") if effect else (0, "error 0 on GPU 1\n"))
-    assert "CUDA_VISIBLE_DEVICES" in result.reason
+    assert (result.status, result.stdout) == (0, "error 0 on GPU 1\n")
+    assert [content for content, _ in result.files.values()] == [b"once\n"] * bool(effect)
+    assert "chooses_gpu" in result.reason_ids
     lab.again()
 
 
 def test_a_child_that_is_forked_first_can_use_the_gpu(lab):
     source = "import os, cuda\nif os.fork() == 0:\n    cuda.use_gpu()\n    os._exit(0)\nos.wait()\ncuda.use_gpu()"
-    assert "child" in lab.check(source).reason
+    assert lab.check(source).reason_ids == ("child_uses_gpu",)
 
 
 def test_a_module_that_starts_the_gpu_is_left_out(lab):
@@ -102,48 +134,43 @@ def test_a_run_takes_a_spare_that_is_half_ready(lab):
     lab.again(level="context")
     eventually(lambda: [spare for spare in lab.status()["spares"] if spare["state"] == "preparing"])
     result = lab.run(PYTHON, "main.py")
-    assert (result.stdout, result.level, result.reason) == (
-        "error 0 on GPU 0\n",
-        "fork",
-        "the spare was still being prepared",
-    )
+    assert (result.stdout, result.level, result.reason_ids) == ("error 0 on GPU 0\n", "fork", ("spare_not_ready",))
 
 
-REFUSALS = {
-    "SLURM_JOB_ID": ({"SLURM_JOB_ID": "7"}, {}),
-    "CI": ({"CI": "true"}, {}),
-    "another user": ({}, {"stranger": A_STRANGER}),
-    "a tenth": ({}, {"total_mib": 2000}),
-}
-
-
-@pytest.mark.parametrize("why", REFUSALS)
-def test_where_others_may_need_the_gpu_only_the_driver_is_started(lab, why):
-    variables, settings = REFUSALS[why]
+@pytest.mark.parametrize(
+    ("variables", "settings", "why"),
+    [
+        ({"SLURM_JOB_ID": "7"}, {}, "batch_job"),
+        ({"CI": "true"}, {}, "batch_job"),
+        ({}, {"stranger": A_STRANGER}, "gpu_shared"),
+        ({}, {"total_mib": 2000}, "gpu_small"),
+    ],
+)
+def test_where_others_may_need_the_gpu_a_spare_must_be_asked_for(lab, variables, settings, why):
     lab.env.update(variables)
     set_gpu(lab, **settings)
-    reason = lab.check(PROGRAM).reason
-    assert why in reason
-    assert "GLOWPLUG_SPARES=always" in reason
-    assert ([spare["gpu_memory_mib"] for spare in lab.wait()["spares"]], contexts(lab)) == ([0], [])
+    assert lab.check(PROGRAM).reason_ids == (why,)
+    assert "GLOWPLUG_SPARES=always" in lab.why()["reasons"][0]["fix"]
+    assert (lab.wait()["spares"], contexts(lab)) == ([], [])
+    eventually(lambda: not lab.own_processes())
     lab.env["GLOWPLUG_SPARES"] = "always"
     lab.again()
     lab.again(level="context")
 
 
 @pytest.mark.parametrize(
-    ("spares", "settings", "why"), [("never", {}, "never"), ("always", {"exclusive": 1}, "exclusive")]
+    ("spares", "settings", "why"), [("never", {}, "spares_off"), ("always", {"exclusive": 1}, "gpu_exclusive")]
 )
 def test_no_spare_at_all(lab, spares, settings, why):
     lab.env["GLOWPLUG_SPARES"] = spares
     set_gpu(lab, **settings)
-    assert why in lab.check(PROGRAM).reason
+    assert lab.check(PROGRAM).reason_ids == (why,)
     assert lab.wait()["spares"] == []
 
 
 @pytest.mark.parametrize(
     ("settings", "why"),
-    [({"stranger": A_STRANGER}, "appeared"), ({"used_mib": 35000}, "memory ran short"), ({}, "idle time")],
+    [({"stranger": A_STRANGER}, "gpu_shared"), ({"used_mib": 35000}, "gpu_memory_short"), ({}, "spare_left")],
 )
 def test_a_spare_leaves(lab, settings, why):
     lab.env["GLOWPLUG_SPARE_IDLE"] = "10m" if settings else "1s"
@@ -152,14 +179,14 @@ def test_a_spare_leaves(lab, settings, why):
     assert len(lab.wait()["spares"]) == 1
     set_gpu(lab, **settings)
     eventually(lambda: not contexts(lab))
-    assert why in lab.again().reason
+    assert lab.again().reason_ids == (why,)
 
 
 def test_one_spare_for_each_gpu_however_many_keepers(lab):
     lab.check(PROGRAM, level="context")
     lab.cold_then_hot(PYTHON, "main.py", level="context", preexec_fn=lambda: os.nice(1))
-    status = lab.wait()
-    assert (len(status["templates"]), len(status["spares"])) == (2, 1)
+    [spare] = lab.wait()["spares"]
+    assert os.getpriority(os.PRIO_PROCESS, spare["pid"]) == os.nice(0) + 1
     eventually(lambda: contexts(lab) == [0])
 
 
@@ -182,7 +209,7 @@ def test_a_hung_driver_delays_no_run(lab):
 
 
 def test_one_of_several_ranks_gets_no_spare(lab):
-    assert "several ranks" in lab.check(PROGRAM, env={"LOCAL_WORLD_SIZE": "2"}).reason
+    assert lab.check(PROGRAM, env={"LOCAL_WORLD_SIZE": "2"}).reason_ids == ("several_ranks",)
     assert contexts(lab) == []
 
 

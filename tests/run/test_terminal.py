@@ -1,4 +1,4 @@
-"""Job control and signals, under a real terminal and a real interactive shell."""
+"""Job control and signals, under a real terminal and a real interactive shell; from a snapshot and in a spare."""
 
 import fcntl
 import json
@@ -9,11 +9,13 @@ import select
 import signal
 import struct
 import termios
+import textwrap
 import time
 
 import pytest
 
 from support.lab import PYTHON, eventually, is_alive
+from support.shared_gpus import ON_A_GPU, add_gpus
 
 COUNTER = """
 import os, signal, sys, time
@@ -42,8 +44,8 @@ if sys.argv[1:]:
 
 
 class Shell:
-    def __init__(self, lab):
-        self.lab, self.unread = lab, ""
+    def __init__(self, lab, served_by):
+        self.lab, self.served_by, self.unread = lab, served_by, ""
         environment = {**lab.env, "PS1": "prompt> ", "TERM": "xterm", "INPUTRC": "/dev/null"}
         self.pid, self.terminal = pty.fork()
         if self.pid == 0:
@@ -74,7 +76,7 @@ class Shell:
         return self.expect("(.*?)prompt> ")[1]
 
     def prepare(self, source):
-        self.lab.write("main.py", source)
+        self.lab.write("main.py", ON_A_GPU * (self.served_by == "spare") + textwrap.dedent(source))
         output = self.command(self.run)
         self.lab.wait()
         return output
@@ -87,13 +89,13 @@ class Shell:
     def assert_ended_hot(self, *statuses):
         path = self.lab.work / "report.json"
         report = json.loads(eventually(path.read_text))
-        assert report["level"] == "fork"
+        assert report["served_by"] == self.served_by
         assert report["exit"] in statuses
 
 
-@pytest.fixture
-def shell(lab):
-    shell = Shell(lab)
+@pytest.fixture(params=["snapshot", "spare"])
+def shell(lab, driver, request):
+    shell = Shell(add_gpus(lab, driver), request.param)
     yield shell
     (lab.work / "enough").touch()
     os.kill(shell.pid, signal.SIGKILL)
@@ -228,7 +230,7 @@ def test_head_and_less(shell):
     shell.assert_ended_hot(*broken_pipe)
 
 
-def test_a_closed_terminal_hangs_up_once_and_takes_the_template_with_it(shell):
+def test_a_closed_terminal_hangs_up_once_and_takes_the_keeper_with_it(shell):
     shell.prepare(COUNTER)
     shell.start(shell.run + " 1 2>/dev/null")
     os.close(shell.terminal)
@@ -246,7 +248,7 @@ def test_nohup_outlives_the_terminal(shell):
     output = shell.lab.work / "nohup.out"
     eventually(lambda: output.exists() and "waiting" in output.read_text())
     os.close(shell.terminal)
-    eventually(lambda: not shell.lab.status()["templates"])
+    eventually(lambda: not is_alive(shell.pid) and not list(shell.lab.home.glob("run/*.socket")))
     (shell.lab.work / "enough").touch()
     shell.assert_ended_hot(0)
     assert (shell.lab.work / "finished").exists()

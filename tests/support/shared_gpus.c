@@ -1,9 +1,11 @@
-// A stand-in for libcuda and NVML: two GPUs that processes share, through files in the folder $SHARED_GPUS.
+// A stand-in for libcuda and NVML: two GPUs that processes share, through files in the folder it is loaded from.
 // It keeps the real driver's rules: CUDA_VISIBLE_DEVICES is read once, by cuInit; nothing works before cuInit or in
 // a fork made after it; and a context holds memory for as long as its process lives.
 // NVML's rules, from its manual: memory counts every process, listed or not; the first memory call counts what is
 // reserved as used; with MIG on, only an instance's handle answers an ordinary user.
+#define _GNU_SOURCE
 #include <dirent.h>
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,11 +16,18 @@ enum { invalid_argument = 2, not_supported = 3, no_permission = 4, not_found = 6
 enum { reserved_mib = 480, bookkeeping_mib = 9, instance_bit = 4, foreign_pids = 1 << 24 };
 
 static pid_t started_in;
-static int visible[gpus], visible_count, active[gpus];
+static int visible[gpus], visible_count, active[gpus], is_lazy;
+
+static const char* own_folder(void) {
+  static char folder[2048];
+  Dl_info library;
+  if (!*folder && dladdr(folder, &library)) *strrchr(strcpy(folder, library.dli_fname), '/') = 0;
+  return folder;
+}
 
 static long setting(const char* name, long fallback) {
   char path[4096];
-  snprintf(path, sizeof path, "%s/%s", getenv("SHARED_GPUS"), name);
+  snprintf(path, sizeof path, "%s/%s", own_folder(), name);
   FILE* file = fopen(path, "r");
   if (file && fscanf(file, "%ld", &fallback) != 1) fallback = 0;
   if (file) fclose(file);
@@ -41,7 +50,7 @@ struct process {
 
 static unsigned processes_on(int gpu, struct process* found) {
   unsigned count = 0;
-  DIR* folder = opendir(getenv("SHARED_GPUS"));
+  DIR* folder = opendir(own_folder());
   for (struct dirent* entry; folder && (entry = readdir(folder));) {
     int its_gpu, pid;
     if (sscanf(entry->d_name, "context-%d-%d", &its_gpu, &pid) == 2 && its_gpu == gpu && is_alive(pid)) {
@@ -67,7 +76,8 @@ static int check(int device) {
 int cuInit(unsigned flags) {
   if (started_in) return check(0);
   const char* list = getenv("CUDA_VISIBLE_DEVICES");
-  getenv("CUDA_MODULE_LOADING");
+  const char* loading = getenv("CUDA_MODULE_LOADING");
+  is_lazy = loading && !strcmp(loading, "LAZY");
   usleep(setting("init_ms", 0) * 1000);
   visible_count = 0;
   for (list = list ? list : "0,1"; *list == '0' || *list == '1'; list += list[1] ? 2 : 1) {
@@ -76,10 +86,16 @@ int cuInit(unsigned flags) {
   if (!visible_count) return no_device;
   started_in = getpid();
   char path[4096];
-  snprintf(path, sizeof path, "%s/started-%d", getenv("SHARED_GPUS"), getpid());
+  snprintf(path, sizeof path, "%s/started-%d", own_folder(), getpid());
   FILE* mark = fopen(path, "w");
   if (mark) fclose(mark);
   return 0;
+}
+
+// Drivers 515 to 530 load eagerly unless asked.
+int cuModuleGetLoadingMode(int* mode) {
+  *mode = is_lazy ? 2 : 1;
+  return check(0);
 }
 
 int cuDeviceGetCount(int* count) {
@@ -101,7 +117,7 @@ int cuDeviceGetUuid_v2(unsigned char* uuid, int device) {
 int cuDevicePrimaryCtxRetain(void** context, int device) {
   if (check(device)) return check(device);
   char path[4096];
-  snprintf(path, sizeof path, "%s/context-%d-%d", getenv("SHARED_GPUS"), visible[device], getpid());
+  snprintf(path, sizeof path, "%s/context-%d-%d", own_folder(), visible[device], getpid());
   if (!active[device]) fclose(fopen(path, "w"));
   active[device] = 1;
   *context = &active[device];

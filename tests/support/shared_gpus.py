@@ -9,25 +9,31 @@ A_STRANGER = 1 << 23  # above any process id
 
 CUDA = """
 import ctypes
-def use_gpu(device=0):
+def start(device=0):
     cuda, uuid = ctypes.CDLL("libcuda.so.1"), ctypes.create_string_buffer(16)
     error = cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), device)
     cuda.cuDeviceGetUuid(uuid, device)
-    print("error", error, "on GPU", uuid.raw[0] // 0x11 - 1, flush=True)
+    return f"error {error} on GPU {uuid.raw[0] // 0x11 - 1}"
+def use_gpu(device=0):
+    print(start(device), flush=True)
 """
+# A first line that earns a program a spare.
+ON_A_GPU = "import cuda; cuda.start()\n"
 
 
 def build_driver(folder):
     for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
         source = REPOSITORY / "tests/support/shared_gpus.c"
-        subprocess.run(["gcc", "-shared", "-fPIC", source, f"-Wl,-soname,{name}", "-o", folder / name], check=True)
+        subprocess.run(["gcc", "-shared", "-fPIC", source, f"-Wl,-soname,{name}", "-o", folder / name, "-ldl"], check=True)
     return folder
 
 
 def add_gpus(lab, driver):
     lab.gpus = lab.folder / "gpus"
     lab.gpus.mkdir()
-    lab.env.update(LD_LIBRARY_PATH=str(driver), SHARED_GPUS=str(lab.gpus))
+    for library in driver.iterdir():
+        (lab.gpus / library.name).symlink_to(library)
+    lab.env["LD_LIBRARY_PATH"] = str(lab.gpus)
     lab.install("cuda.py", CUDA)
     return lab
 
