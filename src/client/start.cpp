@@ -110,7 +110,8 @@ std::string Start::leave_preparer(bool reads_ahead) {
 
 RunRecord Start::outcome() const {
   RunRecord outcome = outcome_of(events(), run_.history.spare_seconds);
-  if (why_unwatched_ && outcome.level == Level::plain) outcome.reasons = {*why_unwatched_};
+  if (why_unwatched_ && outcome.level == Level::plain) outcome.reasons.clear();
+  if (why_unwatched_) outcome.reasons.insert(outcome.reasons.begin(), *why_unwatched_);
   return outcome;
 }
 

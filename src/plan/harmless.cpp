@@ -36,7 +36,7 @@ constexpr std::string_view harmless =
     " _RJEM_MALLOC_CONF JPY_PARENT_PID"
     // Caches.
     " HF_HOME HF_HUB_CACHE HF_DATASETS_CACHE HUGGINGFACE_HUB_CACHE TRANSFORMERS_CACHE TRANSFORMERS_VERBOSITY"
-    " WANDB_MODE WANDB_DIR ";
+    " HF_HUB_ETAG_TIMEOUT HF_HUB_DOWNLOAD_TIMEOUT WANDB_MODE WANDB_DIR ";
 
 constexpr std::string_view switches = " 0 1 true false on off yes no ";
 

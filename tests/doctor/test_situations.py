@@ -114,7 +114,7 @@ def test_the_first_copy_to_the_gpu_is_slow_and_the_second_is_not(account):
     (gpus / "init_ms").write_text("600")
     for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
         call("gcc", "-shared", "-fPIC", REPOSITORY / "tests/support/shared_gpus.c", "-o", gpus / name)
-    account.variables.update(LD_LIBRARY_PATH=str(gpus), SHARED_GPUS=str(gpus), GLOWPLUG_SPARES="always")
+    account.variables.update(LD_LIBRARY_PATH=str(gpus), GLOWPLUG_SPARES="always")
     (account.site / "gpu.py").write_text(
         "import ctypes, time\n"
         "def use():\n"

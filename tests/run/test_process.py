@@ -110,7 +110,7 @@ def test_arguments(lab, program, level, arguments):
 
 def test_a_limit_on_cpu_time_is_not_spent_on_a_spares_preparation(lab, program, level):
     result = lab.same(*program, level="fork", preexec_fn=soft_limit(resource.RLIMIT_CPU, 100))
-    assert result.reason_ids == ("unusual_caller" if level == "context" else "no_gpu",)
+    assert ("unusual_caller" in result.reason_ids) == (level == "context")
 
 
 def test_the_shell_names_the_program_in_underscore(check):

@@ -114,7 +114,18 @@ def test_an_unforeseen_choice_never_ends_on_the_wrong_gpu(lab, effect):
     assert (result.status, result.stdout) == (0, "error 0 on GPU 1\n")
     assert [content for content, _ in result.files.values()] == [b"once\n"] * bool(effect)
     assert "chooses_gpu" in result.reason_ids
-    lab.again()
+    lab.again(level="fork" if effect else "context")
+
+
+def test_a_choice_that_nothing_hints_at_stops_the_program_once(lab):
+    lab.install("settings.py", "import os\ndef load():\n    os.environ.update(eval(bytes.fromhex(os.environ['HIDDEN'])))")
+    lab.env["HIDDEN"] = b"{}".hex()
+    lab.check("import settings, cuda\nopen('out/log', 'w')\nsettings.load()\ncuda.use_gpu()", level="context")
+    lab.wait()
+    lab.env["HIDDEN"] = b"{'CUDA_VISIBLE_DEVICES': '1'}".hex()
+    result = lab.run(PYTHON, "main.py")
+    assert (result.status, result.stdout, "chooses_gpu" in result.reason_ids) == (125, "", True)
+    assert lab.again().stdout == "error 0 on GPU 1\n"
 
 
 def test_a_child_that_is_forked_first_can_use_the_gpu(lab):

@@ -223,6 +223,7 @@ def test_head_and_less(shell):
     output = shell.command(f"{shell.run} go | head -1")
     assert ("line 0" in output, "line 1" in output, "BrokenPipeError" in output) == (True, False, True)
     shell.assert_ended_hot(*broken_pipe)
+    shell.lab.wait()
     shell.type(f"{shell.run} go 2>/dev/null | less\n")
     shell.expect("line 20")
     shell.type("q")

@@ -32,6 +32,13 @@ bool is_mkl(const void* caller) {
   return ::realpath(LoadedObject::at(caller).file(), path) != nullptr && std::strstr(path, "/libmkl_") != nullptr;
 }
 
+// LLVM, inside PyTorch, Triton, JAX and Numba, asks whether it could seek in standard error, which it never does.
+void on_asking_for_position_or_kind(long fd, const void* caller) {
+  const bool may_be_llvm = static_cast<int>(fd) == STDERR_FILENO && pretended_terminals >= 0 &&
+                           !LoadedObject::at(reinterpret_cast<void*>(Py_GetVersion)).is_code(caller);
+  if (!may_be_llvm) on_looking_at(fd, caller);
+}
+
 PyObject* pretend_terminals(PyObject*, PyObject* arguments) {
   return PyArg_ParseTuple(arguments, "i", &pretended_terminals) != 0 ? none() : nullptr;
 }
@@ -65,11 +72,12 @@ INTERPOSED int isatty(int fd) noexcept {
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 #define LOOKS_AT(name, fd) BEFORE(name, on_looking_at(fd, __builtin_return_address(0)))
-LOOKS_AT(fstat64, a)
-LOOKS_AT(__fxstat, b)
-LOOKS_AT(__fxstat64, b)
+#define ASKS_FOR_POSITION_OR_KIND(name, fd) BEFORE(name, on_asking_for_position_or_kind(fd, __builtin_return_address(0)))
+ASKS_FOR_POSITION_OR_KIND(fstat64, a)
+ASKS_FOR_POSITION_OR_KIND(__fxstat, b)
+ASKS_FOR_POSITION_OR_KIND(__fxstat64, b)
+ASKS_FOR_POSITION_OR_KIND(lseek64, a)
 LOOKS_AT(ioctl, a)
-LOOKS_AT(lseek64, a)
 LOOKS_AT(tcgetattr, a)
 LOOKS_AT(tcgetpgrp, a)
 LOOKS_AT(ttyname, a)
