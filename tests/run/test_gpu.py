@@ -198,6 +198,7 @@ def test_an_import_that_asks_about_the_gpu_is_preloaded_for_that_answer(lab):
     library = """
         import torch
         facts = torch.cuda.is_available() and (torch.cuda.get_device_capability(), torch.cuda.get_device_name())
+        build = torch.__config__.show()
         memory = facts and torch.cuda.get_device_properties(0).total_memory
     """
     lab.install("asks.py", library)

@@ -6,6 +6,9 @@ from typing import Any, Callable
 
 from glowplug._agent import native
 
+# By identity. They are kept, so that no other object comes to have it.
+wrappers: dict[int, object] = {}
+
 
 class Hook:
     """`before(*arguments)` returns None to let the call go on, or `(result,)` to answer in its place.
@@ -24,6 +27,7 @@ class Hook:
         self.original = vars(owner)[name]
         self._parts = [self.original, before, after]
         self._wrapper = native.wrap(self._parts, isinstance(owner, type))
+        wrappers[id(self._wrapper)] = self._wrapper
         setattr(owner, name, self._wrapper)
 
     def remove(self) -> None:

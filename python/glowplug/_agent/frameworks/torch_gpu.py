@@ -28,6 +28,8 @@ QUESTIONS = (
     *("_device_count_nvml", "current_device", "is_bf16_supported"),
     *("get_device_capability", "get_device_name", "get_device_properties"),
 )
+# The second describes the build, and the GPU with it.
+START_THE_DRIVER = ("_cuda_getDeviceCount", "_show_config")
 FALSE_UNTIL_STARTED = ("_accelerator_isAllocatorInitialized", "_cuda_hasPrimaryContext")
 # Every backward pass goes through this function of torch.autograd.
 FIRST_BACKWARD = "_engine_run_backward"
@@ -44,7 +46,10 @@ class TorchGpu(GpuOracle, GpuUser, Observed, Rehearser):
     def observe(self, module: Any, observation: Observation) -> None:
         record_file = observation.record
         can_record = hasattr(getattr(getattr(module, "_C", None), "_profiler", None), "_add_execution_trace_observer")
-        if record_file and can_record and module.version.cuda and write_file(record_file, b""):
+        native.excuse_effects(True)  # the file is glowplug's own
+        has_file = record_file and can_record and module.version.cuda and write_file(record_file, b"")
+        native.excuse_effects(False)
+        if has_file:
             # torch runs these as it starts CUDA, just before the program's first GPU operator.
             start = Recorder(module, record_file).start
             start() if module.cuda._initialized else module.cuda._queued_calls.append((start, []))
@@ -53,7 +58,7 @@ class TorchGpu(GpuOracle, GpuUser, Observed, Rehearser):
         if not hasattr(module._C, "_cuda_getDeviceCount"):
             return []
         return [
-            (module._C, "_cuda_getDeviceCount"),
+            *((module._C, name) for name in START_THE_DRIVER),
             *((module.cuda, name) for name in QUESTIONS if name in vars(module.cuda)),
         ]
 
@@ -113,7 +118,8 @@ class TorchGpu(GpuOracle, GpuUser, Observed, Rehearser):
     def guard_spare(self, module: Any, operators: list[str], on_wrong_guess: Callable[[str, bool], None]) -> None:
         def note_count() -> None:
             self._has_counted_devices = True
-            counting.remove()
+            for hook in counting:
+                hook.remove()
 
         def note_early_call(name: str) -> None:
             on_wrong_guess(f"it calls {name}, which must come before any use of the GPU", False)
@@ -127,7 +133,7 @@ class TorchGpu(GpuOracle, GpuUser, Observed, Rehearser):
 
         if not hasattr(module._C, "_cuda_getDeviceCount"):
             return
-        counting = Hook(module._C, "_cuda_getDeviceCount", note_count)
+        counting = [Hook(module._C, name, note_count) for name in START_THE_DRIVER]
         if not self._settings:
             return
         hooks = torch_early_calls.hook_early_calls(module, note_early_call)
@@ -147,9 +153,6 @@ class TorchGpu(GpuOracle, GpuUser, Observed, Rehearser):
                 hook.remove()
             action()
 
-        has_cuda = hasattr(module._C, "_cuda_getDeviceCount")
-        hooks = (
-            [Hook(module._C, "_cuda_getDeviceCount", on_use), Hook(module.cuda, "_lazy_init", on_use)]
-            if has_cuda
-            else []
-        )
+        if hasattr(module._C, "_cuda_getDeviceCount"):
+            hooks = [Hook(module._C, name, on_use) for name in START_THE_DRIVER]
+            hooks.append(Hook(module.cuda, "_lazy_init", on_use))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from glowplug._agent.hooks import wrappers
 from glowplug._agent.namespaces import Namespaces, is_lazy, is_setter, is_submodule, own_writers
 
 # Trackers of their own follow what imports take from these.
@@ -40,6 +41,8 @@ class PatchWatch:
                 if key in self.in_force:
                     if self.in_force[key] == now.get(name):
                         del self.in_force[key]
+                elif before.get(name) in wrappers or now.get(name) in wrappers:
+                    continue
                 elif key not in self._caches and self._is_patch(namespace, key, name not in before):
                     self.in_force[key] = before.get(name)
 
