@@ -141,8 +141,8 @@ RunOutcome run_here(const RunOptions& options, const std::string& path, Start& s
 // A helper that gains nothing is looked at again only now and then, or once it has been edited.
 bool is_marked_as_helper(const WatchedRun& run) {
   const History& history = run.history;
-  return run.request.is_child && history.why_none && history.why_none->id == ReasonId::little_to_gain &&
-         history.code == run.inputs.code && run.began_ns / 1000 % 16 != 0;
+  return history.why_none && history.why_none->id == ReasonId::little_to_gain && history.code == run.inputs.code &&
+         run.began_ns / 1000 % 16 != 0;
 }
 
 RunOutcome run_python(const RunOptions& options, const std::string& path, const Invocation& invocation,
@@ -170,7 +170,9 @@ RunOutcome run_python(const RunOptions& options, const std::string& path, const 
     why_no_spare = {.id = ReasonId::own_failure, .detail = error.what()};
     if (!start) return run_unobserved(options, path, environment, *why_no_spare);
   }
-  if (is_marked_as_helper(start->run())) return run_unobserved(options, path, environment, {ReasonId::little_to_gain});
+  const bool was_found = options.program && !options.restart;  // and not typed after `glowplug`
+  if (was_found && is_marked_as_helper(start->run()))
+    return run_unobserved(options, path, environment, {ReasonId::little_to_gain});
   return run_here(options, path, *start, why_no_spare);
 }
 

@@ -104,6 +104,7 @@ def test_a_child_may_opt_out(lab):
     assert starts(lab) == ["afresh"] * 3
 
 
+@pytest.mark.slow
 def test_pytest_with_workers(lab):
     lab.write("test_it.py", "import job\ndef test_one(): pass\ndef test_two(): assert 0")
     command = [PYTHON, "-m", "pytest", "-q", "-n", "2", "-p", "no:cacheprovider", "-p", "xdist"]

@@ -45,6 +45,13 @@ def test_the_python_behind_a_launcher_is_prepared(lab, name):
     assert check_resumed(lab, *COMMANDS[name]).level == "fork"
 
 
+def test_one_liners_get_no_snapshot_and_are_soon_left_alone(lab):
+    command = ["sh", "-c", f"for each in 1 2 3 4; do {PYTHON} -c 'import sys'; done"]
+    lab.run(*command)
+    assert lab.prepared() == []
+    assert lab.same(*command, level="plain").reason_ids == ("little_to_gain",)
+
+
 def test_the_users_own_preload_stays(lab):
     assert "LD_PRELOAD=libm.so.6\n" in check_resumed(lab, "bash", "job.sh", env={"LD_PRELOAD": "libm.so.6"}).stdout
 
