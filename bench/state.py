@@ -21,6 +21,10 @@ HERE = Path(__file__).resolve().parent
 # Each with the reason that it is harmless.
 EXCEPTIONS = {
     r"is frozen at \d{14,15}$|0x7f[0-9a-f]{10}": "an address, or the id() of an object: a snapshot keeps its layout",
+    r"^scipy\.stats\.\S+__doc__ ": "a docstring whose example was drawn at random",
+    r"^scipy\.sparse\._data:name |:banned_attrs |:_typ\.__slots__ ": "a set's order, which follows addresses",
+    r"^numpy\.f2py\.rules:generationtime ": "it counts whole seconds, and two prepared runs fit into one",
+    r":HfFileSystem\._latest ": "the key of a cache within the process",
 }
 
 
@@ -55,7 +59,9 @@ def check(name: str, python: str, glowplug: str, folder: Path) -> dict[str, Any]
         options: dict[str, Any] = {"cwd": elsewhere, "env": {**variables, "UNRELATED": "changed"}, "input": b""}
         if is_first:
             options = {"cwd": folder, "env": variables, "stdin": subprocess.DEVNULL}
-        subprocess.run([*prefix, python, str(script), name, str(folder / "dump")], capture_output=True, check=True, **options)
+        subprocess.run(
+            [*prefix, python, str(script), name, str(folder / "dump")], capture_output=True, check=True, **options
+        )
         if prefix:
             ask("status", "--wait")
         return ast.literal_eval((folder / "dump").read_text())
@@ -82,7 +88,9 @@ def check(name: str, python: str, glowplug: str, folder: Path) -> dict[str, Any]
         "is_installed": True,
         "bare_s": min(run["seconds"] for run in bare),
         "prepared_s": min(run["seconds"] for run in prepared),
-        "reasons": [reason["evidence"] for reason in why["reasons"] + (moved["reasons"] if moved["level"] == "plain" else [])],
+        "reasons": [
+            reason["evidence"] for reason in why["reasons"] + (moved["reasons"] if moved["level"] == "plain" else [])
+        ],
         "differences": found,
     }
 
@@ -102,7 +110,12 @@ def main() -> int:
             continue
         gone = 1 - result["prepared_s"] / result["bare_s"]
         print(f"{name:28} {result['bare_s']:6.2f} s {result['prepared_s']:6.3f} s {gone:6.1%} gone")
-        print(*(f"    {line[:400]}\n" for line in result["reasons"] + result["differences"][:20]), sep="", end="", flush=True)
+        print(
+            *(f"    {line[:400]}\n" for line in result["reasons"] + result["differences"][:20]),
+            sep="",
+            end="",
+            flush=True,
+        )
         has_differences |= bool(result["differences"])
     return int(has_differences)
 

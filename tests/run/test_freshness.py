@@ -12,9 +12,15 @@ FRESH = {
     "start time": ("import time\nVALUE = time.time()", "library.VALUE"),
     "derived from the time": ("import time\n_now = time.time_ns()\nVALUE = _now + 1", "library.VALUE"),
     "date": ("import datetime\nclass Run: began = datetime.datetime.now()", "library.Run.began"),
-    "key in an object": ("import os\nclass Box:\n    def __init__(self): self.key = os.urandom(16)\nbox = Box()", "library.box.key"),
+    "key in an object": (
+        "import os\nclass Box:\n    def __init__(self): self.key = os.urandom(16)\nbox = Box()",
+        "library.box.key",
+    ),
     "generator": ("import random\nVALUE = random.Random()", "library.VALUE.random()"),
-    "generator of a class": ("import numpy\nclass Transform: R = numpy.random.RandomState()", "library.Transform.R.rand()"),
+    "generator of a class": (
+        "import numpy\nclass Transform: R = numpy.random.RandomState()",
+        "library.Transform.R.rand()",
+    ),
     "key of multiprocessing": ("import multiprocessing as m", "bytes(library.m.current_process().authkey)"),
 }
 
@@ -28,6 +34,15 @@ def test_each_run_has_its_own(lab, name):
     assert [(result.level, result.stderr) for result in results] == [("plain", ""), ("fork", ""), ("fork", "")]
     assert len({result.stdout for result in results}) == 3
     assert lab.left_out() == ""
+
+
+def test_generators_are_fresh_where_pythons_start_has_imported_random(lab):
+    lab.install("sitecustomize.py", "import random, threading")
+    lab.install("library.py", "import random\nVALUE = random.Random()")
+    lab.write("main.py", "import library, random\nprint(library.VALUE.random(), random.random())")
+    results = [(lab.run(PYTHON, "main.py"), lab.wait())[0] for _ in range(3)]
+    assert results[2].level == "fork"
+    assert len({number for result in results for number in result.stdout.split()}) == 6
 
 
 def test_a_setting_that_is_made_before_an_import(lab):

@@ -53,7 +53,8 @@ def has_nothing_to_write(stream: Any) -> bool:
 
 def has_last_words(value: Any) -> bool:
     if type(value) is GENERATOR:
-        is_waiting = value.gi_frame is not None and HANDLER_OPCODES.issubset(value.gi_code.co_code[::2])
+        has_begun = value.gi_frame is not None and getattr(value, "gi_suspended", value.gi_frame.f_lasti >= 0)
+        is_waiting = has_begun and HANDLER_OPCODES.issubset(value.gi_code.co_code[::2])
         return is_waiting and package_of(value.gi_frame.f_globals.get("__name__", "")) not in QUIET_PACKAGES
     if issubclass(type(value), _IOBase):
         return not has_nothing_to_write(value)

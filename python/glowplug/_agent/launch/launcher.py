@@ -111,6 +111,8 @@ class Launcher:
         handover.take_environment(self._start_up_writes)
         handover.take_streams(launch.fds)
         handover.take_signals(launch.ignored)
+        for effect in self._graph.start_up_effects:
+            effect.redo()
         program = Program(launch.invocation)
         if objection := self._revealer.objection_at_start():
             raise Unsuitable(objection)

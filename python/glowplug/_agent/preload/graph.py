@@ -208,6 +208,8 @@ class Graph:
         self.restless_variables: set[bytes] = set()
         # Entries of sys.modules that a later import changes.
         self.replaced: set[str] = set()
+        # For the modules that Python's start imports, as through a .pth file.
+        self.start_up_effects: list[Effect] = []
         self.finders: list[object] = []
         self.lookups: dict[str, list[str] | None] = {}
         # Packages whose import may have left its mark on another, or in native code.

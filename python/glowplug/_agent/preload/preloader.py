@@ -78,6 +78,7 @@ class Preloader:
         ]
         for name, module in self._start_up_modules.items():
             self._announce(name, module)
+            self.graph.start_up_effects += [Call(each.refresh, module) for each in frameworks.about(name, Preloaded)]
         for name in FOUNDATIONS:
             self.preload(name, is_asked=False)
         self._not_asked_for = {node for step in self.graph.steps for node in step.nodes}
