@@ -12,6 +12,7 @@
 #include "cli/command.hpp"
 #include "cli/output_file.hpp"
 #include "cli/runs_under_glowplug.hpp"
+#include "report/run_views.hpp"
 #include "report/trace_files.hpp"
 #include "report/trace_text.hpp"
 
@@ -52,10 +53,22 @@ void check_outputs(const Arguments& arguments) {
   }
 }
 
+// The program of a COMMAND that is `glowplug run`, if it has a snapshot. That would refuse a run with the probe in it.
+std::optional<Strings> prepared_program(const Strings& command) {
+  try {
+    const auto program = command_under_glowplug(command);
+    return program && explain_last_run(*program).is_prepared ? program : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;  // it is traced as any other command
+  }
+}
+
 int run(const Arguments& arguments) {
   trace::Options options{
       .command = arguments.command, .limit = arguments.time("--limit"), .left_out_by_run = packages_left_out};
   check_outputs(arguments);
+  const auto prepared = prepared_program(options.command);
+  options.loads_probe = !prepared;
   const Terminal terminal = Terminal::of(STDERR_FILENO);
   if (::isatty(STDERR_FILENO) != 0) {
     options.on_stall = [&](const std::string& news) {
@@ -75,6 +88,7 @@ int run(const Arguments& arguments) {
     write_all(STDERR_FILENO, trace_text(result, terminal));
   };
   const int wait_status = trace::trace_command(options).wait_status;
+  if (prepared) write_all(STDERR_FILENO, "\n" + explanation_as_text(explain_last_run(*prepared), terminal));
   if (!failures.empty()) throw Error(join(failures, "; "));
   exit_like(wait_status);
 }

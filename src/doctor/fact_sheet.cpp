@@ -58,6 +58,8 @@ void add_install(const Facts& facts, Sheet& sheet) {
     sheet.add("file_open", fmt::format("{:.2f} ms", facts.read_times->first_ms));
   }
   sheet.add("jit_cache", place_text(facts.jit_cache.place));
+  if (const auto& [folder, count, mib] = facts.snapshots; count > 0)
+    sheet.add("snapshots", fmt::format("{} ({:.0f} MiB) in {}", count, mib, folder.native()));
   for (const CompilerCache& cache : facts.compiler_caches) {
     sheet.add("cache." + lowercase(words(cache.owner).front()), place_text(cache.place));
   }

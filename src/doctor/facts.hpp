@@ -186,6 +186,12 @@ struct BuildLock {
   bool is_remote = false;
 };
 
+struct SnapshotFacts {
+  fs::path folder;
+  std::size_t count = 0;
+  double mib = 0;
+};
+
 // What a run of COMMAND showed.
 struct TracedRun {
   Findings findings;
@@ -235,6 +241,7 @@ struct Facts {
   std::vector<CompilerCache> compiler_caches;
   CachePlace spare_place;  // the best folder to which a cache could be moved
   std::vector<BuildLock> build_locks;
+  SnapshotFacts snapshots;
 
   std::optional<TracedRun> run;
   std::optional<PreparedRun> prepared_run;

@@ -117,6 +117,8 @@ class Session {
     if (const Phase* last = unfinished_phase(result)) {
       result.unfinished = describe(*last);
     }
+    if (!options_.loads_probe)
+      result.limits = {"A prepared run takes no probe, so only its waits were seen. For the rest, trace it bare."};
     if (log_.is_full()) result.limits.emplace_back("The log filled up; what came after counts as the program.");
     if (!sampler_.can_tell_reasons()) {
       result.limits.emplace_back("This kernel does not say what a thread waits for, so disk waits are not set apart.");

@@ -1,8 +1,11 @@
 #include <algorithm>
 
+#include "base/file_stamp.hpp"
 #include "doctor/gather/parts.hpp"
 #include "host/compile_caches.hpp"
 #include "host/remedies.hpp"
+#include "host/state_folders.hpp"
+#include "snapshot/store.hpp"
 
 namespace glowplug::doctor {
 namespace {
@@ -78,6 +81,16 @@ CompilerCache examine(const KnownCache& known, const Environment& environment) {
   return cache;
 }
 
+SnapshotFacts count_snapshots(const fs::path& cache) {
+  const Store store(cache);
+  SnapshotFacts found{cache / snapshot_subfolder};
+  for (const auto& name : store.names()) {
+    ++found.count;
+    found.mib += static_cast<double>(FileStamp::of(store.path_of(name).c_str()).size) / (1 << 20);
+  }
+  return found;
+}
+
 }  // namespace
 
 void find_caches(Facts& facts) {
@@ -90,6 +103,7 @@ void find_caches(Facts& facts) {
     if (is_url || std::ranges::count(facts.packages, known.package, &Package::name) == 0) continue;
     facts.compiler_caches.push_back(examine(known, environment));
   }
+  facts.snapshots = count_snapshots(cache_folder(environment));
   facts.build_locks = find_build_locks(Folders(environment).extensions);
 }
 
