@@ -89,8 +89,8 @@ std::string enabling_state(const PythonInstall& python) {
 
 fs::path enable(const PythonInstall& python) {
   const std::string name = printable(python.executable.native());
-  if (!python.is_at_least(3, 8) || python.is_at_least(3, 15) || !python.cache_tag.starts_with("cpython"))
-    throw Error(fmt::format("{} is Python {}, and glowplug prepares CPython 3.8 to 3.14", name, python.version));
+  if (!python.is_at_least(3, 8) || python.is_at_least(3, 16) || !python.cache_tag.starts_with("cpython"))
+    throw Error(fmt::format("{} is Python {}, and glowplug prepares CPython 3.8 to 3.15", name, python.version));
   const auto folder = own_site_folder(python);
   if (!folder)
     throw Error(name + " has no site-packages folder of its own. Make a virtual environment, and enable that.");

@@ -39,7 +39,7 @@ Wording about_preparation(const Reason& reason) {
     case ReasonId::disabled:
       return {"GLOWPLUG_DISABLE is set", "Unset it."};
     case ReasonId::not_python:
-      return {"the command is not CPython 3.8 to 3.14",
+      return {"the command is not CPython 3.8 to 3.15",
               fmt::format("A Python that {} starts is a run of its own, and `glowplug why` then tells of that. If it "
                           "does not, put `glowplug` just before that `python`.",
                           either(subject, "it"))};

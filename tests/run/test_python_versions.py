@@ -8,7 +8,7 @@ from support.machine import REPOSITORY, environment
 from support.shared_gpus import add_gpus, contexts
 
 
-@pytest.mark.parametrize("version", ["3.8", "3.14"])
+@pytest.mark.parametrize("version", ["3.8", "3.14", "3.15"])
 def test_a_spare_serves_the_run(lab, driver, version):
     add_gpus(lab, driver)
     command = [environment(f"python{version}") / "bin/python", "main.py"]

@@ -70,7 +70,7 @@ def test_a_c_program_that_links_the_driver(trace, write, kernels, tmp_path, flag
 def python_of(version):
     if version == "3.12":
         return sys.executable
-    if version in ("2.7", "3.8", "3.14"):
+    if version in ("2.7", "3.8", "3.14", "3.15"):
         return environment(f"python{version}") / "bin/python"
     found = sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python"))
     return found[0] if found else pytest.skip(f"needs pyenv's Python {version}")
@@ -84,6 +84,7 @@ def python_of(version):
         "3.11",
         "3.12",
         "3.14",
+        "3.15",
         *(pytest.param(f"3.{n}", marks=pytest.mark.slow) for n in (6, 7, 9, 10, 13)),
     ],
 )

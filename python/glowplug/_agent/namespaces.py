@@ -9,6 +9,7 @@ from glowplug._agent import native
 from glowplug._agent.system import namespace_of
 
 FUNCTION = type(lambda: None)
+WARNING_NAMES = frozenset({"warnings", "_deprecated", "AttributeError", "__name__"})
 
 
 class Namespaces:
@@ -79,4 +80,8 @@ def is_submodule(namespace: dict[str, Any], name: str) -> bool:
 
 def is_lazy(namespace: dict[str, Any]) -> bool:
     """Such a module adds to its globals as they are asked for."""
-    return "__getattr__" in namespace or type(sys.modules.get(namespace.get("__name__", ""))) is not type(sys)
+    code = getattr(namespace.get("__getattr__"), "__code__", None)
+    # From 3.15, many standard modules have one only to warn of `__version__`.
+    only_warns = code is not None and "_deprecated" in code.co_names and WARNING_NAMES.issuperset(code.co_names)
+    has_getter = "__getattr__" in namespace and not only_warns
+    return has_getter or type(sys.modules.get(namespace.get("__name__", ""))) is not type(sys)

@@ -142,3 +142,8 @@ def describe(error: BaseException) -> str:
         places.append(f"{traceback.tb_frame.f_code.co_filename}:{traceback.tb_lineno}")
         traceback = traceback.tb_next
     return f"{type(error).__name__}({error}) at {' '.join(places[-4:])}"
+
+
+def lazy_import_mode() -> list[object]:
+    """From Python 3.15, it decides which of a module's own imports take place."""
+    return [vars(sys)[name]() for name in ("get_lazy_imports", "get_lazy_imports_filter") if name in vars(sys)]

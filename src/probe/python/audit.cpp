@@ -15,7 +15,7 @@
 namespace glowplug::probe {
 namespace {
 
-struct HookEntry {  // the same from 3.8 to 3.14
+struct HookEntry {  // the same from 3.8 to 3.15
   HookEntry* next;
   AuditHook function;
 };

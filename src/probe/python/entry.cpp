@@ -31,7 +31,7 @@ Role role;
 bool is_supported_python() {
   if (PySys_AddAuditHook == nullptr || Py_GetVersion == nullptr || _PyRuntime == nullptr) return false;
   const std::string_view version = Py_GetVersion();
-  return version.starts_with("3.") && std::strtol(version.data() + 2, nullptr, 10) <= 14;
+  return version.starts_with("3.") && std::strtol(version.data() + 2, nullptr, 10) <= 15;
 }
 
 void start_agent() {

@@ -4,7 +4,7 @@
 
 #include <cstdio>
 
-// The few functions of CPython that this library calls, declared here so that one build serves 3.8 to 3.14. They are
+// The few functions of CPython that this library calls, declared here so that one build serves 3.8 to 3.15. They are
 // weak because the library is also loaded into programs that are not Python.
 #define PYTHON_API extern "C" __attribute__((weak, visibility("default")))
 

@@ -63,7 +63,7 @@ bool load() {
 #undef FIND
   // Free-threaded and reference-tracing builds keep the type elsewhere.
   const void* type_type = nullptr;
-  if (version <= 314 && find(type_type, "PyType_Type") && type_of(api.PyCode_Type) == type_type) {
+  if (version <= 315 && find(type_type, "PyType_Type") && type_of(api.PyCode_Type) == type_type) {
     find(api.string_type, major >= 3 ? "PyUnicode_Type" : "PyString_Type");
     api.layout = layout_of(version);
   }

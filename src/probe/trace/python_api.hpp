@@ -2,7 +2,7 @@
 
 #include "probe/trace/python_layout.hpp"
 
-// The few parts of CPython that the probe uses, found at run time so that one library serves 2.7 to 3.14.
+// The few parts of CPython that the probe uses, found at run time so that one library serves 2.7 to 3.15.
 namespace glowplug::probe::python {
 
 struct Object;

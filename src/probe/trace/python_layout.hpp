@@ -5,7 +5,7 @@
 #include <cstring>
 #include <string_view>
 
-// Where CPython 2.7 to 3.14 keeps its frames and strings. The probe reads them from inside, and the tracer from
+// Where CPython 2.7 to 3.15 keeps its frames and strings. The probe reads them from inside, and the tracer from
 // outside.
 namespace glowplug::probe {
 

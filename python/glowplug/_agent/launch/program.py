@@ -75,7 +75,9 @@ class Program:
             return "call", bootstrap._gcd_import("runpy")._run_module_as_main, (self._target, self._alters_argv)
         if self._form == Form.script:
             loader = loaders.SourceFileLoader("__main__", self._target)
-            main_globals().update(__file__=self._target, __cached__=None, __loader__=loader)
+            main_globals().update(__file__=self._target, __loader__=loader)
+            if sys.version_info < (3, 15):
+                main_globals()["__cached__"] = None
             return "file", to_bytes(self._target), main_globals()
         source = self._target + "\n"
         if sys.version_info >= (3, 14) and source.lstrip("\n")[:1] in (" ", "\t"):

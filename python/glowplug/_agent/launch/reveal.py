@@ -16,7 +16,7 @@ from glowplug._agent.observe.observer import Observer
 from glowplug._agent.observe.patches import PatchWatch
 from glowplug._agent.preload.graph import Batch, Graph, Node
 from glowplug._agent.protocol import Reason, ReasonId
-from glowplug._agent.system import bootstrap, current_folder, package_of, to_bytes, to_text
+from glowplug._agent.system import bootstrap, current_folder, lazy_import_mode, package_of, to_bytes, to_text
 
 
 def moved(name: str) -> Reason:
@@ -37,7 +37,7 @@ class Revealer:
     def activate(self, observer: Observer, fallback: Fallback) -> None:
         self._observer, self._fallback = observer, fallback
         self._installs = Installs(self._search_path.installed_folders)
-        self._cpus = sched_getaffinity(0)
+        self._cpus, self._laziness = sched_getaffinity(0), lazy_import_mode()
         Hook(bootstrap, "_find_and_load", self._before_import)
 
     def _before_import(self, name: str, *_arguments: object) -> tuple[object] | None:
@@ -117,6 +117,8 @@ class Revealer:
         for node in batch.nodes if sched_getaffinity(0) != self._cpus else ():
             if not node.is_standard:
                 yield node, "the CPU set is another"
+        if lazy_import_mode() != self._laziness:
+            yield batch.nodes[-1], "the program has changed which imports are lazy"
         for name in sys.modules.keys() & batch.modules.keys():
             if sys.modules[name] is not batch.modules[name]:
                 yield importer_of(self._graph.nodes.get(name)), f"the program has put its own {name} into sys.modules"

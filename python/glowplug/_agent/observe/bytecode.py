@@ -30,7 +30,8 @@ def entry_path(folder: str, path: str, source: bytes) -> str:
 
 def use_cache(folder: str) -> None:
     def look_up(_loader: object, source: object, path: object = "", *more: object, **options: object) -> Any:
-        if more or options or not isinstance(source, bytes) or not isinstance(path, str) or not is_installed(path):
+        # `more` is the module's name, from 3.15. It bears only on warnings, and what warns is never cached.
+        if options or not isinstance(source, bytes) or not isinstance(path, str) or not is_installed(path):
             return None
         if not sys.dont_write_bytecode and access(folder_of(path), W_OK):
             return None

@@ -26,7 +26,16 @@ from glowplug._agent.protocol import (
     SetVariable,
     Unpreparable,
 )
-from glowplug._agent.system import absolute, bootstrap, calling_frame, frames, loaders, namespace_of, to_bytes
+from glowplug._agent.system import (
+    absolute,
+    bootstrap,
+    calling_frame,
+    frames,
+    lazy_import_mode,
+    loaders,
+    namespace_of,
+    to_bytes,
+)
 
 
 def leave_out(name: str, why: str) -> None:
@@ -37,6 +46,7 @@ class Observer:
     def __init__(self, observation: Observation, patches: PatchWatch, is_ordinary: bool) -> None:
         self._observation, self._patches, self._is_ordinary = observation, patches, is_ordinary
         self._is_fork = False
+        self._laziness = lazy_import_mode()
         self._circumstances = Circumstances(patches)
         # By thread, for each module being loaded: how many of those up to it are installed or lie within one that is.
         self._depths: dict[int, list[int]] = {}
@@ -126,6 +136,8 @@ class Observer:
     def _judge(self, name: str, file: str) -> None:
         if frameworks.first_watched([file]):
             leave_out(name, "its coverage is being measured")
+        if lazy_import_mode() != self._laziness:
+            leave_out(name, "the program has changed which imports are lazy")
         if "." not in name and not self._circumstances.are_repeatable() and not is_standard_library(file):
             leave_out(name, "it is imported with another CPU set, or by a worker with settings of its own")
 

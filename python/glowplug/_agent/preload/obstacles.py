@@ -14,7 +14,7 @@ from glowplug._agent.preload.graph import Effect, Node, Obstacle, Step
 from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.tracker import Tracker
 from glowplug._agent.protocol import Question
-from glowplug._agent.system import WRITING_FLAGS, frames, list_folder, read_file, real_path, to_text
+from glowplug._agent.system import WRITING_FLAGS, frames, lazy_import_mode, list_folder, read_file, real_path, to_text
 
 HARMLESS_EVENTS = ("ctypes.", "socket.__new__", "socket.bind", "socket.gethostname", "mmap.", "fcntl.", "os.getxattr")
 # These threads come with fork handlers but do not end in them.
@@ -37,6 +37,7 @@ def process_settings() -> dict[str, object]:
         "CPU set": status.get(b"Cpus_allowed"),
         "locale": locale.setlocale(locale.LC_NUMERIC) if locale else "C",
         "interpreter's settings": (sys.getswitchinterval(), sys.gettrace(), sys.getprofile(), gc.isenabled()),
+        "laziness of imports": lazy_import_mode(),
         "state of the GIL": getattr(sys, "_is_gil_enabled", bool)(),
     }
 
