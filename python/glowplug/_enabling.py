@@ -52,4 +52,4 @@ def start(glowplug: str, stamp: "tuple[int, int]", title: str, marker: str) -> N
             break
     status = os.stat(glowplug)
     if (status.st_size, status.st_mtime_ns) == stamp or works(glowplug, title):
-        os.execve(glowplug, [title, "-", "\n", program, *words], variables)
+        os.execve(glowplug, [os.fsencode(title), b"-", b"\n", program, *words], variables)

@@ -8,15 +8,15 @@ import pytest
 
 from support.machine import REPOSITORY
 
-HEADERS = ["cli/a.hpp", "run/a.hpp", "trace/a.hpp", "base/a.hpp"]
+HEADERS = ["cli/a.hpp", "client/a.hpp", "trace/a.hpp", "base/a.hpp"]
 
 
 @pytest.mark.parametrize(
     ("name", "included", "complaint"),
     [
-        ("run/keeper/b.cpp", "base/a.hpp", ""),
+        ("client/verify/b.cpp", "base/a.hpp", ""),
         ("base/b.cpp", "cli/a.hpp", "src/base/b.cpp:1: src/base may not depend on src/cli\n"),
-        ("run/b.cpp", "trace/a.hpp", "src/run/b.cpp:1: src/run may not depend on src/trace\n"),
+        ("client/b.cpp", "trace/a.hpp", "src/client/b.cpp:1: src/client may not depend on src/trace\n"),
         ("probe/trace/b.cpp", "../../base/a.hpp", "src/probe/trace/b.cpp:1: src/probe may not depend on src/base\n"),
         ("new/b.cpp", "base/a.hpp", "src/new has no row in docs/architecture.md\n"),
     ],
