@@ -3,6 +3,7 @@
 import pytest
 
 from support.lab import PYTHON
+from support.machine import environment
 
 # Each leaves something in VALUE that no two bare runs share, and the program shows it by the expression.
 FRESH = {
@@ -65,6 +66,14 @@ def test_a_patch_whose_call_imports_its_victim(lab):
     lab.install("library.py", "from victim import answer")
     source = "from unittest import mock\nmock.patch('victim.answer', lambda: 'patched').start()\nimport library\nprint(library.answer())"
     assert lab.check(source).stdout == "patched\n"
+
+
+def test_a_library_that_walks_the_environment_itself(lab):
+    """As the toolchain's libgomp does."""
+    lab.install("solver.py", f"import ctypes\nomp = ctypes.CDLL('{environment('toolchain')}/lib/libgomp.so.1')")
+    lab.check("import solver\nprint(solver.omp.omp_get_max_threads())", env={"OMP_NUM_THREADS": "3"})
+    assert lab.left_out() == ""
+    assert lab.again(level="plain", env={"OMP_NUM_THREADS": "7"}).stdout == "7\n"
 
 
 def test_a_folders_listing(lab):

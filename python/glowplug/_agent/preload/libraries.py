@@ -19,6 +19,7 @@ from glowplug._agent.system import open_descriptors, read_file, real_path, to_te
 HARMLESS_DEVICES = ("/dev/null", "/dev/urandom", "/dev/random")
 LARGEST_SCANNED_BYTES = 8 << 20
 CAPITALS = bytes(code if chr(code) in "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_" else 32 for code in range(256))
+FEWEST_WITH_A_SHARED_START = 3
 STARTS_PROGRAMS = (b"execve", b"execv", b"execvp", b"posix_spawn", b"posix_spawnp")
 
 
@@ -29,8 +30,13 @@ def variables_named_in(library: bytes) -> set[bytes]:
         return set()
     if posix.stat(library).st_size > LARGEST_SCANNED_BYTES:
         return set()
-    texts = {text for text in read_file(library).split(b"\0") if 5 < len(text) < 64 and b"_" in text[1:-1]}
-    return {text for text in texts if text.translate(CAPITALS) == text and text[:1].isalpha() and b" " not in text}
+    texts = {text for text in read_file(library).split(b"\0") if 5 < len(text) < 64 and text[:1].isalpha()}
+    words = {text for text in texts if text.translate(CAPITALS) == text and b" " not in text}
+    # It may compare the start that its variables share, and then the rest.
+    starts = [word.partition(b"_")[0] + b"_" for word in words if b"_" in word]
+    shared = tuple({start for start in starts if starts.count(start) >= FEWEST_WITH_A_SHARED_START})
+    rests = {word for word in words if not word.startswith(shared)}
+    return {word for word in words if b"_" in word} | {start + rest for start in shared for rest in rests}
 
 
 class Reopen(Effect):
