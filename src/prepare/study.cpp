@@ -194,6 +194,14 @@ void Study::order_spare() {
   const Request& request = run_.request;
   const Ceiling goal = decide_for_gpu(request, history_, run_.facts);
   if (goal.level <= Level::fork || profile_.driver.empty()) return;
+  // The spare's guess was wrong, and what is right shows only in a run without one.
+  if (const auto failure = first_failure(start_); failure && is_about_the_gpu(failure->id)) {
+    change_history(cache_, request.command, [&](History& history) {
+      history.recorded_code.clear();
+      history.why_no_spare = failure;
+    });
+    return;
+  }
   const GpuChoices choices = decided_.served_by == ServedBy::spare ? GpuChoices{run_.spares_choices}
                                                                    : gpu_choices(start_, request.environment());
   protocol::OrderSpare order{.command = request.command,

@@ -24,6 +24,7 @@ LARGEST_UNAWAITED_GPU_BYTES = 256 << 20
 LARGEST_UNAWAITED_PAGES = (1 << 30) // 4096
 # Their finalisers only give back what the kernel takes back anyway.
 QUIET_PACKAGES = ("torch", "triton", "jax", "jaxlib", "cupy", "cupy_backends", "optree", "glowplug")
+QUIET_PACKAGES += ("filelock",)  # a lock that is still held is a file open for writing
 LOGS_OF_QUIET_LIBRARIES = ("/cufile.log",)
 REGULAR_FILE = 8
 GENERATOR: Any = type(_ for _ in ())
@@ -58,6 +59,8 @@ def has_last_words(value: Any) -> bool:
         return is_waiting and package_of(value.gi_frame.f_globals.get("__name__", "")) not in QUIET_PACKAGES
     if issubclass(type(value), _IOBase):
         return not has_nothing_to_write(value)
+    if type(value).__module__ == "subprocess" and getattr(value, "returncode", None) is not None:
+        return False
     return package_of(str(type(value).__module__)) not in QUIET_PACKAGES
 
 
