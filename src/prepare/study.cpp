@@ -82,7 +82,8 @@ void Study::update_history(bool has_ended) {
     history.last_run = outcome;
     history.runs += has_ended ? 1 : 0;
     if (is_jupyter_kernel(request.invocation))  // which cannot start again by itself
-      std::erase_if(history.uses, [failed = failed_snapshots(events_)](const auto& use) { return failed.contains(use.snapshot); });
+      std::erase_if(history.uses,
+                    [failed = failed_snapshots(events_)](const auto& use) { return failed.contains(use.snapshot); });
     if (!is_whole) return;
     note_users_files(history, start_, request.invocation);
     inputs_ = inputs_of(request.invocation, history, run_.began_ns);

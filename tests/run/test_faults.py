@@ -17,7 +17,10 @@ import pytest
 from support.lab import PYTHON, eventually, is_alive
 from support.shared_gpus import ON_A_GPU, add_gpus, contexts
 
-WAITER = ON_A_GPU + "import os, sys\nprint(os.getpid(), flush=True)\nsys.stdin.read()\nif sys.argv[1:]: os.abort()\nsys.exit(3)"
+WAITER = (
+    ON_A_GPU
+    + "import os, sys\nprint(os.getpid(), flush=True)\nsys.stdin.read()\nif sys.argv[1:]: os.abort()\nsys.exit(3)"
+)
 
 
 def title_of(pid):

@@ -213,7 +213,9 @@ def test_deterministic_algorithms_need_a_variable_that_cublas_reads(lab):
     setting = "os.environ['CUBLAS_WORKSPACE_CONFIG'] = ':16:8'\ntorch.use_deterministic_algorithms(True)\n"
     lab.write("main.py", PREAMBLE + setting + "train()\nprint(torch.cuda.max_memory_allocated())")
     lab.cold_then_hot(PYTHON, "main.py", level="rehearsed")
-    lab.write("main.py", PREAMBLE + setting.replace(":16:8", ":4096:8") + "train()\nprint(torch.cuda.max_memory_allocated())")
+    lab.write(
+        "main.py", PREAMBLE + setting.replace(":16:8", ":4096:8") + "train()\nprint(torch.cuda.max_memory_allocated())"
+    )
     assert "chooses_gpu" in lab.again().reason_ids
 
 

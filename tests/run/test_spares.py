@@ -118,7 +118,9 @@ def test_an_unforeseen_choice_never_ends_on_the_wrong_gpu(lab, effect):
 
 
 def test_a_choice_that_nothing_hints_at_stops_the_program_once(lab):
-    lab.install("settings.py", "import os\ndef load():\n    os.environ.update(eval(bytes.fromhex(os.environ['HIDDEN'])))")
+    lab.install(
+        "settings.py", "import os\ndef load():\n    os.environ.update(eval(bytes.fromhex(os.environ['HIDDEN'])))"
+    )
     lab.env["HIDDEN"] = b"{}".hex()
     lab.check("import settings, cuda\nopen('out/log', 'w')\nsettings.load()\ncuda.use_gpu()", level="context")
     lab.wait()

@@ -24,7 +24,9 @@ ON_A_GPU = "import cuda; cuda.start()\n"
 def build_driver(folder):
     for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
         source = REPOSITORY / "tests/support/shared_gpus.c"
-        subprocess.run(["gcc", "-shared", "-fPIC", source, f"-Wl,-soname,{name}", "-o", folder / name, "-ldl"], check=True)
+        subprocess.run(
+            ["gcc", "-shared", "-fPIC", source, f"-Wl,-soname,{name}", "-o", folder / name, "-ldl"], check=True
+        )
     return folder
 
 

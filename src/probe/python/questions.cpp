@@ -72,7 +72,8 @@ INTERPOSED int isatty(int fd) noexcept {
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 #define LOOKS_AT(name, fd) BEFORE(name, on_looking_at(fd, __builtin_return_address(0)))
-#define ASKS_FOR_POSITION_OR_KIND(name, fd) BEFORE(name, on_asking_for_position_or_kind(fd, __builtin_return_address(0)))
+#define ASKS_FOR_POSITION_OR_KIND(name, fd) \
+  BEFORE(name, on_asking_for_position_or_kind(fd, __builtin_return_address(0)))
 ASKS_FOR_POSITION_OR_KIND(fstat64, a)
 ASKS_FOR_POSITION_OR_KIND(__fxstat, b)
 ASKS_FOR_POSITION_OR_KIND(__fxstat64, b)
