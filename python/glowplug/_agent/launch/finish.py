@@ -23,8 +23,8 @@ from glowplug._agent.system import open_descriptors, package_of, read_file, to_t
 LARGEST_UNAWAITED_GPU_BYTES = 256 << 20
 LARGEST_UNAWAITED_PAGES = (1 << 30) // 4096
 # Their finalisers only give back what the kernel takes back anyway.
-QUIET_PACKAGES = ("torch", "triton", "jax", "jaxlib", "cupy", "cupy_backends", "optree", "glowplug")
-QUIET_PACKAGES += ("filelock",)  # a lock that is still held is a file open for writing
+# A lock of filelock's that is still held shows as a file open for writing.
+QUIET_PACKAGES = ("filelock", "torch", "triton", "jax", "jaxlib", "cupy", "cupy_backends", "optree", "glowplug")
 LOGS_OF_QUIET_LIBRARIES = ("/cufile.log",)
 REGULAR_FILE = 8
 GENERATOR: Any = type(_ for _ in ())
