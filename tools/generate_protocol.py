@@ -91,6 +91,20 @@ def probe_header(schema: ast.Module, kinds: list[Kind]) -> str:
     return text + "}\n"
 
 
+def family(name: str, members: list[str]) -> tuple[str, str]:
+    """Copying and destroying so large a variant takes seconds to compile, so that is done in one file."""
+    special = [f"{name}()", f"~{name}()", f"{name}(const {name}&)", f"{name}({name}&&) noexcept"]
+    assignments = [f"operator=(const {name}&)", f"operator=({name}&&) noexcept"]
+    own = [*special, *(f"{name}& {each}" for each in assignments), *(f"{name}({each} it)" for each in members)]
+    declaration = f"struct {name} : std::variant<{', '.join(members)}> {{\n"
+    declaration += "".join(f"  {each};\n" for each in own) + "};\n"
+    definition = "".join(f"{name}::{each} = default;\n" for each in special)
+    definition += "".join(f"{name}& {name}::{each} = default;\n" for each in assignments)
+    for at, each in enumerate(members):
+        definition += f"{name}::{name}({each} it) : variant(std::in_place_index<{at}>, std::move(it)) {{}}\n"
+    return declaration, definition
+
+
 def messages(kinds: list[Kind]) -> tuple[str, str]:
     """The header and its source. A family is declared after its last member."""
     header = '#pragma once\n#include <variant>\n#include "protocol/codec.hpp"\nnamespace glowplug::protocol {\n'
@@ -111,7 +125,8 @@ def messages(kinds: list[Kind]) -> tuple[str, str]:
         define(kind.name, writing, "".join(f" get(in, it.{name});" for name in kind.fields))
         members = families[kind.base]
         if kind.base != "Record" and kind.name == members[-1]:
-            header += f"using {kind.base} = std::variant<{', '.join(members)}>;\n"
+            declaration, definition = family(kind.base, members)
+            header, source = header + declaration, source + definition
             writing = "".join(
                 f'\n  if (auto* each = std::get_if<{at}>(&it)) return out.add("{name}"), put(out, *each);'
                 for at, name in enumerate(members)

@@ -91,31 +91,30 @@ Wait WaitNamer::of_peer(const std::string& address_and_port, const probe::Thread
 }
 
 Wait WaitNamer::of_call(const IdleThread& thread, const BlockingCall& call, ProcessMemory& memory) {
-  using Kind = BlockingCall::Kind;
   Wait timer{Awaited::timer, "a timer"};
   switch (call.kind) {
-    case Kind::timer:
+    case BlockingCall::Kind::timer:
       return timer;
-    case Kind::futex:
+    case BlockingCall::Kind::futex:
       if (!has_one_thread(thread.pid))
         return {Awaited::thread, call.is_shared ? "another thread or process" : "another thread"};
       return call.has_timeout && !call.is_shared ? timer : Wait{Awaited::thread, "a semaphore or lock in memory"};
-    case Kind::descriptors:
+    case BlockingCall::Kind::descriptors:
       return of_descriptors(thread, call.numbers);
-    case Kind::event_queue: {
+    case BlockingCall::Kind::event_queue: {
       // An event loop always watches a descriptor by which it can be woken.
       Wait wait = of_descriptors(thread, descriptors_in_queue(thread.pid, call.numbers.front()));
       if (wait.on > Awaited::pipe) return wait;
       return call.has_timeout && has_one_thread(thread.pid) ? timer : Wait{Awaited::pipe, "an event loop"};
     }
-    case Kind::child:
+    case BlockingCall::Kind::child:
       return ends_.of_child(thread.pid, call.numbers.front());
-    case Kind::lock:
+    case BlockingCall::Kind::lock:
       return ends_.of_lock(thread.pid, file_open_as(thread.pid, call.numbers.front()));
-    case Kind::named_pipe:
+    case BlockingCall::Kind::named_pipe:
       if (!contains(thread.kernel_function, "fifo") && !contains(thread.kernel_function, "partner")) return {};
       return {Awaited::pipe, "the pipe " + memory.text_at(call.path)};
-    case Kind::signal:
+    case BlockingCall::Kind::signal:
       return {Awaited::pipe, "a signal"};
     default:
       return {};

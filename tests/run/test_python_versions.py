@@ -1,7 +1,5 @@
 """The oldest and the newest Python that glowplug supports: a spare on a stand-in driver, and real torch."""
 
-import json
-
 import pytest
 
 from support.machine import REPOSITORY, environment
@@ -21,7 +19,7 @@ def test_a_spare_serves_the_run(lab, driver, version):
 
 
 @pytest.mark.parametrize(("source", "level"), [("import multiprocessing", "fork"), ("import asker", "plain")])
-def test_only_a_module_that_asks_for_the_folder_ties_the_template_to_it(lab, source, level):
+def test_only_a_module_that_asks_for_the_folder_ties_the_snapshot_to_it(lab, source, level):
     lab.install("asker.py", "import os\nfolder = os.getcwd()")
     command = [environment("python3.14") / "bin/python", lab.write("main.py", source)]
     lab.bare(*command)
@@ -56,5 +54,5 @@ def test_each_run_gets_the_module_that_older_torch_generates(lab):
     assert "'Writing FOLDER/_remote_module" in lab.cold_then_hot(*command, env={"TMPDIR": str(temporary)}).stdout
     assert lab.left_out() == ""
     assert list(temporary.iterdir()) == []
-    [profile] = lab.home.glob("cache/profiles/*")
-    assert "_remote_module_non_scriptable.py" not in json.dumps(json.loads(profile.read_text())["sources"])
+    [history] = [path for path in lab.home.glob("cache/history/*") if b"main.py" in path.read_bytes() and path.name != "all"]
+    assert b"_remote_module_non_scriptable.py" not in history.read_bytes()

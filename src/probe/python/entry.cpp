@@ -73,7 +73,7 @@ void start_agent() {
   if (role == Role::observe) return PyErr_Clear();  // after an error the program runs unobserved
   if (launch != nullptr) run_program(launch);
   PyErr_Print();
-  ::_exit(protocol::own_failure);
+  ::_exit(protocol::failure_status);
 }
 
 // After "#!/usr/bin/env python".

@@ -50,7 +50,7 @@ void run_program(PyObject* launch) {
   const char* kind = nullptr;
   PyObject *target, *context, *on_return, *on_status;
   if (PyArg_ParseTuple(launch, "iKsOOOO", &client, &blocked, &kind, &target, &context, &on_return, &on_status) == 0)
-    ::_exit(protocol::own_failure);
+    ::_exit(protocol::failure_status);
   std::snprintf(client_status_path, sizeof client_status_path, "/proc/%d/stat", client);
   if (client != 0) program = ::getpid();
   prepare_to_leave(client);

@@ -51,7 +51,7 @@ void restart() {
     std::signal(number, ((start.ignored >> (number - 1)) & 1) != 0 ? SIG_IGN : SIG_DFL);
   set_signal_mask(start.blocked);
   NEXT(execve)(start.words[0], start.words + 2, start.environment);
-  NEXT(_exit)(protocol::own_failure);
+  NEXT(_exit)(protocol::failure_status);
 }
 
 PyObject* prepare_restart(PyObject*, PyObject* arguments) {

@@ -10,7 +10,7 @@ from typing import Callable, NoReturn
 from glowplug._agent import native
 from glowplug._agent.hooks import Hook
 from glowplug._agent.messages import journal
-from glowplug._agent.protocol import OWN_FAILURE, RESTART_TITLE, AtRisk, GuardFailed, Launch, Reason, Stopped
+from glowplug._agent.protocol import FAILURE_STATUS, RESTART_TITLE, AtRisk, GuardFailed, Launch, Reason, Stopped
 from glowplug._agent.system import loaders, to_bytes
 
 
@@ -111,4 +111,4 @@ class Fallback:
             if getpid() != self._program and getppid() == self._program:  # which might wait for this worker for ever
                 journal(Stopped())
                 kill(self._program, SIGKILL)
-            _exit(OWN_FAILURE)
+            _exit(FAILURE_STATUS)

@@ -20,7 +20,7 @@ from glowplug._agent.observe.observer import Observer
 from glowplug._agent.observe.patches import PatchWatch
 from glowplug._agent.preload.graph import Graph
 from glowplug._agent.protocol import (
-    OWN_FAILURE,
+    FAILURE_STATUS,
     BeSpare,
     Declined,
     Go,
@@ -71,7 +71,7 @@ class Launcher:
         if isinstance(order, BeSpare):
             return self._start_spare(order)
         if not isinstance(order, Run):
-            _exit(OWN_FAILURE)
+            _exit(FAILURE_STATUS)
         native.open_journal(order.launch.observation.journal)
         journal(Resumed())
         fallback = Fallback(order.launch)
