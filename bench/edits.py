@@ -59,7 +59,10 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=1, help="copies of each project that share its changes")
     parser.add_argument("--only", default="", help="the changes whose names hold this")
     options = parser.parse_args()
-    glowplug, names = str(Path(shutil.which(options.glowplug)).resolve()), [name for name in EDITS if options.only in name]
+    glowplug, names = (
+        str(Path(shutil.which(options.glowplug)).resolve()),
+        [name for name in EDITS if options.only in name],
+    )
     shares = [(style, names[part :: options.jobs]) for style in options.projects for part in range(options.jobs)]
     print(f"{'':43} {'bare':>8} {'rerun':>8} {'changed':>8}")
     with ThreadPoolExecutor(len(shares) if options.jobs > 1 else 1) as pool:

@@ -29,9 +29,13 @@ def described(value: object, depth: int = 0) -> str | None:
 
 state = {}
 for name, module in modules.items():
-    for key, value in list(object.__getattribute__(module, "__dict__").items()) if isinstance(module, type(sys)) else ():
+    for key, value in (
+        list(object.__getattribute__(module, "__dict__").items()) if isinstance(module, type(sys)) else ()
+    ):
         is_own_class = issubclass(type(value), type) and vars(value).get("__module__") == name
-        members = [(f"{key}.{member}", each) for member, each in vars(value).items()] if is_own_class else [(key, value)]
+        members = (
+            [(f"{key}.{member}", each) for member, each in vars(value).items()] if is_own_class else [(key, value)]
+        )
         for place, member in members if name != "__main__" else ():
             if (text := described(member)) is not None:
                 state[f"{name}:{place}"] = text

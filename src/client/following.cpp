@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/fd.hpp"
-#include "host/preloading.hpp"
+#include "host/ld_preload.hpp"
 #include "host/state_folders.hpp"
 #include "prepare/residents.hpp"
 #include "probe/follow/hosts.hpp"

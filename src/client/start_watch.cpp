@@ -10,7 +10,7 @@
 #include "binary/elf.hpp"
 #include "binary/registered_code.hpp"
 #include "host/kernel_cache.hpp"
-#include "host/preloading.hpp"
+#include "host/ld_preload.hpp"
 #include "probe/trace/jit_help.hpp"
 
 extern "C" const char glowplug_stall_probe[], glowplug_stall_probe_end[];

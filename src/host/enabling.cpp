@@ -45,7 +45,7 @@ std::string text_for(const std::string& glowplug) {
 }
 
 std::optional<fs::path> own_site_folder(const PythonInstall& python) {
-  for (const fs::path folder : python.search_path) {
+  for (fs::path folder : python.search_path) {
     const bool is_site = folder.filename() == "site-packages" || folder.filename() == "dist-packages";
     if (is_site && folder.native().starts_with((python.prefix / "").native())) return folder;
   }

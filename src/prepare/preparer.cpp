@@ -25,7 +25,7 @@ void take_title() {
   constexpr std::string_view title = "glowplug: preparer";
   std::ranges::fill(command_line, '\0');
   if (!command_line.empty()) title.copy(command_line.data(), command_line.size() - 1);
-  ::prctl(PR_SET_NAME, title.data());
+  ::prctl(PR_SET_NAME, std::string(title).c_str());
 }
 
 // How long the imports must have stood still before a snapshot is built beside the run.

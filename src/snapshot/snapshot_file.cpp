@@ -27,7 +27,7 @@ std::variant<Snapshot, Reason> read_snapshot(Fd file, const std::string& name) {
   const bool is_shared = status.st_nlink > 0 && (status.st_mode & (S_IWGRP | S_IWOTH)) != 0;
   if ((status.st_uid != ::geteuid() && status.st_uid != 0) || is_shared) return Reason{ReasonId::snapshot_unsafe, name};
 
-  const Reason damaged{ReasonId::snapshot_damaged, name};
+  Reason damaged{ReasonId::snapshot_damaged, name};
   snapshot::Header header{};
   if (::pread(file.get(), &header, sizeof header, 0) != sizeof header || header.version != snapshot::format_version ||
       std::memcmp(header.magic, snapshot::magic, sizeof header.magic) != 0) {

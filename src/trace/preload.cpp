@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "host/preloading.hpp"
+#include "host/ld_preload.hpp"
 
 extern "C" const char glowplug_trace_probe[], glowplug_trace_probe_end[];
 

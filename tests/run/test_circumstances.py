@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support.lab import PYTHON, native_module
+from support.lab import native_module
 
 READER = (
     "import os\nVALUE = os.environ.get('SETTING'), os.getcwd().rpartition('/')[2][:3], len(os.sched_getaffinity(0))"

@@ -26,7 +26,9 @@ json.loads("{")
 
 
 @pytest.mark.parametrize("version", ["3.8", "3.14"])
-@pytest.mark.parametrize("form", [["main.py"], ["-m", "main"], ["-c", "import library" + EVERYTHING]], ids=["script", "module", "code"])
+@pytest.mark.parametrize(
+    "form", [["main.py"], ["-m", "main"], ["-c", "import library" + EVERYTHING]], ids=["script", "module", "code"]
+)
 def test_the_oldest_and_newest_python_in_a_venv(lab, version, form):
     venv = [environment(f"python{version}") / "bin/python", "-m", "venv", "--without-pip", lab.folder / "venv"]
     subprocess.run(venv, check=True)

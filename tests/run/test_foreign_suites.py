@@ -30,7 +30,9 @@ def compare(lab, command, select_nothing, pattern):
         lab.wait()
         result = lab.run(*command)
         ours = outcomes(result)
-        differing = {name: (bare.get(name), ours.get(name)) for name in {*bare, *ours} if bare.get(name) != ours.get(name)}
+        differing = {
+            name: (bare.get(name), ours.get(name)) for name in {*bare, *ours} if bare.get(name) != ours.get(name)
+        }
         assert (differing, result.status) == ({}, expected.status), (result.level, result.stderr[-3000:])
         levels.append(result.level)
     assert "fork" in levels, result.reason

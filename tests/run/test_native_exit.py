@@ -5,8 +5,6 @@ import subprocess
 
 import pytest
 
-from support.lab import PYTHON
-
 FAREWELLS = """
 #include <cstdio>
 #include <cstdlib>
@@ -58,7 +56,9 @@ def test_libraries_that_the_run_loads_are_finalised(lab, place, names):
 
 @pytest.mark.parametrize("place", ["work", "site"])
 def test_preloaded_libraries_are_finalised_too(lab, place):
-    lab.install("early.py", "import ctypes\n" + build(lab, lab.site / "libearly.so", FAREWELLS.replace("NAME", "early")))
+    lab.install(
+        "early.py", "import ctypes\n" + build(lab, lab.site / "libearly.so", FAREWELLS.replace("NAME", "early"))
+    )
     late = build(lab, getattr(lab, place) / "late.so", FAREWELLS.replace("NAME", "late"))
     result = lab.check(f"import ctypes, early\n{late}")
     assert (result.stdout.count("late"), result.stdout.count("early"), lab.left_out()) == (3, 3, "")

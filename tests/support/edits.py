@@ -61,7 +61,9 @@ class Setup:
 
 def project(name, heavy):
     program = (PROJECTS[name] + REPORT + "main()\n").replace("HEAVY", heavy)
-    return Setup({"main.py": program, "helper.py": "SIZE = 1\n", "config.json": '{"env": {}}', ".env": "API_TOKEN=first-one\n"})
+    return Setup(
+        {"main.py": program, "helper.py": "SIZE = 1\n", "config.json": '{"env": {}}', ".env": "API_TOKEN=first-one\n"}
+    )
 
 
 def rewrite(name, old, new):
@@ -90,7 +92,9 @@ EDITS = {
     "a warning filter": at("TOP", "import warnings; warnings.filterwarnings('ignore')"),
     "a sys.path line": at("TOP", "import sys; sys.path.insert(0, 'src')"),
     "a standard import added": at("IMPORTS", "import csv"),
-    "a local import added": both(at("IMPORTS", "import extra"), lambda setup: replace(setup, files={**setup.files, "extra.py": ""})),
+    "a local import added": both(
+        at("IMPORTS", "import extra"), lambda setup: replace(setup, files={**setup.files, "extra.py": ""})
+    ),
     "an import removed": rewrite("main.py", "import helper\n", ""),
     "imports reordered": both(rewrite("main.py", "import helper\n", ""), at("TOP", "import helper, numpy")),
     "a local module edited": rewrite("helper.py", "1", "22"),
@@ -104,9 +108,15 @@ EDITS = {
     "a new token in .env": rewrite(".env", "first-one", "second-one"),
     "a new flag": argument("--lr=0.5", "+lr=0.5"),
     "a new name": argument("--name=baseline", "+name=baseline"),
-    "a pipe into tee": lambda setup: replace(setup, prefix=("bash", "-o", "pipefail", "-c", '"$@" | tee /dev/null', "bash")),
-    "a new terminal's variables": lambda setup: replace(setup, prefix=("setsid", "-w"), variables={"WINDOWID": "7", "SHLVL": "4"}),
-    "an unrelated install": lambda setup: replace(setup, installs={"unrelated.py": "", "unrelated-1.0.dist-info/METADATA": "Name: unrelated"}),
+    "a pipe into tee": lambda setup: replace(
+        setup, prefix=("bash", "-o", "pipefail", "-c", '"$@" | tee /dev/null', "bash")
+    ),
+    "a new terminal's variables": lambda setup: replace(
+        setup, prefix=("setsid", "-w"), variables={"WINDOWID": "7", "SHLVL": "4"}
+    ),
+    "an unrelated install": lambda setup: replace(
+        setup, installs={"unrelated.py": "", "unrelated-1.0.dist-info/METADATA": "Name: unrelated"}
+    ),
 }
 
 

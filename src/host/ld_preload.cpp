@@ -1,4 +1,4 @@
-#include "host/preloading.hpp"
+#include "host/ld_preload.hpp"
 
 #include <fmt/format.h>
 #include <sys/statvfs.h>
