@@ -97,7 +97,7 @@ void Study::update_history(bool has_ended) {
     if (static_cast<double>(wall_clock_ns() - run_.began_ns) / 1e9 > request.settings.long_run_s)
       lower(history.gpu_ceiling, {Level::fork, {ReasonId::long_run}});
   });
-  if (has_ended) count_run(cache_, request.is_child ? "" : history_.title, outcome, request.command);
+  count_run(cache_, request.is_child ? "" : history_.title, outcome, request.command, has_ended);
 }
 
 void Study::update_profile() {

@@ -75,11 +75,14 @@ Profile change_profile(const fs::path& cache, const std::string& command, const 
   return profile;
 }
 
-void count_run(const fs::path& cache, const std::string& title, const RunRecord& run, const std::string& command) {
+void count_run(const fs::path& cache, const std::string& title, const RunRecord& run, const std::string& command,
+               bool has_ended) {
   const Fd lock = lock_history(cache);
   protocol::Tally tally = load_tally(cache);
-  add_one(tally.by_level, name_of(run.level));
-  add_one(tally.by_reason, name_of(run.reasons.front().id));
+  if (has_ended) {
+    add_one(tally.by_level, name_of(run.level));
+    add_one(tally.by_reason, name_of(run.reasons.front().id));
+  }
   if (!title.empty()) {
     tally.last_command = command;
     tally.last_title = title;

@@ -19,8 +19,9 @@ protocol::Tally load_tally(const fs::path& cache);
 // One process at a time changes these files and profiles. All of these throw if the cache cannot be written.
 History change_history(const fs::path& cache, const std::string& command, const std::function<void(History&)>& change);
 Profile change_profile(const fs::path& cache, const std::string& command, const std::function<void(Profile&)>& change);
-// With no title, it does not become the last run.
-void count_run(const fs::path& cache, const std::string& title, const RunRecord& run, const std::string& command = "");
+// With no title, it does not become the last run. It is counted only once it has ended.
+void count_run(const fs::path& cache, const std::string& title, const RunRecord& run, const std::string& command = "",
+               bool has_ended = true);
 void forget_history(const fs::path& cache, const std::string& command);
 
 }  // namespace glowplug

@@ -96,3 +96,11 @@ def test_an_import_that_prints_into_a_language_s_buffer_is_left_out(lab, recipe)
     lab.install("speaker_library.py", f"import ctypes\n{build(lab, lab.site / 'speaker.so', *recipe)}.speak()")
     assert lab.check("import speaker_library").stdout == "said\n"
     assert "it prints" in lab.left_out()
+
+
+def test_the_resource_tracker_has_its_say_before_the_exit(lab):
+    source = """
+        import multiprocessing.resource_tracker as tracker
+        tracker.register("/glowplug-test-absent", "semaphore")
+    """
+    assert "leaked semaphore" in lab.check(source).stderr

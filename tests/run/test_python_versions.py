@@ -54,5 +54,7 @@ def test_each_run_gets_the_module_that_older_torch_generates(lab):
     assert "'Writing FOLDER/_remote_module" in lab.cold_then_hot(*command, env={"TMPDIR": str(temporary)}).stdout
     assert lab.left_out() == ""
     assert list(temporary.iterdir()) == []
-    [history] = [path for path in lab.home.glob("cache/history/*") if b"main.py" in path.read_bytes() and path.name != "all"]
+    [history] = [
+        path for path in lab.home.glob("cache/history/*") if b"main.py" in path.read_bytes() and path.name != "all"
+    ]
     assert b"_remote_module_non_scriptable.py" not in history.read_bytes()

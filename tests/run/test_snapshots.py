@@ -58,7 +58,7 @@ def test_one_is_built_during_a_long_run(lab):
     command = [lab.glowplug, PYTHON, "main.py"]
     with subprocess.Popen(command, **lab.options(env={"CI": "1"}, stdin=subprocess.PIPE)) as running:
         eventually(lambda: lab.status()["snapshots"], 60)
-        assert running.poll() is None
+        assert (running.poll(), lab.why()["reasons"][0]["id"]) == (None, "first_run")
 
 
 def test_process_1_learns_and_is_served(lab):

@@ -49,7 +49,8 @@ bool finds_a_host(const char* name) {
     char* rest = static_cast<char*>(::mempcpy(path, folder, length));
     ::stpcpy(::stpcpy(rest, length > 0 ? "/" : ""), name);
     if (::access(path, X_OK) == 0) return hosts::can_take_follower(path);
-    if (*(folder = end) == '\0') return false;
+    folder = end;
+    if (*folder == '\0') return false;
   }
 }
 
@@ -179,9 +180,9 @@ int run_shell(const char* command) {
 const char* follow(std::string_view trail) {
   static_cast<void>(libc());
   const int size = static_cast<int>(trail.size());
-  const bool is_kept =
-      size > 0 && ::asprintf(&trail_entry, "%s=\n%.*s", protocol::follow_variable, size, trail.data()) > 0;
-  return follower = is_kept ? ::strndup(trail.data(), trail.find('\n')) : nullptr;
+  const char* start = trail.data();
+  const bool is_kept = size > 0 && ::asprintf(&trail_entry, "%s=\n%.*s", protocol::follow_variable, size, start) > 0;
+  return follower = is_kept ? ::strndup(start, trail.find('\n')) : nullptr;
 }
 
 }  // namespace glowplug::probe

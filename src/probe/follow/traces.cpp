@@ -36,7 +36,7 @@ void remove_traces(std::string_view variable, const char* library) {
   if (start == list && *end == '\0') return remove_variable("LD_PRELOAD");
   *end != '\0' ? ++end : --start;
   const std::size_t rest = std::strlen(end);
-  std::memmove(start, end, rest);
+  std::memmove(start, end, rest + 1);
   std::memset(start + rest, 0, end - start);
 }
 

@@ -90,7 +90,8 @@ int drop_destructors(dl_phdr_info* info, std::size_t, void*) {
 
 bool is_quiet_library(std::string_view path) {
   path.remove_prefix(path.rfind('/') + 1);
-  const std::string_view name(path.data(), std::min(path.find_first_of(".-"), path.size()));
+  std::string_view name = path;
+  name.remove_suffix(path.size() - std::min(path.find_first_of(".-"), path.size()));
   return std::ranges::count(quiet_names, name) > 0 ||
          std::ranges::any_of(quiet_families, [&](auto family) { return name.starts_with(family); });
 }

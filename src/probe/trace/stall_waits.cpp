@@ -48,7 +48,9 @@ void tell(std::uint64_t nanoseconds, Attempt attempt, std::string_view subject) 
 
 void add_wait(std::uint64_t since_ns, Attempt attempt, std::string_view subject) {
   const std::uint64_t elapsed_ns = monotonic_ns() - since_ns;
-  if (elapsed_ns >= shortest_wait_ns && (waited_ns += elapsed_ns) >= stall_ns) tell(waited_ns, attempt, subject);
+  if (elapsed_ns < shortest_wait_ns) return;
+  waited_ns += elapsed_ns;
+  if (waited_ns >= stall_ns) tell(waited_ns, attempt, subject);
 }
 
 void add_wait_for_peer(std::uint64_t since_ns, int socket) {

@@ -95,6 +95,9 @@ class Finalised:
         """Whether the program has done something that makes taking its libraries apart matter."""
         raise NotImplementedError
 
+    def finalise(self, module: Any) -> None:
+        """The process is about to end early: do what the module's own finalisers would have."""
+
 
 class GpuOracle:
     def gpu_questions(self, module: Any) -> list[tuple[object, str]]:

@@ -61,4 +61,8 @@ class Random(Preloaded, Twister):
 
 class ResourceTracker(Finalised):
     def needs_teardown(self, module: Any) -> bool:
-        return module._resource_tracker._fd is not None
+        return False
+
+    def finalise(self, module: Any) -> None:
+        """It waits for the tracking process, which may have a warning to print."""
+        getattr(module._resource_tracker, "__del__", bool)()

@@ -114,6 +114,7 @@ class Finisher:
         self._status: int | None = None
         self._may_cut_short = True
         self._is_awaited = False
+        self._finalised: list[tuple[Finalised, Any]] = []
 
     def activate(self, is_spare: bool) -> None:
         """Registers the first exit handler, which is the last to run."""
@@ -134,6 +135,8 @@ class Finisher:
         native.journal_contexts()
         self._flush([sys.stdout, sys.stderr])
         self._may_cut_short &= not self._is_teardown_wanted()
+        preloaded = [each for each in frameworks.present(Finalised) if each[0] in self._graph.modules]
+        self._finalised = [(adapter, module) for _, adapter, module in preloaded]
         # Python clears the modules that survive its collection last first.
         vars(self._sentinel_module)["sentinel"] = Sentinel(self._after_collection)
         sys.modules["<glowplug>"] = self._sentinel_module
@@ -171,8 +174,11 @@ class Finisher:
             and not objects_with_last_words()
             and not is_writing_a_file()
         ):
+            for adapter, module in self._finalised:
+                adapter.finalise(module)
             native.leave(self._status, self._is_awaited and self._holds_little())
         # Python would have collected them whole, where it is about to empty them one by one.
+        self._finalised = []
         self._graph.let_go()
         gc.unfreeze()
         gc.collect()

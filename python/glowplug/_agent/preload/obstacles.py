@@ -81,6 +81,8 @@ class Obstacles(Tracker):
             event == "os.mkdir" and access(arguments[0], 0)
         ):
             return  # the probe has noted these as questions
+        elif event.startswith("_thread.start"):
+            raise Obstacle("it starts a thread")
         elif event == "subprocess.Popen":
             self._judge_program([to_text(fspath(each)) for each in arguments[1]], node)
         elif event in ("os.posix_spawn", "_posixsubprocess.fork_exec"):
