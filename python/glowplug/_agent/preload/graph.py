@@ -93,14 +93,15 @@ class Node:
         self.uses_folder = False
         self.prints = False
         self.loads_native_code = False
+        self.is_of_native_package = False
         self.is_revealed = False
 
     def is_hidden(self) -> bool:
         return not (self.is_revealed or self.step.is_revealed)
 
     def cannot_be_repeated(self) -> bool:
-        """A native library is loaded once."""
-        return self.loads_native_code and not self.is_standard
+        """A native library is loaded once, and keeps what its package's modules have registered with it."""
+        return self.is_of_native_package
 
     def uses(self, module: str, name: str, identity: int | None) -> bool:
         """Whether it may have read this global of another module, whose value then had this identity."""
@@ -221,6 +222,8 @@ class Graph:
         """Works out, once all is imported, what a run must be quick to know."""
         nodes = [node for step in self.steps for node in step.nodes if not node.is_standard]
         native_packages = {package_of(node.name) for node in nodes if node.loads_native_code}
+        for node in nodes:
+            node.is_of_native_package = package_of(node.name) in native_packages
         for step in self.steps:
             own = [node for node in step.nodes if not node.is_standard]
             relied_on = [node for node in step.batch.relies_on if not node.is_standard] if step.batch else []
