@@ -35,16 +35,18 @@ Seconds first_settling_time(const WatchedRun& run, bool is_all_there_is) {
 }
 
 void follow(const WatchedRun& run, Journal& journal, const ProcessWatch& process, Pack* pack, Visitors& visitors,
-            bool is_first_process) {
+            bool is_first_process, pid_t& reader) {
   Study study(run, journal, visitors);
   Seconds settling_time = first_settling_time(run, is_first_process);
   Instant settled_at = Instant::max();
   std::size_t bytes_seen = 0;
   std::size_t imports_seen = 0;
   for (bool has_ended = false; !has_ended;) {
-    visitors.wait_for(process.fd(),
-                      std::min(settled_at, now() + Seconds(is_first_process || process.fd() < 0 ? 0.02 : 1)));
+    visitors.wait_for(
+        process.fd(),
+        std::min(settled_at, now() + Seconds(is_first_process || reader > 0 || process.fd() < 0 ? 0.02 : 1)));
     has_ended = process.has_ended();
+    if (reader > 0 && ::waitpid(reader, nullptr, WNOHANG) != 0) reader = 0;
     if (pack != nullptr) pack->expire_if_old();
     if (!has_ended && std::exchange(bytes_seen, journal.size()) != journal.size()) {
       const Events events = journal.read();
@@ -57,7 +59,7 @@ void follow(const WatchedRun& run, Journal& journal, const ProcessWatch& process
       settled_at = Instant::max();
       if (!is_jupyter_kernel(run.request.invocation)) settling_time *= 4;
     } else if (!has_ended) {
-      visitors.release(settled_at == Instant::max() || settling_time > Seconds(2));
+      visitors.release(reader <= 0 && (settled_at == Instant::max() || settling_time > Seconds(2)));
     }
   }
   visitors.note_end_of_run();
@@ -100,7 +102,7 @@ int be_preparer(Watching& watching) {
         return 0;
       });
     }
-    follow(run, watching.journal, watching.process, watching.pack, visitors, watching.is_first_process);
+    follow(run, watching.journal, watching.process, watching.pack, visitors, watching.is_first_process, reader);
   } catch (const Visitors::Dismissed&) {  // NOLINT(bugprone-empty-catch): all is cleaned up on the way here
   } catch (const std::exception&) {       // NOLINT(bugprone-empty-catch): with nowhere to write, nothing is learned
   }

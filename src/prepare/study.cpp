@@ -148,8 +148,9 @@ std::optional<Snapshot> Study::open_served() const {
 void Study::prepare_snapshot(bool has_ended) {
   const Request& request = run_.request;
   std::optional<Snapshot> served = open_served();
-  // One that was built during the run may have replaced it.
-  const Strings earlier = served ? served->manifest.imports : snapshot_ ? snapshot_->manifest.imports : Strings();
+  // It may have been replaced meanwhile, by this study or by that of the run before.
+  Strings earlier = decided_.served_by != ServedBy::none ? profile_.imports : Strings();
+  if (served) earlier = served->manifest.imports;
   Wanted wanted{request,
                 run_.keeper,
                 plan_from(start_, earlier, history_.lessons),

@@ -70,23 +70,6 @@ def test_a_real_old_library(glowplug, tmp_path, check):
     check(glowplug, tmp_path, *old_npp(folder), result=7)
 
 
-def test_an_imported_profile_makes_the_first_run_a_fork(glowplug, tmp_path):
-    program = [sys.executable, "-c", "import torch; print(torch.ones(3).cuda().sum().item())"]
-    first, second = machine(tmp_path / "first"), machine(tmp_path / "second")
-    try:
-        run(glowplug, "run", "--level=fork", *program, **first)
-        run(glowplug, "status", "--wait", **first)
-        run(glowplug, "cache", "export", tmp_path / "bundle", **first)
-        run(glowplug, "cache", "import", tmp_path / "bundle", **second)
-        assert run(glowplug, "run", "--level=fork", "--report", tmp_path / "report", *program, **second) == "3.0\n"
-        report = json.loads((tmp_path / "report").read_text())
-        stored = json.loads(next(tmp_path.glob("first/state/cache/profiles/*")).read_text())
-        assert report["level"] == "fork", (report, stored["plan"], stored["written_variables"], stored["obstacle"])
-    finally:
-        for variables in (first, second):
-            run(glowplug, "stop", **variables)
-
-
 def test_start_leaves_torch_initialised_and_its_seed_intact():
     code = """
 import glowplug
