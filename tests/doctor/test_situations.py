@@ -129,7 +129,8 @@ def test_the_first_copy_to_the_gpu_is_slow_and_the_second_is_not(account):
     assert "(main.py:2)" in finding["evidence"]
     try:
         account.paste(f"{finding['fix']}glowplug status --wait\n{finding['fix']}")
-        assert float((account.work / "seconds").read_text()) < 0.6
+        why = json.loads(account.run(account.glowplug, "why", "--json").stdout)
+        assert why["served_by"] == "spare", why
     finally:
         account.run(account.glowplug, "stop")
 
