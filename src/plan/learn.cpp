@@ -105,6 +105,7 @@ std::string identity_of(const protocol::Plan& plan) {
   for (const auto& event : plan.events) {
     if (const auto* import = std::get_if<Import>(&event)) {
       if (import->depth == 0) parts.push_back(import->name);
+      if (!import->rewriter.empty()) parts.push_back(package_of(import->name) + " " + import->rewriter);
     } else if (const auto* write = std::get_if<SetVariable>(&event)) {
       const std::string value = write->value.value_or("");
       if (write->depth == 0)

@@ -254,6 +254,7 @@ class Import(Event):
     is_ready: bool = False  # it came from the snapshot
     place: str = ""  # if the user's own code asked for it
     members: list[str] | None = None  # of a module that `warm` found in a `from` statement
+    rewriter: str = ""  # the module whose import hook changes its code, as pytest's does
 
 
 class ImportTook(Event):
