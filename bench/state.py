@@ -1,16 +1,19 @@
 """For each import: the share of its time that is gone, and the state that differs between bare and prepared runs.
 
 What two bare runs agree on must be the same when prepared, and what they do not must be fresh in each prepared run.
-The prepared runs have other variables, another folder and other streams than the run that the snapshot was made after.
+The prepared runs have other variables, streams, folder and host name than the run that the snapshot was made after.
+Times are the main thread's CPU time. It needs root, or `unshare --map-root-user` in front.
 """
 
 from __future__ import annotations
 
 import argparse
 import ast
+import ctypes
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
@@ -18,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
+CLONE_NEWUTS, CLONE_NEWNET = 0x04000000, 0x40000000
 # Each with the reason that it is harmless.
 EXCEPTIONS = {
     r"is frozen at \d{14,15}$|0x7f[0-9a-f]{10}": "an address, or the id() of an object: a snapshot keeps its layout",
@@ -56,15 +60,20 @@ def check(name: str, python: str, glowplug: str, folder: Path) -> dict[str, Any]
         return json.loads(subprocess.check_output([glowplug, *command, "--json"], env=variables))
 
     def dump(*prefix: str, is_first: bool = False) -> Any:
-        options: dict[str, Any] = {"cwd": elsewhere, "env": {**variables, "UNRELATED": "changed"}, "input": b""}
+        socket.sethostname("first-node" if is_first else "other-node")
+        command = [*prefix, python, str(script), name, str(folder / "dump")]
         if is_first:
-            options = {"cwd": folder, "env": variables, "stdin": subprocess.DEVNULL}
-        subprocess.run(
-            [*prefix, python, str(script), name, str(folder / "dump")], capture_output=True, check=True, **options
-        )
+            with open(folder / "log", "w") as log:
+                streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+                done = subprocess.run(command, cwd=folder, env=variables, check=True, **streams)
+        else:
+            changed = {**variables, "UNRELATED": "changed"}
+            done = subprocess.run(command, cwd=elsewhere, env=changed, check=True, input=b"", capture_output=True)
         if prefix:
             ask("status", "--wait")
-        return ast.literal_eval((folder / "dump").read_text())
+        dumped = ast.literal_eval((folder / "dump").read_text())
+        dumped["state"].update({"standard output": repr(done.stdout), "standard error": repr(done.stderr)})
+        return dumped
 
     try:
         dump()  # for bytecode and a warm disk
@@ -86,8 +95,9 @@ def check(name: str, python: str, glowplug: str, folder: Path) -> dict[str, Any]
     return {
         "name": name,
         "is_installed": True,
-        "bare_s": min(run["seconds"] for run in bare),
-        "prepared_s": min(run["seconds"] for run in prepared),
+        "import_s": [min(run["import_s"] for run in runs) for runs in (bare, prepared)],
+        "start_s": [min(run["start_s"] for run in runs) for runs in (bare, prepared)],
+        "values": len(bare[0]["state"]),
         "reasons": [
             reason["evidence"] for reason in why["reasons"] + (moved["reasons"] if moved["level"] == "plain" else [])
         ],
@@ -101,6 +111,10 @@ def main() -> int:
     parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--glowplug", default="glowplug")
     arguments = parser.parse_args()
+    # With no network, no package can check for updates or report its use.
+    if ctypes.CDLL(None).unshare(CLONE_NEWUTS | CLONE_NEWNET) != 0:
+        parser.error("it needs namespaces of its own: put `unshare --map-root-user` in front")
+    print(f"{'':28} {'the import':>20} {'':11} {'with the start':>20}")
     has_differences = False
     for name in arguments.packages:
         with tempfile.TemporaryDirectory() as folder:
@@ -108,8 +122,9 @@ def main() -> int:
         if not result["is_installed"]:
             print(f"{name:28} not installed", flush=True)
             continue
-        gone = 1 - result["prepared_s"] / result["bare_s"]
-        print(f"{name:28} {result['bare_s']:6.2f} s {result['prepared_s']:6.3f} s {gone:6.1%} gone")
+        imports, starts = ("{:7.3f} s {:8.4f} s".format(*result[key]) for key in ("import_s", "start_s"))
+        gone = 1 - result["import_s"][1] / result["import_s"][0]
+        print(f"{name:28} {imports} {gone:6.1%} gone {starts} {result['values']:7} values")
         print(
             *(f"    {line[:400]}\n" for line in result["reasons"] + result["differences"][:20]),
             sep="",

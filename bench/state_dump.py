@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 import time
 
-began = time.perf_counter()
+began = time.thread_time()  # which goes on through an exec, and so has glowplug's own work
 __import__(sys.argv[1])
-seconds = time.perf_counter() - began
+ended = time.thread_time()
 modules = dict(sys.modules)
 
 PLAIN = (int, float, str, bytes, bool, type(None))
@@ -40,4 +40,4 @@ for name, module in modules.items():
             if (text := described(member)) is not None:
                 state[f"{name}:{place}"] = text
 with open(sys.argv[2], "w") as file:
-    file.write(repr({"seconds": seconds, "modules": sorted(modules), "state": state}))
+    file.write(repr({"import_s": ended - began, "start_s": ended, "modules": sorted(modules), "state": state}))

@@ -1,6 +1,9 @@
 """Projects in the styles that people use, and ordinary changes to them. HEAVY stands for the library that they use."""
 
+import ast
 from dataclasses import dataclass, field, replace
+
+from support.machine import REPOSITORY
 
 REPORT = """
     import os
@@ -48,6 +51,7 @@ import helper
 def main():
     print(Trainer.__name__, TrainingArguments("out/run", report_to=[], use_cpu=True).learning_rate)""",
 }
+EVERYDAY = {path.stem: path for path in sorted((REPOSITORY / "bench/workloads/everyday").glob("*.py"))}
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,20 @@ class Setup:
     installs: dict = field(default_factory=dict)
 
 
+def with_marks(source):
+    """An everyday program, with the places at which a project is edited."""
+    statements, lines = ast.parse(source).body, source.splitlines()
+    last_import = [each for each in statements if isinstance(each, (ast.Import, ast.ImportFrom))][-1]
+    lines.insert(last_import.end_lineno, "import helper\n# IMPORTS")
+    lines.insert(statements[0].end_lineno, "# TOP")
+    return "\n".join([*lines, "# END\n"])
+
+
 def project(name, heavy):
-    program = (PROJECTS[name] + REPORT + "main()\n").replace("HEAVY", heavy)
+    if name in EVERYDAY:
+        program = with_marks(EVERYDAY[name].read_text())
+    else:
+        program = (PROJECTS[name] + REPORT + "main()\n").replace("HEAVY", heavy)
     return Setup(
         {"main.py": program, "helper.py": "SIZE = 1\n", "config.json": '{"env": {}}', ".env": "API_TOKEN=first-one\n"}
     )
@@ -100,7 +116,7 @@ EDITS = {
     "a local module edited": rewrite("helper.py", "1", "22"),
     "a variable that no import reads": at("TOP", "import os; os.environ['EXPERIMENT'] = 'two'"),
     "a variable set to what it was": at("TOP", "import os; os.environ['HOME'] = os.environ['HOME']"),
-    "a variable after the imports": at("END", "os.environ['EXPERIMENT'] = 'three'"),
+    "a variable after the imports": at("END", "import os; os.environ['EXPERIMENT'] = 'three'"),
     "a thread count in the code": at("TOP", "import os; os.environ['OMP_NUM_THREADS'] = '1'"),
     "a thread count in the config": rewrite("config.json", "{}", '{"OMP_NUM_THREADS": "1"}'),
     "a thread count in .env": rewrite(".env", "\n", "\nOMP_NUM_THREADS=1\n"),
@@ -118,6 +134,14 @@ EDITS = {
         setup, installs={"unrelated.py": "", "unrelated-1.0.dist-info/METADATA": "Name: unrelated"}
     ),
 }
+
+OF_SETTINGS = ("a thread count in the config", "a thread count in .env", "a new token in .env")
+OF_ARGUMENTS = ("a thread count as an override", "a new flag", "a new name")
+
+
+def edits_of(name):
+    """The everyday programs read no file of settings, and take no such arguments."""
+    return [edit for edit in EDITS if name in PROJECTS or edit not in OF_SETTINGS + OF_ARGUMENTS]
 
 
 def apply(lab, setup):
