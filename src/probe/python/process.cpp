@@ -25,6 +25,7 @@ namespace {
 char* title = nullptr;
 std::size_t title_room = 0;
 char** first_environment = nullptr;
+char** loaders_arguments = nullptr;
 
 PyObject* list_of(char** strings) {
   PyObject* list = PyList_New(0);
@@ -148,6 +149,9 @@ void remember_start(int count, char** arguments) {
   title_room = arguments[count - 1] + std::strlen(arguments[count - 1]) + 1 - title;
   program_invocation_name = ::strdup(program_invocation_name);  // these point into the title
   program_invocation_short_name = ::strdup(program_invocation_short_name);
+  // The dynamic loader names the program in its errors, from the arguments of the process that was saved.
+  if (loaders_arguments == nullptr) loaders_arguments = arguments;
+  loaders_arguments[0] = title;
   if (first_environment != nullptr) return;
   std::size_t entries = 0;
   while (environ[entries] != nullptr) ++entries;
