@@ -96,3 +96,20 @@ def test_each_test_file_is_observed_before_it_is_trusted(lab):
         for name in ("test_one.py", "test_other.py::test_it"):
             assert "1 passed" in lab.bare(PYTHON, "-m", "pytest", name).stdout
             same(lab, name, level=level)
+
+
+def test_a_plugins_package_is_preloaded_with_its_assertions_rewritten(lab):
+    lab.install("marked/__init__.py", "from marked.part import check")
+    lab.install("marked/part.py", "def check(one, other):\n    assert one == other\n")
+    lab.install("user.py", "import marked")
+    lab.write("pytest.ini", "[pytest]\naddopts = -p marked")
+    lab.write(
+        "test_model.py",
+        "import importlib.resources as r, user\ndef test_it():\n"
+        "    print(type(user.marked.__loader__), r.files('marked').name); user.marked.check([1, 2], [1, 3])",
+    )
+    for level in ("plain", "fork"):
+        assert "At index 1 diff" in same(lab, level=level)
+    assert {"marked", "user"} <= set(lab.prepared()[0]["imports"])
+    lab.write("pytest.ini", "[pytest]")
+    assert "At index 1 diff" not in same(lab, level="fork")

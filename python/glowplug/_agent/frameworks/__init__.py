@@ -63,6 +63,12 @@ def is_harmlessly_claimed(spec: Any) -> bool:
     return any(adapter.loads_as_usual(module, spec) for _, adapter, module in present(ImportHook))
 
 
+def rewriter_of(spec: Any) -> str:
+    """The module whose import hook is about to load this one, if a snapshot can do as that would."""
+    own = (each for each in present(ImportHook) if type(spec.loader).__module__ == each[0])
+    return next((name for name, adapter, module in own if adapter.would_rewrite(module, spec)), "")
+
+
 def worth_asking(finder: Any, names: list[str]) -> list[str]:
     for _, adapter, module in present(ImportHook):
         names = adapter.worth_asking(module, finder, names)

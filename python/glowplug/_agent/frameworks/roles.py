@@ -28,6 +28,22 @@ class ImportHook:
         """Without the modules that `finder` is sure to decline, if it is the module's own."""
         raise NotImplementedError
 
+    def would_rewrite(self, module: Any, spec: Any) -> bool:
+        """Whether the hook, as the program has it now, would load this file with the code of rewritten_code()."""
+        raise NotImplementedError
+
+    def rewritten_code(self, module: Any, spec: Any) -> object:
+        """In a snapshot, where the hook is not set up."""
+        raise NotImplementedError
+
+    def adopt(self, module: Any, spec: Any) -> object:
+        """Leaves the hook as if it had loaded the file, and returns the loader that the file would have had."""
+        raise NotImplementedError
+
+    def is_instructed_by(self, module: Any, ran: list[tuple[tuple[str, ...], dict[str, Any]]]) -> bool:
+        """Whether this code, given by its names and globals, may have told the hook what to load."""
+        raise NotImplementedError
+
 
 class Preloaded:
     """For a module that keeps something of the process that imported it."""

@@ -87,7 +87,7 @@ class SearchPath:
             if any(finder is known for known in self._graph.finders) or not hasattr(finder, "find_spec"):
                 continue
             missing = [name for name, places in batch.lookups.items() if places is None]
-            found = [node.name for node in batch.nodes if node.file and is_ahead_of_path]
+            found = [node.name for node in batch.nodes if node.file and is_ahead_of_path and not node.is_rewritten]
             for name in frameworks.worth_asking(finder, found + missing):
                 parent = self._graph.modules.get(name.rpartition(".")[0])
                 spec = finder.find_spec(name, namespace_of(parent).get("__path__"), None)

@@ -86,12 +86,13 @@ class Observer:
             journal(SetVariable(name, value, self.depth, "" if self.depth else self.users_place()))
             self._circumstances.note_variable(name, None if self.depth else value)
 
-    def note_import(self, name: str, file: str, is_ready: bool) -> None:
+    def note_import(self, name: str, file: str, is_ready: bool, rewriter: str = "") -> None:
         depth = self.depth
         if not depth:
             self._circumstances.note_changes(self._is_fork)
         is_standard = not depth and (not file or is_standard_library(file))
-        journal(Import(name, depth, file, is_standard, is_ready, "" if depth else self._place_of(calling_frame())))
+        place = "" if depth else self._place_of(calling_frame())
+        journal(Import(name, depth, file, is_standard, is_ready, place, None, rewriter))
 
     def enter(self, is_installed_import: bool) -> None:
         depth = self.depth
@@ -119,6 +120,8 @@ class Observer:
         file = file_of(spec) and absolute(file_of(spec))
         is_own = is_users(spec)
         loads_as_usual = has_usual_loader(spec) or frameworks.is_harmlessly_claimed(spec)
+        rewriter = "" if loads_as_usual or is_own else frameworks.rewriter_of(spec)
+        loads_as_usual |= bool(rewriter)
         # The parts of a lazy package count as the program's, so that what they import can be preloaded.
         is_preloadable = not is_own and loads_as_usual and not spec.name.startswith(self._lazy_packages)
         if file and not is_preloadable:
@@ -128,7 +131,7 @@ class Observer:
         if is_preloadable and file:
             self._judge(spec.name, file)
         if is_preloadable:
-            self.note_import(spec.name, file, is_ready=False)
+            self.note_import(spec.name, file, is_ready=False, rewriter=rewriter)
             if not self.depth:
                 self._began[get_ident()] = time.perf_counter()
         self.enter(is_preloadable)

@@ -92,6 +92,7 @@ class Node:
         self.ran: list[tuple[tuple[str, ...], dict[str, Any]]] = []
         self.uses_folder = False
         self.prints = False
+        self.is_rewritten = False
         self.loads_native_code = False
         self.is_of_native_package = False
         self.is_revealed = False

@@ -26,6 +26,7 @@ from glowplug._agent.preload.loggers import Loggers
 from glowplug._agent.preload.main_module import MainModule
 from glowplug._agent.preload.obstacles import Obstacles
 from glowplug._agent.preload.patches import ABSENT, Patch, Patches
+from glowplug._agent.preload.rewritten import Rewritten
 from glowplug._agent.preload.settings import Settings
 from glowplug._agent.preload.signal_handlers import SignalHandlers
 from glowplug._agent.preload.streams import Streams
@@ -67,6 +68,7 @@ class Preloader:
             *(variables, self.surroundings, MainModule(record, guards, order), self._streams, self._obstacles),
             *(Libraries(record, self.graph, guards, variables), Freshness(record, self._current)),
             GpuQuestions(record, self._fail),
+            Rewritten(record, order.plan.events),
             *(kind(record) for kind in (Traps, Loggers, Lists, ImportWarnings, ExitHandlers, Patches, Containers)),
             *(kind(record) for kind in (Settings, SignalHandlers, Generators, AuditHooks)),
         ]
@@ -262,6 +264,11 @@ class Preloader:
         self.graph.nodes.setdefault(spec.name, node)  # a fresh copy does not stand for the first
         self._searches_interrupted.append(self._searching)
         self._searching = 0
+        try:
+            for tracker in self._trackers:
+                tracker.loading(spec, node)
+        except Obstacle as obstacle:
+            self._fail(obstacle)
         native.take_notes(True)
 
     def _after_load(self, _arguments: tuple[Any, ...], module: Any) -> None:

@@ -21,6 +21,9 @@ class Tracker:
     def begin(self, step: Step) -> None:
         """A step is about to start. Changes until now were the program's."""
 
+    def loading(self, spec: Any, node: Node) -> None:
+        """A module is about to load."""
+
     def loaded(self, name: str, module: Any) -> None:
         """A module has finished loading."""
 
