@@ -91,6 +91,7 @@ protocol::Plan plan_from(const Events& start, const Strings& earlier, const std:
   }
   // A run that was stopped would have gone on to import the rest, after what it had just set.
   if (!has<protocol::GuardFailed>(start)) plan.events.resize(needed);
+  for (const auto& source : all_of_kind<protocol::RanSource>(start)) plan.events.emplace_back(source);
   for (const auto& name : earlier) {
     if (imported.insert(name).second) plan.events.emplace_back(Import{name});
   }
@@ -110,7 +111,7 @@ std::string identity_of(const protocol::Plan& plan) {
       const std::string value = write->value.value_or("");
       if (write->depth == 0)
         parts.push_back(write->name + "=" + (is_harmless_variable(write->name, value) ? value : ""));
-    } else if (!is_checked_in_each_run(event)) {
+    } else if (!is_checked_in_each_run(event) && !is_one_of<protocol::RanSource>(event)) {
       parts.push_back(protocol::encode(event));
     }
   }

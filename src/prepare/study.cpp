@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/file_stamp.hpp"
 #include "base/parallel.hpp"
@@ -24,11 +25,14 @@ using protocol::Decided;
 std::set<std::string> failed_snapshots(const Events& journal) {
   std::set<std::string> failed;
   const Decided* current = nullptr;
+  const Reason* risk = nullptr;
   for (const auto& event : journal) {
     if (const auto* decided = std::get_if<Decided>(&event)) current = decided;
+    if (const auto* open = std::get_if<protocol::AtRisk>(&event)) risk = &open->why;
     const auto* failure = std::get_if<protocol::GuardFailed>(&event);
-    const bool is_wrong =
-        failure != nullptr && failure->why.id != ReasonId::risk_open && !is_about_the_gpu(failure->why.id);
+    const Reason* why = failure != nullptr ? &failure->why : nullptr;
+    if (std::holds_alternative<protocol::Restarted>(event)) why = std::exchange(risk, nullptr);
+    const bool is_wrong = why != nullptr && why->id != ReasonId::risk_open && !is_about_the_gpu(why->id);
     if (current != nullptr && (is_wrong || std::holds_alternative<protocol::ResumeFailed>(event)))
       failed.insert(current->snapshot);
   }

@@ -93,7 +93,7 @@ Wording about_preparation(const Reason& reason) {
     case ReasonId::module_moved:
       return {detail, next_is_prepared};
     case ReasonId::state_changed:
-      return {fmt::format("{} had been preloaded, but {}", module, detail), next_is_prepared};
+      return {module.empty() ? detail : fmt::format("{} had been preloaded, but {}", module, detail), next_is_prepared};
     case ReasonId::risk_open:
       return {fmt::format(
                   "the program had its first effect while it could still change {}, which {} reads as it is imported",

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support.lab import native_module
+from support.lab import PYTHON, native_module
 
 READER = (
     "import os\nVALUE = os.environ.get('SETTING'), os.getcwd().rpartition('/')[2][:3], len(os.sched_getaffinity(0))"
@@ -161,3 +161,45 @@ def test_a_package_that_runs_a_second_copy_of_itself_is_preloaded(lab):
     lab.install("library/part.py", again + "\nspec.loader.exec_module(u.module_from_spec(spec))")
     lab.check("import library.part")
     assert lab.left_out() == ""
+
+
+# What the native package reads, and a line that changes it.
+ADDED_LINES = {
+    "folder": ("import os\nVALUE = os.getcwd().rpartition('/')[2]", "os.chdir('out')"),
+    "setting": ("import numpy\nVALUE = numpy.geterr()['divide']", "numpy.seterr(divide='raise')"),
+    "logging": ("import logging\nVALUE = logging.getLogger().hasHandlers()", "logging.basicConfig()"),
+    "arguments": ("import sys\nVALUE = sys.argv[1:]", "sys.argv.append('added')"),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "effect"),
+    [*((name, "open('out/log', 'a')") for name in ADDED_LINES), ("folder", "print(flush=True); time.sleep(0.3)")],
+)
+def test_an_edit_that_changes_what_an_import_sees_after_an_effect(lab, name, effect):
+    reader, line = ADDED_LINES[name]
+    install_native(lab, reader)
+    lab.install("library.py", "def work():\n    import native\n    return native.VALUE")
+    source = (
+        f"import logging, os, sys, time, library{', numpy' * ('numpy' in line)}\n{effect}\n%s\nprint(library.work())"
+    )
+    lab.check(source % "")
+    for edit, level in (line, "plain"), (f"{line}  # hunter2", "fork"), ("", None):
+        lab.write("main.py", source % edit)
+        lab.again(level=level)
+        lab.again()
+    assert not any(b"hunter2" in path.read_bytes() for path in lab.home.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("change", ["library.choose()", "import chooser", "del os.environ['setting'.upper()]"])
+def test_a_stop_that_cannot_be_avoided_comes_before_the_work(lab, change):
+    install_native(lab)
+    lab.install("chooser.py", "import os\nos.environ['SETTING'] = 'other'")
+    lab.install("library.py", "import os\ndef choose(): os.environ['SETTING'] = 'other'\ndef save(): import native")
+    lab.env["SETTING"] = "first"
+    source = "import os, library\nopen('out/log', 'a')\n%s\nopen('out/work', 'w')\nlibrary.save()"
+    lab.check(source % "")
+    lab.write("main.py", source % change)
+    result = lab.run(PYTHON, "main.py")
+    assert (result.status, list(result.files), "SETTING" in result.stderr) == (125, ["log"], True)
+    lab.again(level=None)

@@ -17,6 +17,9 @@ class Numpy(Configurable):
     def apply(self, module: Any, name: str, value: str) -> None:
         module.seterr(**{name: value})
 
+    def setters(self, name: str) -> tuple[str, ...]:
+        return "seterr", "errstate"
+
 
 class NumpyRandom(Twister, Preloaded):
     def __init__(self) -> None:

@@ -82,6 +82,18 @@ class Configurable:
         """It may leave as it is a setting that a snapshot cannot have."""
         raise NotImplementedError
 
+    def setters(self, name: str) -> tuple[str, ...]:
+        """The names of the functions by which a program changes this setting."""
+        raise NotImplementedError
+
+    def mark(self, module: Any) -> object:
+        """For unused_since()."""
+        return None
+
+    def unused_since(self, module: Any, mark: object, names: set[str]) -> tuple[str, ...]:
+        """The settings that cannot have mattered to the code with these names, which has run since the mark."""
+        return ()
+
 
 class Generator:
     def generator_state(self, module: Any) -> object:

@@ -11,8 +11,26 @@ from glowplug._agent.frameworks.roles import Configurable, Finalised, Generator,
 from glowplug._agent.frameworks.torch_gpu import TorchGpu
 from glowplug._agent.system import namespace_of
 
+SETTERS = {
+    "default dtype": ("set_default_dtype", "set_default_tensor_type"),
+    "default device": ("set_default_device", "set_default_tensor_type"),
+    "gradients": ("no_grad", "enable_grad", "set_grad_enabled", "inference_mode"),
+}
+
 
 class Torch(TorchGpu, Configurable, Finalised, Generator, Preloaded):
+    def setters(self, name: str) -> tuple[str, ...]:
+        return SETTERS[name]
+
+    def mark(self, module: Any) -> object:
+        """How many operations autograd has recorded, if it is recording."""
+        count = getattr(getattr(vars(module).get("_C"), "_autograd", None), "_get_sequence_nr", None)
+        return count() if count and module._C.is_grad_enabled() else None
+
+    def unused_since(self, module: Any, mark: object, names: set[str]) -> tuple[str, ...]:
+        is_unused = mark is not None and mark == self.mark(module) and "is_grad_enabled" not in names
+        return ("gradients",) if is_unused else ()
+
     def settings(self, module: Any) -> dict[str, str]:
         if "get_default_dtype" not in vars(module):  # it is half imported
             return {}

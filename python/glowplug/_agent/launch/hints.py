@@ -92,6 +92,19 @@ class Source:
                 found.add((dotted[-2], dotted[-1]) if len(dotted) > 1 else ("", ""))
         return found
 
+    def mentions(self, names: frozenset[str]) -> list[str]:
+        """Each use of one of the names, and each call again with the attributes and truth values that it is given."""
+        found = []
+        for node in walk(self._statements()) if any(to_bytes(name) in self.text for name in names) else ():
+            if last_name(node) in names:
+                found.append(last_name(node))
+            elif kind_of(node) == "Call" and last_name(node.func) in names:
+                parts = list(walk(node.args))
+                words = [part.attr for part in parts if kind_of(part) == "Attribute"]
+                words += [str(part.value) for part in parts if type(getattr(part, "value", None)) is bool]
+                found.append(" ".join([last_name(node.func), *words]))
+        return found
+
     def lines_naming(self, names: frozenset[str]) -> set[bytes]:
         if not any(to_bytes(name) in self.text for name in names):
             return set()

@@ -121,16 +121,30 @@ class Launcher:
         fallback.risks.append(risks.first_open)
         fallback.reasons_to_hold.append(risks.has_pending_import)
 
+        written_by_import: set[bytes] = set()
+
+        def stop_if_doomed(name: bytes, value: bytes | None, is_in_sight: bool) -> None:
+            """Where there will be no way on at the import, it is better to stop here than after the work."""
+            doomed = None if launch.is_kernel else risks.doomed_by(name, value, is_in_sight)
+            if doomed and not native.can_restart():
+                why = Reason(ReasonId.variable_changed, to_text(name), doomed.name, place=observer.users_place())
+                fallback.guard_failed(why, value)
+
         def on_write(name: bytes, value: bytes | None) -> None:
             observer.note_variable(name, value)
             risks.note_write(name)
             if spare:
                 spare.check_write(name, value)
-            # Where there will be no way on at the import, it is better to stop here than after the work.
-            doomed = None if value is None or launch.is_kernel or observer.depth else risks.doomed_by(name, value)
-            if doomed and not native.can_restart():
-                why = Reason(ReasonId.variable_changed, to_text(name), doomed.name, place=observer.users_place())
-                fallback.guard_failed(why, value)
+            # An import may yet put the old value back, and so may a library that clears the environment.
+            if observer.depth:
+                written_by_import.add(name)
+            elif value is not None or observer.is_called_by_user():
+                stop_if_doomed(name, value, is_in_sight=True)
+
+        def after_import() -> None:
+            while written_by_import:
+                name = written_by_import.pop()
+                stop_if_doomed(name, native.getenv(name), is_in_sight=False)
 
         def on_status(status: int, has_exited: int, was_interrupted: int) -> None:
             if not has_exited:
@@ -139,6 +153,7 @@ class Launcher:
                 journal(LeftGpuUnused())
             self._finisher.program_returned(status, bool(was_interrupted))
 
+        observer.after_import = after_import
         self._revealer.activate(observer, fallback)
         self._finisher.activate(is_spare=spare is not None)
         if spare:

@@ -10,12 +10,19 @@ import sys
 from glowplug._agent import native
 from glowplug._agent.launch.hints import Source, Write, holds_word
 from glowplug._agent.observe.patches import PatchWatch
-from glowplug._agent.preload.graph import Graph, Node, Step
+from glowplug._agent.preload.graph import CHANGE_FOLDER, Graph, Node, Step
 from glowplug._agent.protocol import Form, Launch, Reason, ReasonId
-from glowplug._agent.system import namespace_of, package_of, to_bytes, to_text
+from glowplug._agent.system import current_folder, namespace_of, package_of, to_bytes, to_text
 
 # What follows a variable's name in a call that gives it no value, such as os.getenv("NAME").
 ONLY_ASKED = (b'")', b"')")
+
+
+def awaits(step: Step, name: str) -> bool:
+    """Whether its import would fail now, in a way that the function of this name may have put right before."""
+    if name in CHANGE_FOLDER and name in step.upset_by:
+        return step.folder != current_folder()
+    return step.batch is not None and any(name in check.changed_by and check.objection() for check in step.batch.checks)
 
 
 class Risks:
@@ -56,7 +63,8 @@ class Risks:
             if not any(source.always_imports(package) for source in self.sources()):
                 return Reason(ReasonId.import_skipped, module=package)
         pending = [step for step in self._graph.steps if step.is_pending() and step.is_of_native_package]
-        return self._about_variables(pending) or self._about_patches([step for step in pending if step.is_asked])
+        asked = [step for step in pending if step.is_asked]
+        return self._about_variables(pending) or self._about_patches(asked) or self._about_state(pending)
 
     def _values_in_sight(self, name: bytes, wanted: bytes | None) -> list[bool]:
         """For each place from which the variable may get a value, whether that is the wanted one."""
@@ -97,14 +105,36 @@ class Risks:
                     return Reason(ReasonId.risk_open, f"{module}.{name}", user.name)
         return None
 
-    def doomed_by(self, name: bytes, value: bytes) -> Node | None:
-        """A module that the program will import, that has read another value, and that cannot be imported afresh."""
+    def _about_state(self, pending: list[Step]) -> Reason | None:
+        """Whether the code now speaks otherwise of changing the folder, a setting or the like. No module is blamed."""
+        names = frozenset().union(*(step.upset_by for step in pending))
+        files = [source for source in self.sources() if source is not self._sources.get("")] if names else []
+        now = [mention for source in files for mention in source.mentions(names)]
+        before = [mention for mention in self._graph.mentions if mention.partition(" ")[0] in names]
+        for mention in sorted({*now, *before}):
+            name, growth = mention.partition(" ")[0], now.count(mention) - before.count(mention)
+            if growth > 0 or (growth < 0 and any(awaits(step, name) for step in pending)):
+                return Reason(ReasonId.state_changed, detail=f"the program's use of `{name}` is not what it was")
+        if any("chdir" in step.upset_by and step.folder == current_folder() for step in pending) and any(
+            b"true" in rest.lower() for rest in holds_word(self._data(), b"chdir")
+        ):
+            return Reason(ReasonId.state_changed, detail="a setting, such as Hydra's, may change the current folder")
+        return None
+
+    def doomed_by(self, name: bytes, value: bytes | None, is_in_sight: bool) -> Node | None:
+        """A module that the program will import, that has read another value, and that cannot be imported afresh.
+
+        `is_in_sight` says that this write may be one of those in the user's code.
+        """
         if name in self._graph.restless_variables:
             return None
+        # What a library imported for this very program, it will most likely import again.
+        is_own_snapshot = not self._launch.is_repeat and not set(self._launch.sources).isdisjoint(self._graph.sources)
         for step in self._graph.steps:
-            read, node = step.batch.variables.get(name, (None, None)) if step.batch and step.is_asked else (None, None)
+            is_due = step.is_asked or is_own_snapshot
+            read, node = step.batch.variables.get(name, (None, None)) if step.batch and is_due else (None, None)
             if read and node and node.is_hidden() and read.value != value and not read.is_set_by_an_import:
-                is_set_again = any(self._values_in_sight(name, read.value)[1:])
+                is_set_again = any(self._values_in_sight(name, read.value)[is_in_sight:])
                 if not is_set_again and any(map(Node.cannot_be_repeated, self._graph.with_importers(node))):
                     return node
         return None

@@ -6,7 +6,7 @@ import sys
 import time
 from _thread import get_ident
 from posix import register_at_fork
-from typing import Any
+from typing import Any, Callable
 
 from glowplug._agent import frameworks, native
 from glowplug._agent.frameworks.roles import Observed
@@ -46,6 +46,8 @@ class Observer:
     def __init__(self, observation: Observation, patches: PatchWatch, is_ordinary: bool) -> None:
         self._observation, self._patches, self._is_ordinary = observation, patches, is_ordinary
         self._is_fork = False
+        # Called when the program's own import of an installed module is over.
+        self.after_import: Callable[[], None] = lambda: None
         self._laziness = lazy_import_mode()
         self._circumstances = Circumstances(patches)
         # By thread, for each module being loaded: how many of those up to it are installed or lie within one that is.
@@ -81,6 +83,16 @@ class Observer:
     def users_place(self) -> str:
         return next(filter(None, map(self._place_of, frames())), "")
 
+    def is_called_by_user(self) -> bool:
+        """With nothing but the standard library in between."""
+        files = ((frame, frame.f_code.co_filename) for frame in frames())
+        outer = (
+            frame
+            for frame, file in files
+            if not (file.startswith(("<glowplug", "<frozen")) or is_standard_library(file))
+        )
+        return bool(self._place_of(next(outer, None)))
+
     def note_variable(self, name: bytes, value: bytes | None) -> None:
         if not self._is_fork:
             journal(SetVariable(name, value, self.depth, "" if self.depth else self.users_place()))
@@ -108,6 +120,7 @@ class Observer:
             native.excuse_effects(False)
         if was_within:
             self._attach_adapters()
+            self.after_import()
 
     def _attach_adapters(self) -> None:
         for name in [name for name in self._unattached if name in sys.modules]:

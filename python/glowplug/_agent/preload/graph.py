@@ -6,6 +6,9 @@ from typing import Any, Callable
 
 from glowplug._agent.system import namespace_of, package_of, set_variable
 
+CHANGE_FOLDER = ("chdir", "fchdir")
+CHANGE_CPU_SET = ("sched_setaffinity", "cpu_affinity")
+
 
 class Obstacle(Exception):
     """Why a module cannot be preloaded. Without a `module`, it is the one being imported."""
@@ -16,6 +19,9 @@ class Obstacle(Exception):
 
 class Effect:
     """Something that an import did to the process."""
+
+    # The names by which a program changes what objection() looks at.
+    changed_by: tuple[str, ...] = ()
 
     def undo(self) -> None:
         """Called once in the snapshot, latest effect first."""
@@ -68,6 +74,8 @@ class Step:
         self.batch: Batch | None = None
         self.is_standard = True
         self.is_of_native_package = False
+        # The names by which a program could make its import fail, where it could not be done afresh.
+        self.upset_by: frozenset[str] = frozenset()
         self.is_touched = False
         self.is_revealed = False
 
@@ -218,6 +226,9 @@ class Graph:
         self.entangled: set[str] = set()
         # Modules that have something to do as Python shuts down.
         self.finalised: set[str] = set()
+        # The observed program's own files, and how they used the names that could upset a step.
+        self.sources: list[str] = []
+        self.mentions: list[str] = []
 
     def sum_up(self) -> None:
         """Works out, once all is imported, what a run must be quick to know."""
@@ -235,6 +246,11 @@ class Graph:
                 self.entangled.add(package_of(step.name))
             if step.batch:
                 step.batch.names()
+            if step.batch and step.is_of_native_package:
+                names = [name for check in step.batch.checks for name in check.changed_by]
+                step.upset_by = frozenset(
+                    [*names, *CHANGE_CPU_SET, *(CHANGE_FOLDER if step.batch.folder_users else ())]
+                )
 
     def with_importers(self, node: Node) -> set[Node]:
         """The node, and each hidden one that has anything from it."""

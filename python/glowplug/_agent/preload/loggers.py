@@ -82,6 +82,8 @@ class Log(Effect):
 class HandlersAsked(Check):
     """Libraries add a handler of their own if the root logger has none."""
 
+    changed_by = ("basicConfig", "addHandler", "removeHandler", "dictConfig", "fileConfig")
+
     def __init__(self, root: Any, had_handlers: bool) -> None:
         self._root, self._had_handlers = root, had_handlers
 

@@ -26,6 +26,8 @@ def source_line(frame: Any) -> str:
 class ArgumentsRead(Check):
     """The program may change sys.argv before the import."""
 
+    changed_by = ("argv",)
+
     def __init__(self, argv: list[str], count: int | None) -> None:
         self._seen, self._count = argv[:count], count
 

@@ -47,6 +47,8 @@ def other_threads() -> list[bytes]:
 
 
 class RaiseRecursionLimit(Effect):
+    changed_by = ("setrecursionlimit",)
+
     def __init__(self, before: int, after: int) -> None:
         self._before, self._after = before, after
 

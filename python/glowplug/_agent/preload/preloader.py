@@ -24,6 +24,7 @@ from glowplug._agent.preload.libraries import Libraries
 from glowplug._agent.preload.lists import Lists
 from glowplug._agent.preload.loggers import Loggers
 from glowplug._agent.preload.main_module import MainModule
+from glowplug._agent.preload.mentions import mentions_in
 from glowplug._agent.preload.obstacles import Obstacles
 from glowplug._agent.preload.patches import ABSENT, Patch, Patches
 from glowplug._agent.preload.rewritten import Rewritten
@@ -34,8 +35,8 @@ from glowplug._agent.preload.surroundings import Surroundings
 from glowplug._agent.preload.tracker import Tracker
 from glowplug._agent.preload.traps import Traps
 from glowplug._agent.preload.variables import Variables
-from glowplug._agent.protocol import Build, Event, Late, Question
-from glowplug._agent.system import bootstrap, current_folder, namespace_of
+from glowplug._agent.protocol import Build, Event, Late, Question, RanSource
+from glowplug._agent.system import bootstrap, current_folder, namespace_of, real_path
 
 # Loaded first, and hidden like any other, because the trackers must be in them before anything else is.
 FOUNDATIONS = ("os", "warnings", "atexit")
@@ -48,6 +49,8 @@ class Preloader:
         """`give_up` ends the process, with the modules that must be added to `late`."""
         self.graph, self.guards = Graph(), guards
         self._late, self._give_up = late, give_up
+        sources = [order.script, *(event.path for event in order.plan.events if isinstance(event, RanSource))]
+        self.graph.sources = sorted({real_path(path) for path in sources if path})
         self._step = Step("", [], "", False)
         self._loading: list[Node] = []
         self._known_modules = dict(sys.modules)
@@ -325,6 +328,8 @@ class Preloader:
         for _, adapter, module in frameworks.present(Preloaded):
             adapter.settle(module)
         graph.sum_up()
+        if upsetting := frozenset().union(*(step.upset_by for step in graph.steps)):
+            graph.mentions = mentions_in(graph.sources, upsetting)
         graph.finders = list(sys.meta_path)
         graph.modules = {name: module for name, module in sys.modules.items() if name not in self._start_up_modules}
         for effect in reversed(self._effects_in_order):

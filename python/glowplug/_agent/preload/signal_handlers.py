@@ -20,6 +20,7 @@ class InstallHandler(Effect):
     def __init__(self, number: int, before: Handler, after: Handler) -> None:
         self._number, self._before, self._after = number, before, after
         self._is_pythons = before.python != after.python
+        self.changed_by = ("signal",) if self._is_pythons else ()
 
     def _install(self, handler: Handler) -> None:
         if self._is_pythons:

@@ -67,7 +67,7 @@ class Variables(Tracker):
         if event.name in self._set_by_program:
             self._graph.restless_variables.add(event.name)
         self._set_by_program.add(event.name)
-        self._set_by_imports.discard(event.name)
+        (self._set_by_imports.add if event.depth else self._set_by_imports.discard)(event.name)  # a late import's
         self._made_by_run.discard(event.name)
         set_variable(event.name, event.value, posix.environ)
         if event.withheld_at is not None:
