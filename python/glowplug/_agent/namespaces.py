@@ -12,15 +12,21 @@ FUNCTION = type(lambda: None)
 WARNING_NAMES = frozenset({"warnings", "_deprecated", "AttributeError", "__name__"})
 
 
+def compare_copies(namespace: dict[str, Any], seen: Any) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    now = dict(namespace)
+    return now, seen, now
+
+
 class Namespaces:
-    def __init__(self, copy: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
-        self._copy = copy
-        self._seen: dict[int, dict[str, Any]] = {}
+    def __init__(self, compare: Callable[[dict[str, Any], Any], tuple[Any, dict[str, Any], dict[str, Any]]]) -> None:
+        """`compare` takes the globals and what it kept of them, at first b"". It gives what to keep, before and now."""
+        self._compare = compare
+        self._seen: dict[int, Any] = {}
 
     def watch(self, name: str, module: object) -> None:
         namespace = namespace_of(module)
         if namespace and id(namespace) not in self._seen and name not in ("__main__", "__mp_main__"):
-            self._seen[id(namespace)] = self._copy(namespace)
+            self._seen[id(namespace)] = self._compare(namespace, b"")[0]
             native.watch_module(module)
 
     def watch_all(self, modules: dict[str, Any]) -> None:
@@ -28,11 +34,10 @@ class Namespaces:
             self.watch(name, module)
 
     def changes(self) -> Iterator[tuple[dict[str, Any], dict[str, Any], dict[str, Any]]]:
-        """For each module that has been written to: its globals, and copies of them from before and from now."""
+        """For each module that has been written to: its globals, and what `compare` says of before and now."""
         for namespace in native.take_written_globals():
-            before = self._seen.get(id(namespace))
-            if before is not None:
-                now = self._seen[id(namespace)] = self._copy(namespace)
+            if id(namespace) in self._seen:
+                self._seen[id(namespace)], before, now = self._compare(namespace, self._seen[id(namespace)])
                 yield namespace, before, now
 
 

@@ -103,6 +103,8 @@ def may_have_mapped_for_writing() -> int: ...
 # namespaces.cpp
 def watch_module(module: object, /) -> None: ...
 def take_written_globals() -> list[dict[str, Any]]: ...
+def compare_globals(namespace: dict[str, Any], seen: bytes, /) -> tuple[bytes, dict[str, int], dict[str, int]]:
+    """What to give as `seen` next time; and the identities, then and now, under the names that may have been rebound."""
 
 # process.cpp
 def environments() -> tuple[list[bytes], list[bytes]]:
@@ -152,6 +154,7 @@ def take_order() -> tuple[int, str | None, bytes, int]:
 def save(file: int, /) -> tuple[str, int] | None:
     """Why it failed, or "", and errno. None in a process that resumes it."""
 
+def fill_holes() -> None: ...
 def fork_natively() -> int: ...
 
 # variables.cpp

@@ -84,10 +84,46 @@ PyObject* take_written_globals(PyObject*, PyObject*) {
   return taken;
 }
 
+struct Binding {
+  PyObject* name;
+  PyObject* value;  // which may have died
+};
+
+void add_identity(PyObject* identities, const Binding& binding) {
+  PyObject* identity = Py_BuildValue("K", reinterpret_cast<unsigned long long>(binding.value));
+  PyDict_SetItem(identities, binding.name, identity);
+  Py_DecRef(identity);
+}
+
+// It goes by addresses alone: in a resumed process, to count a reference to an object is to copy its page.
+// A dictionary keeps its order, so a name that is not met in its turn has been removed.
+PyObject* compare_globals(PyObject*, PyObject* arguments) {
+  Growing<Binding> current;
+  const std::string_view seen = view(PyTuple_GetItem(arguments, 1));
+  const auto* old = reinterpret_cast<const Binding*>(seen.data());
+  const auto* const end = old + seen.size() / sizeof(Binding);
+  PyObject *before = PyDict_New(), *now = PyDict_New();
+  Binding each{};
+  for (ssize_t at = 0; PyDict_Next(PyTuple_GetItem(arguments, 0), &at, &each.name, &each.value) != 0;) {
+    while (old != end && old->name != each.name) add_identity(before, *old++);
+    if (old == end) Py_IncRef(each.name);  // for good, so that it can be named once it has gone
+    if (old == end || old->value != each.value) add_identity(now, each);
+    if (old != end && old->value != each.value) add_identity(before, *old);
+    if (old != end) ++old;
+    current.add(each);
+  }
+  while (old != end) add_identity(before, *old++);
+  const auto all = std::as_bytes(current.all());
+  PyObject* state = bytes({reinterpret_cast<const char*>(all.data()), all.size()});
+  std::free(current.all().data());
+  return Py_BuildValue("(NNN)", state, before, now);
+}
+
 }  // namespace
 
 void add_namespaces(PyObject* module) {
   define(module, "watch_module", watch_module);
+  define(module, "compare_globals", compare_globals);
   define(module, "take_written_globals", take_written_globals);
 }
 

@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "probe/follow/traces.hpp"
@@ -41,6 +42,14 @@ PyObject* save(PyObject*, PyObject* arguments) {
   return none();
 }
 
+PyObject* fill_holes(PyObject*, PyObject*) {
+  constexpr std::size_t step = 16, largest_of_pythons = 512;
+  for (std::size_t bytes = step; bytes <= largest_of_pythons; bytes += step)
+    snapshot::fill_holes(PyObject_Malloc, bytes);
+  snapshot::fill_holes(std::malloc, step);
+  return none();
+}
+
 // Native thread pools run their fork handlers, which end their threads. No Python code runs.
 PyObject* fork_natively(PyObject*, PyObject*) {
   const pid_t child = ::fork();
@@ -69,6 +78,7 @@ ResumeTrouble try_to_resume(int file, int library, int order, int count, char** 
 void add_saving(PyObject* module) {
   define(module, "take_order", take_order);
   define(module, "save", save);
+  define(module, "fill_holes", fill_holes);
   define(module, "fork_natively", fork_natively);
 }
 

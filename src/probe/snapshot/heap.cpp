@@ -23,6 +23,16 @@ Range range_before_break() {
 
 }  // namespace
 
+void fill_holes(void* (*allocate)(std::size_t), std::size_t bytes) {
+  constexpr std::size_t unbroken_bytes = 15 << 10, most_bytes = 32 << 20, widest_header = 128;
+  Range row;
+  for (std::size_t taken = 0; row.bytes() < unbroken_bytes && taken < most_bytes; taken += bytes) {
+    const Address block = address_of(allocate(bytes));
+    if (block == 0) return;
+    row = {block - row.end <= 2 * bytes + widest_header ? row.start : block, block};
+  }
+}
+
 void prepare_for_saving() {
   static bool is_done = false;
   if (is_done) return;

@@ -31,6 +31,10 @@ struct Outcome {
 // that ends at the break, which a resumed process does not inherit.
 void prepare_for_saving();
 
+// Uses up an allocator's scattered free blocks of this size. In a resumed process, each that was handed out would cost
+// the copy of a page.
+void fill_holes(void* (*allocate)(std::size_t), std::size_t bytes);
+
 // Call it from the main thread. `file` is empty, and regular or a memfd; it is not synced.
 // Returns `saved` or `failed` in the calling process, and `resumed` in each process that resumes the file. That one is
 // like the child of a fork: it has one thread, and fork handlers have run. All its signals are blocked.

@@ -80,17 +80,18 @@ def modules_with_finalisers() -> set[str]:
 
 
 def is_writing_a_file() -> bool:
-    streams = {fstat(fd)[1:3] for fd in open_descriptors() if fd <= 2}
-    for fd, path in open_descriptors().items():
+    descriptors = open_descriptors()
+    streams = {fstat(fd)[1:3] for fd in descriptors if fd <= 2}
+    for fd, path in descriptors.items():
         status = fstat(fd)
         is_named = status.st_mode >> 12 == REGULAR_FILE and status.st_nlink > 0 and not path.startswith("/memfd:")
         is_own = status[1:3] not in streams and not path.endswith(LOGS_OF_QUIET_LIBRARIES)
         if is_named and is_own and native.descriptor_flags(fd) & 3:
             return True
-    for line in read_file("/proc/self/maps").splitlines() if native.may_have_mapped_for_writing() else ():
-        _, permissions, _, _, _, file, *_ = [*line.split(maxsplit=5), b""]
-        is_named = file.startswith(b"/") and not file.endswith(b" (deleted)")
-        if permissions[1::2] == b"ws" and is_named and not file.startswith(b"/dev/nvidia"):
+    maps = read_file("/proc/self/maps") if native.may_have_mapped_for_writing() else b""
+    for rest in [part for shared in (b"w-s ", b"wxs ") for part in maps.split(shared)[1:]]:
+        file = b"".join(rest.partition(b"\n")[0].split(maxsplit=3)[3:])
+        if file.startswith(b"/") and not file.endswith(b" (deleted)") and not file.startswith(b"/dev/nvidia"):
             return True
     return False
 
@@ -115,6 +116,7 @@ class Finisher:
         self._may_cut_short = True
         self._is_awaited = False
         self._finalised: list[tuple[Finalised, Any]] = []
+        self._finders: object = None
 
     def activate(self, is_spare: bool) -> None:
         """Registers the first exit handler, which is the last to run."""
@@ -137,6 +139,7 @@ class Finisher:
         self._may_cut_short &= not self._is_teardown_wanted()
         preloaded = [each for each in frameworks.present(Finalised) if each[0] in self._graph.modules]
         self._finalised = [(adapter, module) for _, adapter, module in preloaded]
+        self._finders = vars(sys).get("path_importer_cache")  # freeing them would copy a thousand pages
         # Python clears the modules that survive its collection last first.
         vars(self._sentinel_module)["sentinel"] = Sentinel(self._after_collection)
         sys.modules["<glowplug>"] = self._sentinel_module
@@ -178,7 +181,7 @@ class Finisher:
                 adapter.finalise(module)
             native.leave(self._status, self._is_awaited and self._holds_little())
         # Python would have collected them whole, where it is about to empty them one by one.
-        self._finalised = []
+        self._finalised, self._finders = [], None
         self._graph.let_go()
         gc.unfreeze()
         gc.collect()

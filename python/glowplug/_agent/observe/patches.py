@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from glowplug._agent import native
 from glowplug._agent.hooks import wrappers
 from glowplug._agent.namespaces import Namespaces, is_lazy, is_setter, is_submodule, own_writers
 
@@ -13,14 +14,9 @@ FOLLOWED_ELSEWHERE = ("sys", "warnings", "_py_warnings")
 HARMLESS_BUILTINS = ("exit", "quit", "_")
 
 
-def identities(namespace: dict[str, Any]) -> dict[str, Any]:
-    """These keep nothing alive."""
-    return dict(zip(list(namespace), map(id, list(namespace.values()))))
-
-
 class PatchWatch:
     def __init__(self) -> None:
-        self._namespaces = Namespaces(identities)
+        self._namespaces = Namespaces(native.compare_globals)
         self.watch, self.watch_all = self._namespaces.watch, self._namespaces.watch_all
         # By module and name: the identity of what was there before the program's change, or None.
         self.in_force: dict[tuple[str, str], int | None] = {}

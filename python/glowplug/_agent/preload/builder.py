@@ -14,6 +14,7 @@ from glowplug._agent.launch.launcher import Launcher, freeze
 from glowplug._agent.messages import receive, send, take_order
 from glowplug._agent.observe import bytecode
 from glowplug._agent.preload.checkpoints import Checkpoints
+from glowplug._agent.preload.compaction import Compaction
 from glowplug._agent.preload.graph import Obstacle
 from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.lazy_members import module_behind
@@ -144,15 +145,19 @@ def build(order: Build) -> Launcher:
     for name in frameworks.ADAPTERS:
         frameworks.about(name, object)
     events = order.plan.events
+    compaction = Compaction()
     builder = Builder(order)
     builder.import_all(events)
+    compaction.end_imports()
     report = builder.finish(events)
-    launcher = Launcher(builder.preloader.graph, builder.start_up_writes)
+    graph = builder.preloader.graph
+    launcher = Launcher(graph, builder.start_up_writes)
     native.close_secrets()
     send(order.socket, report)
     del builder, events, report, order.plan
     chdir("/")
     freeze()
+    compaction.finish(graph)
     while True:
         message, fds = receive(order.socket)
         if not isinstance(message, Save):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable
 
-from glowplug._agent.namespaces import Namespaces, is_lazy, is_setter, own_writers
+from glowplug._agent.namespaces import Namespaces, compare_copies, is_lazy, is_setter, own_writers
 from glowplug._agent.preload.graph import Effect, Obstacle, Step
 from glowplug._agent.preload.streams import FollowStream, StreamProxy, stream_name
 from glowplug._agent.preload.tracker import Tracker
@@ -66,7 +66,7 @@ def is_modules_own_business(namespace: dict[str, Any], name: str, before: object
 class Patches(Tracker):
     def __init__(self, record: Callable[[Effect], None]) -> None:
         super().__init__(record)
-        self._namespaces = Namespaces(dict)
+        self._namespaces = Namespaces(compare_copies)
         self._by_program: list[list[str]] = []
 
     def replay(self, event: Event) -> None:
