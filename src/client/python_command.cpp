@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/process.hpp"
+#include "client/uv_environment.hpp"
 #include "host/python_install.hpp"
 #include "host/python_options.hpp"
 
@@ -49,11 +50,6 @@ std::string unsuitable_option(const Strings& flags, const Environment& environme
     if (!environment.text(name).empty()) return name;
   }
   return "";
-}
-
-// uv makes these for one run. Imports keep sys.prefix and sys.executable, so no later run could use the snapshot.
-bool is_temporary(const std::string& path) {
-  return contains(path, "/builds-v0/.tmp");
 }
 
 Recognition follow_script(const std::string& path, const std::string& start, const Strings& command,
@@ -101,7 +97,7 @@ Recognition parse_python_arguments(const std::string& path, const Strings& comma
   }
   const std::string option = unsuitable_option(python.flags, environment);
   if (!option.empty()) return plain(option + " needs an interpreter that starts afresh");
-  if (is_temporary(path)) return {.why_not = {ReasonId::temporary_environment}};
+  if (is_in_temporary_environment(path)) return {.why_not = {ReasonId::temporary_environment}};
   return {.python = Invocation{fs::absolute(path, ignored), command, fs::path(path).filename(), python.flags,
                                *protocol::choice_named<protocol::Form>(python.form), python.target, python.argv}};
 }

@@ -11,6 +11,7 @@
 #include "client/spare_client.hpp"
 #include "client/stand_in.hpp"
 #include "client/start_watch.hpp"
+#include "client/uv_environment.hpp"
 #include "host/compile_caches.hpp"
 #include "host/enabling.hpp"
 #include "host/kernel_cache.hpp"
@@ -192,13 +193,15 @@ void exec_bare(const Strings& command) {
   exec_program(path, command, environment);
 }
 
-RunOutcome run_command(const RunOptions& options) {
+RunOutcome run_command(RunOptions options) {
   Environment environment = Environment::current();
-  const std::string path = options.program ? *options.program : find_program(options.command.front(), environment);
+  std::string path = options.program ? *options.program : find_program(options.command.front(), environment);
   if (!options.program) correct_underscore(environment, path);
   if (environment.is_on("GLOWPLUG_DISABLE"))
     return {plain_because({ReasonId::disabled}), execute(options, path, [&] { return environment; })};
   if (!options.is_child()) provide_caches(environment);
+  if (is_in_temporary_environment(path) && options.trail.level != Level::plain)
+    use_lasting_name(path, options.command, environment);
 
   const Recognition found = options.restart ? parse_python_arguments(path, options.command, environment)
                                             : recognise(path, options.command, environment);

@@ -22,7 +22,7 @@ struct RunOptions {
 };
 
 // Throws if the command cannot be found or the settings make no sense. Any other trouble only lowers the level.
-RunOutcome run_command(const RunOptions& options);
+RunOutcome run_command(RunOptions options);
 
 // Becomes the command, as if a shell had started it in place of glowplug.
 [[noreturn]] void exec_bare(const Strings& command);

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+from contextlib import ExitStack
 
 import pytest
 
@@ -100,16 +102,65 @@ def test_uv_run(lab, uv, words):
     assert check_resumed(lab, uv, "run", "-q", *words).level == "fork"
 
 
-def test_an_environment_for_one_run_fills_no_store(lab, uv):
-    extra = wheel(lab.folder, "extra", {"extra.py": b""})
-    result = lab.run(uv, "run", "-q", "--no-project", "--with", extra, "python", "job.py")
-    assert (result.status, result.reason_ids) == (0, ("temporary_environment",)), result
-    assert not [each for each in lab.prepared() if "library" in each["imports"]]
+def with_extra(lab, uv):
+    members = {
+        "extra.py": b"import sys\nPREFIX = sys.prefix\ndef main(): exec(open('main.py').read())",
+        "extra-1.0.dist-info/entry_points.txt": b"[console_scripts]\nextra = extra:main",
+    }
+    return [uv, "run", "-q", "--no-project", "--with", wheel(lab.folder, "extra", members)]
+
+
+@pytest.mark.parametrize("words", [["main.py"], ["extra"]], ids=" ".join)
+def test_an_environment_for_one_run_is_prepared_and_still_new_each_time(lab, uv, words):
+    lab.write(
+        "main.py",
+        """
+        import extra, os, shutil, sys
+        print(extra.PREFIX == sys.prefix == os.environ["VIRTUAL_ENV"], shutil.which("python").startswith(sys.prefix))
+        print(sorted(os.listdir(sys.prefix)))
+        open(sys.prefix + "/left behind", "x").close()
+        """,
+    )
+    assert lab.cold_then_hot(*with_extra(lab, uv), *words).stdout.startswith("True True")
+    assert len(lab.prepared()) == 1
+    assert not list((lab.folder / "uv/builds-v0").glob(".tmp*"))
+
+
+def test_runs_at_the_same_time_do_not_share_such_an_environment(lab, uv):
+    lab.write("main.py", "import sys\nprint(sys.prefix, flush=True)\nsys.stdin.read()")
+    command = [lab.glowplug, *with_extra(lab, uv), "main.py"]
+    with ExitStack() as stack:
+        prefixes = set()
+        for _ in range(5):
+            run = stack.enter_context(subprocess.Popen(command, **lab.options(stdin=-1, stdout=-1)))
+            prefixes.add(run.stdout.readline())
+        assert len(prefixes) == 5
+        assert lab.run(*command[1:]).reason_ids == ("temporary_environment",)
 
 
 @pytest.mark.slow
-def test_micromamba_run(lab):
-    if not shutil.which("micromamba"):
+@pytest.mark.parametrize("name", ["micromamba", "conda"])
+def test_conda_run(lab, name):
+    program = shutil.which(name) if name == "micromamba" else environment("launchers") / "bin/conda"
+    if not program:
         pytest.skip("needs micromamba")
     lab.env["HOME"] = str(lab.folder)
-    check_resumed(lab, "micromamba", "run", "-p", os.path.dirname(os.path.dirname(PYTHON)), "python", "job.py")
+    check_resumed(lab, program, "run", "-p", os.path.dirname(os.path.dirname(PYTHON)), "python", "job.py")
+
+
+@pytest.mark.slow
+def test_poetry_run(lab):
+    lab.write("pyproject.toml", "[project]\nname = 'p'\nversion = '1'\n[tool.poetry]\npackage-mode = false")
+    lab.env["HOME"] = str(lab.folder)
+    subprocess.run([PYTHON, "-m", "venv", "--without-pip", lab.work / ".venv"], check=True)
+    check_resumed(lab, environment("launchers") / "bin/poetry", "run", "python", "job.py")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", [[PYTHON, "job.py"], ["train"]], ids=["command", "task"])
+def test_pixi_run(lab, words):
+    lab.write("pixi.toml", f"[workspace]\nchannels = []\nplatforms = ['linux-64']\n[tasks]\ntrain = '{PYTHON} job.py'")
+    lab.env["HOME"] = str(lab.folder)
+    pixi = environment("launchers") / "bin/pixi"
+    lab.bare(pixi, "install")
+    check_resumed(lab, pixi, "run", "-q", *words)
