@@ -78,6 +78,8 @@ RunRecord outcome_of(const Events& journal, std::optional<double> spare_seconds)
   if (run.level == Level::fork && is_about_the_gpu(decided->why.id)) run.reasons[0].seconds = spare_seconds;
   if (const auto failure = first_failure(start)) run.reasons.insert(run.reasons.begin(), *failure);
   std::ranges::copy(costs_of_imports(start, decided->late), std::back_inserter(run.reasons));
+  const auto* teardown = last_of_kind<protocol::ToreDown>(start);
+  if (teardown != nullptr && teardown->why.seconds >= least_named_seconds) run.reasons.push_back(teardown->why);
   std::ranges::stable_sort(run.reasons, std::greater(),
                            [](const Reason& reason) { return reason.seconds.value_or(0); });
   return run;

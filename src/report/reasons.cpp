@@ -29,6 +29,17 @@ Wording about_late_module(const Reason& reason) {
           fmt::format("Import {} only where it is needed, or not at all.", reason.subject)};
 }
 
+Wording about_slow_exit(const Reason& reason) {
+  const std::string start = "its exit took every module apart, since ";
+  if (reason.subject.empty()) return {start + reason.detail};
+  if (reason.module.empty())
+    return {fmt::format("{}a file{} was still open for writing", start,
+                        reason.subject == "*" ? "" : " named " + reason.subject),
+            "Close it before the end."};
+  return {fmt::format("{}a module still held a {}.{}, which has a finaliser", start, reason.module, reason.subject),
+          "If the program makes that object, let go of it before the end."};
+}
+
 Wording about_preparation(const Reason& reason) {
   const auto& [id, subject, module, detail, place, seconds] = reason;
   switch (id) {
@@ -48,7 +59,7 @@ Wording about_preparation(const Reason& reason) {
               fmt::format("Type `{} ... glowplug python ...`, or run `glowplug enable` in that Python's environment.",
                           subject)};
     case ReasonId::temporary_environment:
-      return {"uv has made this environment for one run, as it does for --with",
+      return {"uv has made this environment for one run, and it could not be given a name that lasts",
               "Put the packages into the project with `uv add`, or into the script with `uv add --script`."};
     case ReasonId::needs_fresh_python:
       return {detail, "Run a script, a module or -c, without that."};
@@ -106,6 +117,8 @@ Wording about_preparation(const Reason& reason) {
       return about_late_module(reason);
     case ReasonId::new_import:
       return {module + " was not in its snapshot yet", next_is_prepared};
+    case ReasonId::slow_exit:
+      return about_slow_exit(reason);
     case ReasonId::holds_secret:
       return {fmt::format("its snapshot stays in memory, since {} reads {}, which may be secret", module,
                           either(subject, "the arguments")),

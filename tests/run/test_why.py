@@ -34,6 +34,19 @@ def test_a_late_module_comes_with_its_cause_its_line_and_its_cost(lab):
     assert reason["fix"] in why(lab)
 
 
+@pytest.mark.parametrize(
+    ("last_line", "named"),
+    [("library.kept = open('out/a secret.log', 'w')", "*.log"), ("library.kept = library.Last()", "library.Last")],
+)
+def test_a_whole_shutdown_comes_with_its_cause_and_its_cost(lab, last_line, named):
+    slow = "class Last:\n    def __del__(self): pass\ntable = [[each] for each in range(1_000_000)]"
+    lab.install("library.py", slow)
+    lab.check(f"import library\n{last_line}")
+    [reason] = lab.why()["reasons"]
+    assert (reason["id"], named in reason["evidence"], "secret" in reason["evidence"]) == ("slow_exit", True, False)
+    assert reason["seconds"] > 0
+
+
 def test_a_given_command_is_explained_and_not_the_last(lab):
     lab.install("library.py", "import os\nos.environ.get('OMP_NUM_THREADS')")
     lab.check("import library")

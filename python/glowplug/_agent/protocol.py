@@ -96,6 +96,7 @@ class ReasonId(Choice):
     # It was used, but not all was in it.
     late_module = "late_module"
     new_import = "new_import"
+    slow_exit = "slow_exit"
     # It is held in memory only.
     holds_secret = "holds_secret"
     serves_network = "serves_network"
@@ -388,6 +389,12 @@ class Restarted(Event):
 
 class Stopped(Event):
     pass
+
+
+class ToreDown(Event):
+    """Python's whole shutdown had to run."""
+
+    why: Reason
 
 
 class Exited(Event):

@@ -11,12 +11,15 @@ import gc
 import sys
 from _io import BytesIO, StringIO, _IOBase
 from posix import fstat, getpid
+from time import perf_counter
 from typing import Any, Callable
 
 from glowplug._agent import frameworks, native
 from glowplug._agent.frameworks.roles import Finalised
 from glowplug._agent.installed import is_standard_library
+from glowplug._agent.messages import journal
 from glowplug._agent.preload.graph import Graph
+from glowplug._agent.protocol import Reason, ReasonId, ToreDown
 from glowplug._agent.system import open_descriptors, package_of, read_file, to_text
 
 # The next command may need what this run held, and a large process takes a while to give it back.
@@ -25,6 +28,12 @@ LARGEST_UNAWAITED_PAGES = (1 << 30) // 4096
 # Their finalisers only give back what the kernel takes back anyway.
 # A lock of filelock's that is still held shows as a file open for writing.
 QUIET_PACKAGES = ("filelock", "torch", "triton", "jax", "jaxlib", "cupy", "cupy_backends", "optree", "glowplug")
+# By the module of its class: whether an object's finaliser would do no more than that.
+IS_DONE: dict[str, Callable[[Any], bool]] = {
+    "subprocess": lambda child: child.returncode is not None,
+    "multiprocessing.connection": lambda connection: hasattr(connection, "_handle"),
+    "execnet.gateway_base": lambda channel: channel._receiveclosed.is_set() and not channel._remoteerrors,
+}
 LOGS_OF_QUIET_LIBRARIES = ("/cufile.log",)
 REGULAR_FILE = 8
 GENERATOR: Any = type(_ for _ in ())
@@ -59,9 +68,11 @@ def has_last_words(value: Any) -> bool:
         return is_waiting and package_of(value.gi_frame.f_globals.get("__name__", "")) not in QUIET_PACKAGES
     if issubclass(type(value), _IOBase):
         return not has_nothing_to_write(value)
-    if type(value).__module__ == "subprocess" and getattr(value, "returncode", None) is not None:
-        return False
-    return package_of(str(type(value).__module__)) not in QUIET_PACKAGES
+    module = str(type(value).__module__)
+    try:
+        return package_of(module) not in QUIET_PACKAGES and not (module in IS_DONE and IS_DONE[module](value))
+    except AttributeError:
+        return True
 
 
 def objects_with_last_words() -> list[object]:
@@ -79,7 +90,7 @@ def modules_with_finalisers() -> set[str]:
     return {name for name in found if not frameworks.about(name, Finalised)}
 
 
-def is_writing_a_file() -> bool:
+def file_being_written() -> str:
     descriptors = open_descriptors()
     streams = {fstat(fd)[1:3] for fd in descriptors if fd <= 2}
     for fd, path in descriptors.items():
@@ -87,13 +98,13 @@ def is_writing_a_file() -> bool:
         is_named = status.st_mode >> 12 == REGULAR_FILE and status.st_nlink > 0 and not path.startswith("/memfd:")
         is_own = status[1:3] not in streams and not path.endswith(LOGS_OF_QUIET_LIBRARIES)
         if is_named and is_own and native.descriptor_flags(fd) & 3:
-            return True
+            return path
     maps = read_file("/proc/self/maps") if native.may_have_mapped_for_writing() else b""
     for rest in [part for shared in (b"w-s ", b"wxs ") for part in maps.split(shared)[1:]]:
         file = b"".join(rest.partition(b"\n")[0].split(maxsplit=3)[3:])
         if file.startswith(b"/") and not file.endswith(b" (deleted)") and not file.startswith(b"/dev/nvidia"):
-            return True
-    return False
+            return to_text(file)
+    return ""
 
 
 class Sentinel:
@@ -113,7 +124,7 @@ class Finisher:
         self._libraries = set(native.loaded_libraries())
         self._library_loads = native.count_library_loads()
         self._status: int | None = None
-        self._may_cut_short = True
+        self._obstacle = ""  # to cutting the shutdown short
         self._is_awaited = False
         self._finalised: list[tuple[Finalised, Any]] = []
         self._finders: object = None
@@ -128,7 +139,7 @@ class Finisher:
 
     def program_returned(self, status: int, was_interrupted: bool) -> None:
         self._status = status
-        self._may_cut_short = not was_interrupted
+        self._obstacle = "it was interrupted" if was_interrupted else ""
 
     def _after_exit_handlers(self) -> None:
         if self._status is None:
@@ -136,7 +147,7 @@ class Finisher:
         native.commit()
         native.journal_contexts()
         self._flush([sys.stdout, sys.stderr])
-        self._may_cut_short &= not self._is_teardown_wanted()
+        self._obstacle = self._obstacle or self._why_teardown_is_wanted()
         preloaded = [each for each in frameworks.present(Finalised) if each[0] in self._graph.modules]
         self._finalised = [(adapter, module) for _, adapter, module in preloaded]
         self._finders = vars(sys).get("path_importer_cache")  # freeing them would copy a thousand pages
@@ -144,21 +155,21 @@ class Finisher:
         vars(self._sentinel_module)["sentinel"] = Sentinel(self._after_collection)
         sys.modules["<glowplug>"] = self._sentinel_module
 
-    def _is_teardown_wanted(self) -> bool:
+    def _why_teardown_is_wanted(self) -> str:
         new = (
             set(native.loaded_libraries()) - self._libraries
             if native.count_library_loads() != self._library_loads
             else ()
         )
-        return (
-            any(name in sys.modules for name in self._graph.finalised)
-            or any(adapter.needs_teardown(module) for _, adapter, module in frameworks.present(Finalised))
-            or any(
-                native.library_imports(path, b"Py_AtExit")
-                and not (native.is_quiet(path) or is_standard_library(to_text(path)))
-                for path in new
-            )
-        )
+        wanting = [name for name in self._graph.finalised if name in sys.modules]
+        wanting += [name for name, adapter, module in frameworks.present(Finalised) if adapter.needs_teardown(module)]
+        wanting += [
+            to_text(path)
+            for path in new
+            if native.library_imports(path, b"Py_AtExit")
+            and not (native.is_quiet(path) or is_standard_library(to_text(path)))
+        ]
+        return f"{min(wanting)} has something to do then" if wanting else ""
 
     def _flush(self, streams: list[Any]) -> None:
         """A stream that fails keeps its data, so Python's own shutdown meets the same error and reports it."""
@@ -167,24 +178,39 @@ class Finisher:
                 if issubclass(type(stream), _IOBase) and not stream.closed:
                     stream.flush()
             except Exception:
-                self._may_cut_short = False
+                self._obstacle = "its output could not be written"
+
+    def _why_not_leave(self) -> Reason | None:
+        if self._obstacle:
+            return Reason(ReasonId.slow_exit, detail=self._obstacle)
+        for kind in map(type, objects_with_last_words()):
+            if not (issubclass(kind, _IOBase) and file_being_written()):
+                return Reason(ReasonId.slow_exit, kind.__name__, str(kind.__module__))
+        file = file_being_written()
+        # Its name may have been made from an argument, and reasons are stored.
+        ending = file.rpartition(".")[2]
+        return (
+            Reason(ReasonId.slow_exit, "*." + ending if len(ending) <= 8 and ending.isalpha() else "*")
+            if file
+            else None
+        )
 
     def _after_collection(self) -> None:
         self._flush(self._streams)
-        if (
-            self._status is not None
-            and self._may_cut_short
-            and not objects_with_last_words()
-            and not is_writing_a_file()
-        ):
+        why = self._why_not_leave()
+        if why is None:
             for adapter, module in self._finalised:
                 adapter.finalise(module)
-            native.leave(self._status, self._is_awaited and self._holds_little())
+            native.leave(self._status or 0, self._is_awaited and self._holds_little())
         # Python would have collected them whole, where it is about to empty them one by one.
+        began = perf_counter()
         self._finalised, self._finders = [], None
         self._graph.let_go()
         gc.unfreeze()
         gc.collect()
+        if why:
+            why.seconds = perf_counter() - began
+            journal(ToreDown(why))
         # Python's own are flushed only as they are freed, which the agent's objects could prevent.
         streams, self._streams = self._streams, []
         for stream in streams:
