@@ -11,6 +11,7 @@ import pytest
 from support.descendants import add_job, starts
 from support.lab import PYTHON
 from support.machine import environment
+from support.packages import tarred, wheel
 
 
 def make_environment(lab, base=PYTHON):
@@ -130,3 +131,71 @@ def test_bad_input_changes_nothing(lab, python):
             result = lab.bare(lab.glowplug, word, "--python", program)
             assert (result.status, said in result.stderr) == (2, True), result
     assert files_of(python) == before
+
+
+EMBEDS_PYTHON = """
+#include <Python.h>
+int main(int count, char** words) {
+  puts("before Python");
+  fflush(stdout);
+  PyConfig config;
+  PyConfig_InitPythonConfig(&config);
+  PyConfig_SetBytesArgv(&config, count - 1, words + 1);
+  Py_InitializeFromConfig(&config);
+  int status = Py_RunMain();
+  puts("after Python");
+  return status;
+}
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["host", "python-host"])
+def test_a_program_that_embeds_python_goes_on_as_it_is(lab, python, name):
+    lab.write("host.c", EMBEDS_PYTHON)
+    flags = lab.bare(Path(PYTHON).with_name("python3-config"), "--includes", "--ldflags", "--embed").stdout.split()
+    assert lab.bare("cc", "host.c", "-o", name, *flags, f"-Wl,-rpath,{Path(PYTHON).parents[1]}/lib").status == 0
+    command = [f"./{name}", python, "job.py"]
+    expected = lab.bare(*command)
+    assert "venv/lib" in expected.stdout
+    switch(lab, "enable", python)
+    assert (lab.bare(*command), runs(lab)) == (expected, 0)
+    for _ in range(2):
+        lab.same(*command, level=None, expected=expected)
+
+
+def conda_package_of(lab, python, version):
+    folder = lab.bare(python, "-c", "import sys; print('lib/python%d.%d/site-packages' % sys.version_info[:2])")
+    module = f"{folder.stdout.strip()}/demo.py"
+    index = {"name": "demo", "version": str(version), "build": "0", "build_number": 0, "subdir": "linux-64"}
+    members = {module: b"VERSION = %d" % version, "info/files": module.encode()}
+    path = lab.folder / f"demo-{version}-0.tar.bz2"
+    path.write_bytes(tarred({**members, "info/index.json": json.dumps(index).encode()}, "w:bz2"))
+    return path
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("installer", ["pip", "uv", "conda"])
+def test_an_installer_upgrades_what_is_in_a_snapshot(lab, python, installer):
+    prefix = Path(python).parents[1]
+    lab.env.update(HOME=str(lab.folder), CONDA_PKGS_DIRS=str(lab.folder / "packages"))
+    lab.bare(python, "-m", "ensurepip")
+    if installer == "conda":
+        lab.write("conda-meta/history", "", prefix)
+    switch(lab, "enable", python)
+    lab.write("main.py", "import demo\nprint(demo.VERSION)")
+    for version in 1, 2, 3:  # by the third, pip itself is resumed
+        built = wheel(lab.folder / str(version), "demo", {"demo.py": b"VERSION = %d" % version})
+        again = ["install", "--no-index", "--force-reinstall", built]
+        if installer == "conda":
+            package = conda_package_of(lab, python, version)
+            done = lab.bare(environment("launchers") / "bin/conda", "install", "-y", "--offline", "-p", prefix, package)
+            shutil.rmtree(next(prefix.glob("lib/*/site-packages")) / "__pycache__", ignore_errors=True)
+        elif installer == "uv":
+            done = lab.bare(environment("installers") / "bin/uv", "pip", *again, "--python", python)
+        else:
+            done = lab.bare(python, "-m", "pip", *again)
+        assert done.status == 0, done.stderr
+        for level in "plain", "fork":
+            assert (lab.bare(python, "main.py").stdout, lab.why()["level"]) == (f"{version}\n", level)
+            lab.wait()
