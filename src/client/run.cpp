@@ -9,6 +9,7 @@
 #include "client/notices.hpp"
 #include "client/python_command.hpp"
 #include "client/spare_client.hpp"
+#include "client/srun.hpp"
 #include "client/stand_in.hpp"
 #include "client/start_watch.hpp"
 #include "client/uv_environment.hpp"
@@ -95,6 +96,18 @@ RunOutcome run_launcher(const RunOptions& options, const std::string& path, Envi
   count_plain_run(options, path, environment, why);
   const int status = execute(options, path, [&] { return environment; });
   return {(notes ? notes->last_run() : std::nullopt).value_or(plain_because(why)), status};
+}
+
+RunOutcome run_srun(RunOptions options, const std::string& path, const Environment& environment) {
+  const auto followed = srun_through_glowplug(options.command, options.trail.level, environment);
+  const bool has_glowplug =
+      std::ranges::any_of(options.command, [](const auto& word) { return fs::path(word).filename() == "glowplug"; });
+  const Reason why = followed || has_glowplug ? Reason{ReasonId::not_python, "srun"}
+                                              : Reason{ReasonId::not_followed, "srun", "",
+                                                       "it may have its command run where glowplug is not"};
+  if (followed) options.command = *followed;
+  count_plain_run(options, path, environment, why);
+  return {plain_because(why), execute(options, path, [&] { return environment; })};
 }
 
 Request make_request(const RunOptions& options, Invocation invocation, const Environment& environment) {
@@ -199,6 +212,7 @@ RunOutcome run_command(RunOptions options) {
   if (!options.program) correct_underscore(environment, path);
   if (environment.is_on("GLOWPLUG_DISABLE"))
     return {plain_because({ReasonId::disabled}), execute(options, path, [&] { return environment; })};
+  if (fs::path(path).filename() == "srun") return run_srun(options, path, environment);
   if (!options.is_child()) provide_caches(environment);
   if (is_in_temporary_environment(path) && options.trail.level != Level::plain)
     use_lasting_name(path, options.command, environment);

@@ -10,7 +10,7 @@ import pytest
 
 from support.descendants import add_job, check_resumed, starts
 from support.lab import PYTHON
-from support.machine import environment
+from support.machine import REPOSITORY, environment
 from support.packages import wheel
 
 COMMANDS = {
@@ -19,6 +19,8 @@ COMMANDS = {
     "make": ["make", "-s", "train"],
     "chain": ["timeout", "60", "nice", "env", "ONE=1", "xargs", PYTHON, "job.py"],
 }
+
+NAMES_IN_A_JOB = "sorted(os.environ), os.environ['SLURM_JOB_NAME'], os.environ['_']"
 
 
 @pytest.fixture
@@ -91,6 +93,40 @@ def test_why_says_what_to_type_for_srun(lab):
     lab.same("bin/srun", PYTHON, "job.py", level="plain")
     [reason] = lab.why()["reasons"]
     assert (reason["id"], "srun ... glowplug python" in reason["fix"]) == ("not_followed", True)
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("-n 2 --gres=gpu:1 -u --mem 1G env -i", "-n 2 --gres=gpu:1 -u --mem 1G GLOWPLUG run -- /usr/bin/env -i"),
+        ("-J env -N1 --exclusive -- env", "-J env -N1 --exclusive -- GLOWPLUG run -- /usr/bin/env"),
+        *((words, words) for words in ("--chdir / env", "--new env env", "env : env", "bin/srun", "nothing", "-n")),
+    ],
+)
+def test_glowplug_goes_before_the_command_of_srun_if_that_is_sure(lab, words, expected):
+    lab.write("bin/srun", '#!/bin/sh\necho "$@"')
+    job = {"SLURM_JOB_NAME": "a", "SLURM_JOB_NODELIST": "node", "SLURMD_NODENAME": "node", "PATH": "/usr/bin"}
+    command = [lab.glowplug, "sh", "-c", f"bin/srun {words} x"]
+    assert lab.bare(*command, env=job).stdout == lab.bare("sh", "-c", f"echo {expected} x").stdout.replace(
+        "GLOWPLUG", lab.glowplug
+    )
+    assert "glowplug" not in lab.bare(*command, env={**job, "SLURM_JOB_NODELIST": "node[1-2]"}).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("slurmctld") or os.geteuid() != 0, reason="needs Slurm and root")
+def test_a_real_srun(lab):
+    subprocess.run([PYTHON, "-m", "venv", "--without-pip", lab.folder / "venv"], check=True)
+    shutil.copy(lab.glowplug, lab.folder / "venv/bin")
+    job = (lab.work / "job.py").read_text().replace("list(os.environ.items())", NAMES_IN_A_JOB)
+    lab.write("main.py", job + "import time; time.sleep(3)")  # nothing is built once a step has ended
+    run = "srun -n 1 python main.py"
+    steps = [f"{run} > out/bare", f"glowplug {run} > out/first", f"glowplug {run} > out/ours"]
+    slurm = ["unshare", "--net", REPOSITORY / "tests/warm/one_node_slurm.sh", lab.folder / "slurm"]
+    lab.env["PATH"] = f"{lab.folder}/venv/bin:{lab.env['PATH']}"
+    done = lab.bare(*slurm, "bash", "-c", "; ".join(steps))
+    assert done.files["ours"] == done.files["first"] == done.files["bare"], done
+    assert starts(lab) == ["afresh", "afresh", "resumed"], lab.why()
 
 
 @pytest.mark.parametrize("words", [["python", "job.py"], ["job.py"], ["inline.py"]], ids=" ".join)

@@ -1,6 +1,6 @@
 // The follower rides along with a launcher, a shell or any other program, from one exec to the next. When it finds
-// itself in a Python, it hands the process back to glowplug. By then the kernel has read any "#!" line, and the parent
-// has heard of any error.
+// itself in a Python or in srun, it hands the process back to glowplug. By then the kernel has read any "#!" line, and
+// the parent has heard of any error.
 #include <dlfcn.h>
 #include <sys/auxv.h>
 
@@ -68,7 +68,7 @@ __attribute__((constructor)) void on_load(int count, char** arguments) {
   const auto* executed = reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
   if (hosts::name_in(executed) == "glowplug") {
     follow("");  // it chooses for itself what to follow
-  } else if (!is_settled && count > 0 && is_python() && !is_being_debugged()) {
+  } else if (!is_settled && count > 0 && (hosts::name_in(executed) == "srun" || is_python()) && !is_being_debugged()) {
     hand_back(trail, executed, count, arguments);
   }
   std::free(trail);
