@@ -24,6 +24,12 @@ def dump():
             print(name, each.level, each.propagate, each.parent.name, each.handlers, len(each.filters))
 """
 
+LAZY = """
+def __getattr__(name):
+    if name != "first": raise AttributeError(name)
+    return globals().setdefault(name, object())
+"""
+
 # The library's source, what the program does before importing it, and what it does after.
 REPLAYED = {
     "environment": ("import os; os.environ['SET'] = '1'; os.environ.pop('HOME')", "", "os.system('echo $SET')"),
@@ -64,6 +70,11 @@ REPLAYED = {
     "excepthook": ("import sys\ndef hook(*a): print('hooked')\nsys.excepthook = hook", "", ""),
     "tempdir": ("import tempfile; tempfile.gettempdir()", "import tempfile", ""),
     "patch": ("import json; json.dumps = repr; json.extra = 1", "import json; print(json.dumps('a'), dir(json))", "print(json.dumps('a'))"),
+    "addition to a lazy module": (
+        "import lazy; lazy.extra = lazy.first",
+        "import lazy; print(hasattr(lazy, 'extra')); mine = lazy.first",
+        "print(lazy.extra is mine is lazy.first)",
+    ),
     "setting": ("import base; base.set_mode('new')", "import base; print(base.mode)", "print(base.mode)"),
     "submodule": ("import xml.dom", "import xml; print(hasattr(xml, 'dom'))", "print(xml.dom.__name__)"),
     "audit hook": ("import sys; sys.addaudithook(lambda event, _: event == 'mine' and print('heard'))", "sys.audit('mine')", "sys.audit('mine')"),
@@ -84,6 +95,7 @@ REPLAYED = {
 def test_what_an_import_does_happens_at_the_import(lab, name):
     source, before, after = REPLAYED[name]
     lab.install("base.py", "mode = 'old'\ndef set_mode(new):\n    global mode\n    mode = new")
+    lab.install("lazy.py", LAZY)
     lab.install("library.py", f"_{MARK}{source}")
     ask = "os.environ.get('ASK') and print(library._was_preloaded)"
     lab.check(f"{DUMP}\nimport os\ndump()\n{before}\ndump()\nimport library\ndump()\n{after}\n{ask}")
@@ -428,3 +440,8 @@ def test_garbage_can_use_preloaded_modules_in_a_full_shutdown(lab):
         del saver
     """
     assert lab.check(source).stdout.strip().isdigit()
+
+
+def test_the_dynamic_loader_names_the_program_in_its_errors(lab):
+    source = "import ctypes\ntry: ctypes.CDLL(None).no_such_symbol\nexcept AttributeError as error: print(error)"
+    assert lab.check(source).stdout.startswith(PYTHON)

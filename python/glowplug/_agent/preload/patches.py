@@ -5,8 +5,9 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable
 
-from glowplug._agent.namespaces import Namespaces, compare_copies, is_lazy, is_setter, own_writers
+from glowplug._agent.namespaces import Namespaces, compare_copies, is_setter, own_writers
 from glowplug._agent.preload.graph import Effect, Obstacle, Step
+from glowplug._agent.preload.lazy_globals import LazyGlobals
 from glowplug._agent.preload.streams import FollowStream, StreamProxy, stream_name
 from glowplug._agent.preload.tracker import Tracker
 from glowplug._agent.preload.traps import Trap
@@ -52,11 +53,9 @@ def value_in(namespace: dict[str, Any], name: str) -> object:
     return ABSENT if type(value) is Trap else value
 
 
-def is_modules_own_business(namespace: dict[str, Any], name: str, before: object, after: object) -> bool:
+def is_modules_own_business(namespace: dict[str, Any], name: str, after: object) -> bool:
     """A module's private state is often paired with native state, which cannot be undone; so it stays as it is."""
-    if name == "__warningregistry__" or (
-        before is ABSENT and is_lazy(namespace) and not issubclass(type(after), type(sys))
-    ):
+    if name == "__warningregistry__":
         return True
     writers = own_writers(namespace, name)
     is_setting = not name.startswith("_") and type(after) in SETTINGS
@@ -68,12 +67,14 @@ class Patches(Tracker):
         super().__init__(record)
         self._namespaces = Namespaces(compare_copies)
         self._by_program: list[list[str]] = []
+        self._lazy = LazyGlobals()
 
     def replay(self, event: Event) -> None:
         if isinstance(event, Patched):
             self._by_program = [each.rsplit(" ", 1) for each in event.names]
 
     def begin(self, step: Step) -> None:
+        self._lazy.watch_all()
         self._namespaces.watch_all(sys.modules)
         list(self._namespaces.changes())
 
@@ -91,18 +92,20 @@ class Patches(Tracker):
         for namespace, old, new in self._namespaces.changes():
             for name in {**old, **new}:
                 before, after = value_in(old, name), value_in(new, name)
-                if (
-                    before is after
-                    or not isinstance(name, str)
-                    or is_modules_own_business(namespace, name, before, after)
-                ):
+                if before is after or not isinstance(name, str):
+                    continue
+                is_new_value = before is ABSENT and not issubclass(type(after), type(sys))
+                if is_new_value and self._lazy.may_have_added(namespace, name):
+                    continue
+                if is_modules_own_business(namespace, name, after):
                     continue
                 child = f"{namespace.get('__name__')}.{name}"
                 if child in children and sys.modules.get(child) is after:
                     continue  # booked to the child as it was loaded
                 if namespace is vars(sys) and name in UNREPEATABLE_IN_SYS:
                     raise Obstacle(f"it replaces sys.{name}")
-                effects.append((Patch if before is ABSENT else Replacement)(namespace, name, before, after))
+                kind = Patch if before is ABSENT else Replacement
+                effects.append(kind(namespace, name, self._lazy.unhooked(before), after))
         for node in step.nodes:
             namespace = namespace_of(node.modules.get(node.name))
             node.events += [
@@ -111,3 +114,7 @@ class Patches(Tracker):
                 if stream_name(value)
             ]
         return effects
+
+    def finish(self) -> None:
+        self.hooks += self._lazy.hooks.values()
+        super().finish()
