@@ -88,3 +88,24 @@ def test_a_folders_listing(lab):
 def test_a_generator_that_an_import_has_left_waiting(lab, body):
     lab.install("library.py", f"def work():\n    {body}\nkept = work()\nnext(kept)")
     assert lab.check("import library").stdout == ("closed\n" if "finally" in body else "")
+
+
+@pytest.mark.parametrize("more", ["", "PATH = KEPT.name + '/file'"])
+def test_a_temporary_folder_that_an_import_keeps(lab, more):
+    lab.env["TMPDIR"] = str(lab.folder / "temporary")
+    (lab.folder / "temporary").mkdir()
+    lab.install("library.py", f"import tempfile\nKEPT = tempfile.TemporaryDirectory('-media')\n{more}")
+    lab.install("reader.py", "import os; VALUE = os.environ.get('SETTING')")
+    lab.write("choice", "first")
+    source = """
+        import library, os
+        os.environ["SETTING"] = open("choice").read()
+        import reader
+        print(os.listdir(library.KEPT.name), library.KEPT.name in getattr(library, "PATH", library.KEPT.name))
+    """
+    assert lab.check(source).stdout == "[] True\n"
+    assert ("temporary" in lab.left_out()) == bool(more)
+    lab.write("choice", "second")
+    lab.again(level=None)
+    lab.wait()
+    assert list((lab.folder / "temporary").glob("*-media")) == []

@@ -81,6 +81,8 @@ class Revealer:
         for each in batch.from_other_steps if is_whole_step else batch.nodes:
             each.is_revealed = each.step.is_touched = True
             each.step.is_revealed |= each.name == each.step.name
+        if batch.is_seen_outside:
+            native.commit()
         self._observer.enter(True)
         native.excuse_effects(True)
         try:

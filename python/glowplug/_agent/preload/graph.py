@@ -22,6 +22,8 @@ class Effect:
 
     # The names by which a program changes what objection() looks at.
     changed_by: tuple[str, ...] = ()
+    # Redoing it rules out starting the run again.
+    is_seen_outside = False
 
     def undo(self) -> None:
         """Called once in the snapshot, latest effect first."""
@@ -180,6 +182,7 @@ class Batch:
                 seen.add(event)
                 stack.append((event, iter(event.events)))
         self.files = [node.file for node in self.nodes if node.file]
+        self.is_seen_outside = any(effect.is_seen_outside for effect in self.effects)
         self.steps = {node.step for node in self.nodes}
         self.from_other_steps = [node for node in self.nodes if node.step is not root.step]
         self.steps_relied_on = {node.step for node in self.relies_on}

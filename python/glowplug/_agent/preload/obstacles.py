@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 from _thread import _count
-from posix import X_OK, _exit, access, fspath, fstat, lseek, umask, waitpid
+from posix import X_OK, _exit, access, fspath, fstat, lseek, rmdir, umask, unlink, waitpid
 from typing import Any, Callable
 
 from glowplug._agent import native
@@ -44,6 +44,16 @@ def process_settings() -> dict[str, object]:
 
 def other_threads() -> list[bytes]:
     return [read_file(f"/proc/self/task/{thread}/comm") for thread in list_folder("/proc/self/task")[1:]]
+
+
+def remove_tree(path: str) -> None:
+    """It follows no link."""
+    try:
+        unlink(path)
+    except IsADirectoryError:
+        for name in list_folder(path):
+            remove_tree(f"{path}/{name}")
+        rmdir(path)
 
 
 class RaiseRecursionLimit(Effect):
@@ -125,6 +135,14 @@ class Obstacles(Tracker):
         file = getattr(code, "co_filename", "")
         if "/" in file and not file.startswith("<") and not is_installed(file) and access(file, 0):
             raise Obstacle(f"it runs your own file {file}")
+
+    def remove_scratch(self) -> None:
+        """A builder that gives up runs no exit handlers."""
+        for path in self._scratch:
+            try:
+                remove_tree(path)
+            except OSError:
+                continue
 
     def changes(self, node: Node) -> list[Effect]:
         native.flush_native_streams()

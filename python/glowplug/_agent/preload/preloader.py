@@ -32,6 +32,7 @@ from glowplug._agent.preload.settings import Settings
 from glowplug._agent.preload.signal_handlers import SignalHandlers
 from glowplug._agent.preload.streams import Streams
 from glowplug._agent.preload.surroundings import Surroundings
+from glowplug._agent.preload.temporary_folders import TemporaryFolders
 from glowplug._agent.preload.tracker import Tracker
 from glowplug._agent.preload.traps import Traps
 from glowplug._agent.preload.variables import Variables
@@ -68,6 +69,7 @@ class Preloader:
         self._obstacles = Obstacles(record, guards, self.surroundings.scratch)
         self._streams = Streams(record, self._current)
         self._trackers: list[Tracker] = [
+            TemporaryFolders(record),  # which removes its own before Obstacles looks for any
             *(variables, self.surroundings, MainModule(record, guards, order), self._streams, self._obstacles),
             *(Libraries(record, self.graph, guards, variables), Freshness(record, self._current)),
             GpuQuestions(record, self._fail),
@@ -101,6 +103,7 @@ class Preloader:
         )
         root = self._late.get(culprit, Late(culprit, obstacle.why))
         cause = root.because_of or culprit
+        self._obstacles.remove_scratch()
         self._give_up([root, *(Late(name, f"it imports {cause}", cause) for name in importers if name != culprit)])
 
     def preload(self, name: str, is_asked: bool) -> None:
