@@ -33,6 +33,9 @@ class Jax(Configurable, GpuUser, Observed, Preloaded):
     def apply(self, module: Any, name: str, value: str) -> None:
         module.config.update(name, {"True": True, "False": False, "None": None}.get(value, value.strip("'")))
 
+    def setters(self, name: str) -> tuple[str, ...]:
+        return name, name.partition("_")[2]  # for config.update(), and the context manager
+
     def observe(self, module: Any, observation: Observation) -> None:
         if observation.bytecode and getattr(module, "__version_info__", ())[:2] in CACHED_VERSIONS:
             CompileCache(folder_of(observation.bytecode) + "/jax-1")

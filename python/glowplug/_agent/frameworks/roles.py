@@ -83,7 +83,7 @@ class Configurable:
         raise NotImplementedError
 
     def setters(self, name: str) -> tuple[str, ...]:
-        """The names of the functions by which a program changes this setting."""
+        """The names, of functions or given to one as text, by which a program changes this setting."""
         raise NotImplementedError
 
     def mark(self, module: Any) -> object:

@@ -98,11 +98,11 @@ class Source:
         for node in walk(self._statements()) if any(to_bytes(name) in self.text for name in names) else ():
             if last_name(node) in names:
                 found.append(last_name(node))
-            elif kind_of(node) == "Call" and last_name(node.func) in names:
+            elif kind_of(node) == "Call" and (named := names & {last_name(node.func), *map(text_of, node.args[:1])}):
                 parts = list(walk(node.args))
                 words = [part.attr for part in parts if kind_of(part) == "Attribute"]
                 words += [str(part.value) for part in parts if type(getattr(part, "value", None)) is bool]
-                found.append(" ".join([last_name(node.func), *words]))
+                found.append(" ".join([min(named), *words]))
         return found
 
     def lines_naming(self, names: frozenset[str]) -> set[bytes]:
