@@ -78,7 +78,7 @@ def check(name: str, python: str, glowplug: str, folder: Path) -> dict[str, Any]
     try:
         dump()  # for bytecode and a warm disk
     except subprocess.CalledProcessError:
-        return {"name": name, "is_installed": False}
+        return {"name": name}
     try:
         bare = [dump(), dump()]
         dump(glowplug, is_first=True)
@@ -88,13 +88,14 @@ def check(name: str, python: str, glowplug: str, folder: Path) -> dict[str, Any]
             prepared = [dump(glowplug)]
         prepared.append(dump(glowplug))
         why = ask("why")
+    except subprocess.CalledProcessError as error:
+        return {"name": name, "failure": f"status {error.returncode}: {(error.stderr or b'').decode()[-600:]}"}
     finally:
         subprocess.run([glowplug, "stop"], env=variables, check=True)
     found = differences([run["state"] for run in bare], [run["state"] for run in prepared])
     found += [f"only one has the module {module}" for module in set(bare[0]["modules"]) ^ set(prepared[0]["modules"])]
     return {
         "name": name,
-        "is_installed": True,
         "import_s": [min(run["import_s"] for run in runs) for runs in (bare, prepared)],
         "start_s": [min(run["start_s"] for run in runs) for runs in (bare, prepared)],
         "values": len(bare[0]["state"]),
@@ -119,8 +120,9 @@ def main() -> int:
     for name in arguments.packages:
         with tempfile.TemporaryDirectory() as folder:
             result = check(name, arguments.python, arguments.glowplug, Path(folder))
-        if not result["is_installed"]:
-            print(f"{name:28} not installed", flush=True)
+        if "differences" not in result:
+            print(f"{name:28} {result.get('failure', 'cannot be imported here')}", flush=True)
+            has_differences |= "failure" in result
             continue
         imports, starts = ("{:7.3f} s {:8.4f} s".format(*result[key]) for key in ("import_s", "start_s"))
         gone = 1 - result["import_s"][1] / result["import_s"][0]
