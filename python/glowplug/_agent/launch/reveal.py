@@ -96,9 +96,9 @@ class Revealer:
     def _objections(self, batch: Batch) -> Iterator[tuple[Node, Reason]]:
         """Each with the module that it concerns."""
         root = batch.nodes[-1]
-        for variable, (read, reader) in batch.variables.items():
-            if native.getenv(variable) != read.value:
-                yield reader, Reason(ReasonId.variable_changed, to_text(variable))
+        for variable, reading in batch.variables.items():
+            if native.getenv(variable) != reading[0].value:
+                yield reading[1], Reason(ReasonId.variable_changed, to_text(variable))
         for node in batch.folder_users:
             if node.step.folder != current_folder():
                 yield node, Reason(ReasonId.folder_changed, detail="the current folder is another")

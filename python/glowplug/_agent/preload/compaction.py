@@ -1,7 +1,7 @@
 """Lays side by side the objects that every run touches.
 
 In a resumed process, to count a reference to an object is to copy its page. A run counts one to each module and its
-name, as it reveals them and again at its exit, and imports leave these scattered over a thousand pages.
+name, and to each variable that they read, and imports leave these scattered over a thousand pages.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import Any
 
 from glowplug._agent import native
 from glowplug._agent.hooks import Hook
-from glowplug._agent.preload.graph import Graph
+from glowplug._agent.preload.graph import Graph, VariableRead
 from glowplug._agent.system import bootstrap
 
 MODULE: Any = type(sys)
@@ -42,3 +42,7 @@ class Compaction:
                 renamed = {names.get(name, name): module for name, module in modules.items()}
                 modules.clear()
                 modules.update(renamed)
+            batch.variables = {
+                (name + b" ")[:-1]: (VariableRead(name, read.value, read.is_set_by_an_import), reader)
+                for name, (read, reader) in batch.variables.items()
+            }
