@@ -17,6 +17,7 @@ from typing import Any, Callable
 from glowplug._agent import frameworks, native
 from glowplug._agent.frameworks.roles import Finalised
 from glowplug._agent.installed import is_standard_library
+from glowplug._agent.launch.native_files import NativeFiles
 from glowplug._agent.messages import journal
 from glowplug._agent.preload.graph import Graph
 from glowplug._agent.protocol import Reason, ReasonId, ToreDown
@@ -90,19 +91,20 @@ def modules_with_finalisers() -> set[str]:
     return {name for name in found if not frameworks.about(name, Finalised)}
 
 
-def file_being_written() -> str:
+def file_being_written(excepted: dict[str, str]) -> str:
     descriptors = open_descriptors()
     streams = {fstat(fd)[1:3] for fd in descriptors if fd <= 2}
     for fd, path in descriptors.items():
         status = fstat(fd)
         is_named = status.st_mode >> 12 == REGULAR_FILE and status.st_nlink > 0 and not path.startswith("/memfd:")
-        is_own = status[1:3] not in streams and not path.endswith(LOGS_OF_QUIET_LIBRARIES)
+        is_own = status[1:3] not in streams and path not in excepted and not path.endswith(LOGS_OF_QUIET_LIBRARIES)
         if is_named and is_own and native.descriptor_flags(fd) & 3:
             return path
     maps = read_file("/proc/self/maps") if native.may_have_mapped_for_writing() else b""
     for rest in [part for shared in (b"w-s ", b"wxs ") for part in maps.split(shared)[1:]]:
         file = b"".join(rest.partition(b"\n")[0].split(maxsplit=3)[3:])
-        if file.startswith(b"/") and not file.endswith(b" (deleted)") and not file.startswith(b"/dev/nvidia"):
+        is_named = file.startswith(b"/") and not file.endswith(b" (deleted)")
+        if is_named and not file.startswith(b"/dev/nvidia") and to_text(file) not in excepted:
             return to_text(file)
     return ""
 
@@ -128,10 +130,11 @@ class Finisher:
         self._is_awaited = False
         self._finalised: list[tuple[Finalised, Any]] = []
         self._finders: object = None
+        self._native_globals: list[dict[str, Any]] = []
 
     def activate(self, is_spare: bool) -> None:
         """Registers the first exit handler, which is the last to run."""
-        self._is_awaited = is_spare
+        self._is_awaited, self._native_files = is_spare, NativeFiles()
         if is_spare:
             self._process, self._pages = getpid(), resident_pages()
             self._contexts, self._free_gpu_bytes = native.count_contexts(), native.free_gpu_bytes()
@@ -151,6 +154,7 @@ class Finisher:
         preloaded = [each for each in frameworks.present(Finalised) if each[0] in self._graph.modules]
         self._finalised = [(adapter, module) for _, adapter, module in preloaded]
         self._finders = vars(sys).get("path_importer_cache")  # freeing them would copy a thousand pages
+        self._native_globals = self._native_files.globals_of_openers()
         # Python clears the modules that survive its collection last first.
         vars(self._sentinel_module)["sentinel"] = Sentinel(self._after_collection)
         sys.modules["<glowplug>"] = self._sentinel_module
@@ -184,9 +188,9 @@ class Finisher:
         if self._obstacle:
             return Reason(ReasonId.slow_exit, detail=self._obstacle)
         for kind in map(type, objects_with_last_words()):
-            if not (issubclass(kind, _IOBase) and file_being_written()):
+            if not (issubclass(kind, _IOBase) and file_being_written(self._native_files.openers)):
                 return Reason(ReasonId.slow_exit, kind.__name__, str(kind.__module__))
-        file = file_being_written()
+        file = file_being_written(self._native_files.openers)
         # Its name may have been made from an argument, and reasons are stored.
         ending = file.rpartition(".")[2]
         return (
@@ -201,10 +205,12 @@ class Finisher:
         if why is None:
             for adapter, module in self._finalised:
                 adapter.finalise(module)
+            for namespace in self._native_globals:
+                namespace.update(dict.fromkeys(namespace.keys() - {"__builtins__"}))
             native.leave(self._status or 0, self._is_awaited and self._holds_little())
         # Python would have collected them whole, where it is about to empty them one by one.
         began = perf_counter()
-        self._finalised, self._finders = [], None
+        self._finalised, self._finders, self._native_globals = [], None, []
         self._graph.let_go()
         gc.unfreeze()
         gc.collect()
