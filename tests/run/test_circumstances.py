@@ -203,3 +203,11 @@ def test_a_stop_that_cannot_be_avoided_comes_before_the_work(lab, change):
     result = lab.run(PYTHON, "main.py")
     assert (result.status, list(result.files), "SETTING" in result.stderr) == (125, ["log"], True)
     lab.again(level=None)
+
+
+@pytest.mark.slow
+def test_a_module_that_asks_a_program_is_preloaded_under_debugpy(lab):
+    lab.install("library.py", "import subprocess\nKIND = subprocess.check_output(['uname', '-s'])")
+    lab.write("main.py", "import library\nprint(library.KIND)")
+    lab.cold_then_hot(PYTHON, "-Xfrozen_modules=off", "-m", "debugpy", "--listen", "127.0.0.1:0", "main.py")
+    assert "library" not in lab.left_out()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # By the name of the module that each is about: its file and class. One is compiled only once its module is there.
 ADAPTERS = {
     "IPython.core.interactiveshell": "ipython IPython",
+    "_pydev_bundle.pydev_monkey": "debugpy Debugpy",
     "_pytest.assertion.rewrite": "pytest Pytest",
     "coverage.control": "coverage Coverage",
     "cupy": "cupy Cupy",

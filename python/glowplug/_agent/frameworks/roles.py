@@ -45,6 +45,12 @@ class ImportHook:
         raise NotImplementedError
 
 
+class Patcher:
+    def is_harmless(self, module: Any, key: tuple[str, str], value: object) -> bool:
+        """Whether this global, given by its module and name, now has a value that no import could tell from the old."""
+        raise NotImplementedError
+
+
 class Preloaded:
     """For a module that keeps something of the process that imported it."""
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from glowplug._agent import native
+from glowplug._agent import frameworks, native
+from glowplug._agent.frameworks.roles import Patcher
 from glowplug._agent.hooks import wrappers
 from glowplug._agent.namespaces import Namespaces, is_lazy, is_setter, is_submodule, own_writers
 
@@ -47,6 +48,8 @@ class PatchWatch:
         if module == "builtins":
             return not is_new and name not in HARMLESS_BUILTINS and not name.startswith("__")
         if name.startswith("__") or is_submodule(namespace, name) or (is_new and is_lazy(namespace)):
+            return False
+        if any(each.is_harmless(own, key, namespace.get(name)) for _, each, own in frameworks.present(Patcher)):
             return False
         writers = own_writers(namespace, name)
         if writers and not any(is_setter(code, namespace) for code in writers):
