@@ -7,6 +7,7 @@
 #include "base/process.hpp"
 #include "client/caller.hpp"
 #include "client/notices.hpp"
+#include "client/offspring.hpp"
 #include "client/python_command.hpp"
 #include "client/spare_client.hpp"
 #include "client/srun.hpp"
@@ -171,6 +172,7 @@ RunOutcome run_python(const RunOptions& options, const std::string& path, const 
     start.emplace(request ? *request : make_request(options, invocation, environment), options.inherited,
                   options.restart);
     Notes::add(options.trail.notes, start->run().request.command);
+    if (!options.restart) note_start_among_offspring(start->run().request.command, options.trail.parent, environment);
     for (const auto& place : is_users_own ? request->settings.unknown : Strings())
       say_on_terminal(printable(place) + " is not a setting of this version.");
     if (start->may_have_spare()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "client/offspring.hpp"
 #include "client/run.hpp"
 #include "host/state_folders.hpp"
 #include "prepare/residents.hpp"
@@ -25,6 +26,23 @@ Explanation explain_history(const History& history) {
   }
   if (history.why_in_memory && std::ranges::count(reasons, history.why_in_memory->id, &Reason::id) == 0)
     reasons.push_back(*history.why_in_memory);
+  return explanation;
+}
+
+// A program often spends its time waiting for them.
+Explanation with_children(Explanation explanation, const std::string& command, const Environment& environment) {
+  constexpr double least_seconds = 0.1;
+  if (!explanation.run) return explanation;
+  std::vector<Reason>& reasons = explanation.run->reasons;
+  for (const auto& id : offspring_of(command, environment)) {
+    const Explanation child = explain_history(load_history(cache_folder(environment), id));
+    for (Reason reason : child.run.value_or(RunRecord()).reasons) {
+      if (reason.seconds < least_seconds) continue;
+      reason.place += (reason.place.empty() ? "in its child " : ", in its child ") + child.title;
+      const auto is_cheaper = [&](const Reason& other) { return other.seconds < reason.seconds; };
+      reasons.insert(std::ranges::find_if(reasons, is_cheaper), reason);
+    }
+  }
   return explanation;
 }
 
@@ -56,14 +74,15 @@ Explanation explain_last_run(const Strings& command) {
   if (command.empty()) {
     const protocol::Tally tally = load_tally(cache);
     const History history = tally.last_command.empty() ? History() : load_history(cache, tally.last_command);
-    return history.last_run ? explain_history(history) : Explanation{tally.last_title, tally.last_run};
+    return history.last_run ? with_children(explain_history(history), tally.last_command, environment)
+                            : Explanation{tally.last_title, tally.last_run};
   }
   const auto asked = request_for(command);
   const auto* request = std::get_if<Request>(&asked);
   if (request == nullptr) return {command.front(), plain_because(std::get<Reason>(asked))};
   Explanation explanation = explain_history(load_history(cache, request->command));
   explanation.title = title_of(request->invocation);
-  return explanation;
+  return with_children(explanation, request->command, environment);
 }
 
 }  // namespace glowplug

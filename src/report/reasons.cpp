@@ -35,7 +35,7 @@ Wording about_slow_exit(const Reason& reason) {
   if (reason.module.empty())
     return {fmt::format("{}a file{} was still open for writing", start,
                         reason.subject == "*" ? "" : " named " + reason.subject),
-            "Close it before the end."};
+            "If the program opens it, close it before the end."};
   return {fmt::format("{}a module still held a {}.{}, which has a finaliser", start, reason.module, reason.subject),
           "If the program makes that object, let go of it before the end."};
 }

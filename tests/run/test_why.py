@@ -47,6 +47,15 @@ def test_a_whole_shutdown_comes_with_its_cause_and_its_cost(lab, last_line, name
     assert reason["seconds"] > 0
 
 
+def test_what_a_child_has_lost_is_told_until_it_is_no_longer_started(lab):
+    lab.install("library.py", SLOW_THREAD % 0.15)
+    lab.write("trial.py", "import library")
+    lab.check("import os, sys\nsys.argv[1:] or os.system(sys.executable + ' trial.py')")
+    [reason] = lab.why()["reasons"]
+    assert (reason["id"], f"in its child {lab.work}/trial.py" in reason["evidence"]) == ("late_module", True)
+    assert lab.again("alone").reason_ids == ()
+
+
 def test_a_given_command_is_explained_and_not_the_last(lab):
     lab.install("library.py", "import os\nos.environ.get('OMP_NUM_THREADS')")
     lab.check("import library")
