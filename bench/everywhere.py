@@ -1,7 +1,8 @@
 """Times the ways in other than `glowplug python`, each beside its bare twin. Run it with the Python that has torch.
 
 bench/run.py has `sweep` and `workers`. Here are launchers, `enable`, pytest's workers, and what they cost a command
-that gains nothing. Bare and prepared runs take turns, and `enable` is used on an environment that is made here.
+that gains nothing, and what a long sweep leaves behind. Bare and prepared runs take turns, and `enable` is used on an
+environment that is made here.
 """
 
 from __future__ import annotations
@@ -27,6 +28,14 @@ def test_gradient(size):
     points.square().sum().backward()
     assert points.grad.tolist() == [2] * size
 """
+SWEEP = """
+import subprocess, sys
+if sys.argv[1].isdigit():
+    for trial in range(int(sys.argv[1])):
+        subprocess.run([sys.executable, __file__, f"--name=trial-{trial}-of-{sys.argv[1]}"], check=True)
+else:
+    import numpy
+"""
 COMMANDS_IN_A_RECIPE = 200
 
 
@@ -41,6 +50,7 @@ class Desk:
         self.run([glowplug, "enable", "--python", self.enabled])
         shutil.copy(WORKLOADS / "train_step.py", folder)
         (folder / "test_few.py").write_text(TESTS)
+        (folder / "sweep.py").write_text(SWEEP)
         idle = f"\t{shutil.which('true')}\n" * COMMANDS_IN_A_RECIPE
         (folder / "Makefile").write_text(f"train:\n\t{self.plain} train_step.py\nidle:\n{idle}")
 
@@ -70,6 +80,18 @@ class Desk:
         extra_ms = 1000 * (after - before) / commands
         print(f"{name}: {extra_ms:+.2f} ms  {verdict(extra_ms <= most_ms)} at most {most_ms} ms", flush=True)
 
+    def state_after_sweep(self, trials: int) -> tuple[int, int]:
+        """The count and the bytes of glowplug's files."""
+        self.run([self.glowplug, self.plain, "sweep.py", str(trials)])
+        self.run([self.glowplug, "status", "--wait"])
+        sizes = [path.stat().st_size for path in (self.folder / "state").rglob("*") if path.is_file()]
+        return len(sizes), sum(sizes)
+
+    def show_growth(self) -> None:
+        before, after = self.state_after_sweep(100), self.state_after_sweep(1000)
+        files, size = after[0] - before[0], after[1] - before[1]
+        print(f"1,000 more trials: {files:+} files, {size:+} bytes  {verdict(files <= 0 and size < 1000)}", flush=True)
+
 
 def measure(desk: Desk, uv: str | None, runs: int) -> None:
     make = ["make", "-s"]
@@ -81,6 +103,7 @@ def measure(desk: Desk, uv: str | None, runs: int) -> None:
         desk.show_gain("uv run", [uv, "run", "--no-project", "--offline", "train_step.py"], 30, runs)
     desk.show_gain("enable", [desk.plain, "train_step.py"], 30, runs, [desk.enabled, "train_step.py"])
     desk.show_gain("pytest -n 2", [desk.plain, "-m", "pytest", "-q", "-n", "2", "test_few.py"], 8, runs)
+    desk.show_growth()
 
 
 def main() -> None:
