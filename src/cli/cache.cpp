@@ -26,6 +26,7 @@ int cache(const Arguments& arguments) {
   if (!takes_file && !file.empty()) throw Error(fmt::format("`glowplug cache {}` takes no file", action));
 
   if (!arguments.command.empty() && action != "clear") throw Error("only `glowplug cache clear` takes a COMMAND");
+  if (arguments.has("--snapshots") && action != "export") throw Error("only `glowplug cache export` takes --snapshots");
 
   const bool wants_json = arguments.has("--json");
   const auto print = [&](const std::string& heading, const warm::Stocks& stocks) {
@@ -35,7 +36,9 @@ int cache(const Arguments& arguments) {
   if (action == "clear")
     print("Removed:",
           arguments.command.empty() ? warm::clear_cache(environment) : clear_command(arguments.command, environment));
-  if (action == "export") print(fmt::format("Exported to {}:", printable(file)), warm::export_cache(file, environment));
+  if (action == "export")
+    print(fmt::format("Exported to {}:", printable(file)),
+          warm::export_cache(file, arguments.has("--snapshots"), environment));
   if (action == "import") {
     const warm::Imported imported = warm::import_cache(file, environment);
     fmt::print("{}", wants_json ? imported_json(imported) : imported_text(imported));
@@ -53,6 +56,7 @@ Command cache_command() {
                        .help = "What to do (default: show)",
                        .choices = {"show", "export", "import", "clear"}},
                       {.name = "FILE", .help = "For export and import"},
+                      {.name = "--snapshots", .help = "Export the snapshots too"},
                       {.name = "--json", .help = "Print JSON"}},
           .wrapped = Wrapped::after_dashes,
           .run = cache};

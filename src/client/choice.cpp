@@ -1,22 +1,26 @@
 #include "client/choice.hpp"
 
+#include <fcntl.h>
+#include <sys/sendfile.h>
+
 #include <algorithm>
 
-#include "host/state_folders.hpp"
+#include "base/parallel.hpp"
 #include "prepare/residents.hpp"
+#include "snapshot/footprint.hpp"
 #include "snapshot/guards.hpp"
 
 namespace glowplug {
 namespace {
 
-Choice open_use(const WatchedRun& run, const protocol::Use& use) {
+Choice open_use(const WatchedRun& run, const Store& store, const protocol::Use& use) {
   const Request& request = run.request;
   Choice choice{.use = use};
   if (!use.snapshot.starts_with(interpreter_part(request.invocation))) return {.why_not = {ReasonId::snapshot_gone}};
   if (const auto why = use.is_template ? std::nullopt : why_in_memory(request.settings, run.history.serves_network))
     return {.why_not = *why};
   auto found = use.is_template ? fetch_template(run.keeper, use.snapshot, request.settings.template_idle_s)
-                               : Store(cache_folder(request.environment())).open(use.snapshot);
+                               : store.open(use.snapshot);
   auto* snapshot = std::get_if<Snapshot>(&found);
   const auto broken = snapshot != nullptr ? first_broken_by_run(snapshot->manifest.guards, request.invocation)
                                           : std::get<Reason>(found);
@@ -24,18 +28,46 @@ Choice open_use(const WatchedRun& run, const protocol::Use& use) {
   return choice;
 }
 
-void check_files(Choice& choice, const WatchedRun& run) {
-  const auto broken =
-      choice.snapshot ? first_broken_by_files(choice.snapshot->manifest.guards, run.request.invocation) : std::nullopt;
+// Where nothing can keep a file server from deleting it under the run.
+std::optional<Reason> copy_into_memory(Snapshot& snapshot) {
+  Fd copy = memory_file("snapshot");
+  off_t offset = 0;
+  ssize_t sent = 0;
+  while ((sent = ::sendfile(copy.get(), snapshot.file.get(), &offset, 1 << 30)) > 0) {
+  }
+  snapshot.file = std::move(copy);
+  return sent == 0 ? std::nullopt : std::optional(Reason{ReasonId::snapshot_gone});
+}
+
+std::optional<Reason> why_unusable(Snapshot& snapshot, const Shelf& shelf, const Invocation& invocation) {
+  const bool is_kept = !shelf.is_remote() || shelf.note_use(snapshot.name, shortest_lease);
+  std::optional<Reason> broken;
+  parallel_for(snapshot.is_cold ? 2 : 1, 2, [&](std::size_t task) {
+    if (task == 0) broken = first_broken_by_files(snapshot.manifest.guards, invocation, snapshot.is_cold);
+    if (task == 1) fetch_footprint(shelf, snapshot);
+  });
+  if (broken || !is_kept) return broken ? broken : copy_into_memory(snapshot);
+  // It may have been dropped before the lease was there.
+  const bool is_there = !shelf.is_remote() || Fd(::open(shelf.path_of(snapshot.name).c_str(), O_RDONLY | O_CLOEXEC));
+  return is_there ? std::nullopt : std::optional(Reason{ReasonId::snapshot_gone});
+}
+
+void check_files(Choice& choice, const WatchedRun& run, const Store& store) {
+  if (!choice.snapshot) return;
+  const Invocation& invocation = run.request.invocation;
+  const Shelf& shelf = store.shelf_of(choice.use.snapshot);
+  const auto broken = choice.use.is_template ? first_broken_by_files(choice.snapshot->manifest.guards, invocation)
+                                             : why_unusable(*choice.snapshot, shelf, invocation);
+  choice.wants_footprint = !broken && !choice.use.is_template && lacks_footprint(shelf, choice.use.snapshot);
   if (!broken) return;
   choice.why_not = *broken;
   choice.snapshot.reset();
 }
 
 // One whose program imported no package that this one does not seem to, and of those the one that saves most.
-std::optional<Choice> borrow_snapshot(const WatchedRun& run) {
+std::optional<Choice> borrow_snapshot(const WatchedRun& run, const Store& store) {
   constexpr std::size_t most_looked_at = 12;
-  Strings names = Store(cache_folder(run.request.environment())).names();
+  Strings names = store.names();
   std::erase_if(names, [&](const auto& name) {
     return !name.starts_with(interpreter_part(run.request.invocation)) ||
            std::ranges::count(run.history.uses, name, &protocol::Use::snapshot) > 0;
@@ -49,7 +81,7 @@ std::optional<Choice> borrow_snapshot(const WatchedRun& run) {
   }
   std::vector<Choice> fitting;
   for (const auto& name : packages.empty() ? Strings() : names) {
-    Choice choice = open_use(run, {name});
+    Choice choice = open_use(run, store, {name});
     if (!choice.snapshot) continue;
     choice.use.due = choice.snapshot->manifest.packages;
     if (!choice.use.due.empty() && std::ranges::includes(packages, choice.use.due))
@@ -57,7 +89,7 @@ std::optional<Choice> borrow_snapshot(const WatchedRun& run) {
   }
   std::ranges::sort(fitting, std::greater(), [](const Choice& each) { return each.snapshot->manifest.seconds; });
   for (Choice& choice : fitting) {
-    check_files(choice, run);
+    check_files(choice, run, store);
     if (choice.snapshot) return std::move(choice);
   }
   return std::nullopt;
@@ -66,11 +98,12 @@ std::optional<Choice> borrow_snapshot(const WatchedRun& run) {
 }  // namespace
 
 Choice newest_snapshot(const WatchedRun& run) {
-  return run.history.uses.empty() ? Choice() : open_use(run, run.history.uses.front());
+  return run.history.uses.empty() ? Choice() : open_use(run, Store(run.request.invocation), run.history.uses.front());
 }
 
 Choice choose_snapshot(const WatchedRun& run, const std::set<std::string>& tried) {
   const History& history = run.history;
+  const Store store(run.request.invocation);
   std::optional<Choice> first_refusal;
   std::vector<protocol::Use> uses = history.uses;
   // A snapshot that has served just such a run comes first.
@@ -79,12 +112,12 @@ Choice choose_snapshot(const WatchedRun& run, const std::set<std::string>& tried
   });
   for (const auto& use : uses) {
     if (tried.contains(use.snapshot)) continue;
-    Choice choice = open_use(run, use);
-    check_files(choice, run);
+    Choice choice = open_use(run, store, use);
+    check_files(choice, run, store);
     if (choice.snapshot) return choice;
     if (!first_refusal) first_refusal = std::move(choice);
   }
-  if (auto borrowed = tried.empty() && uses.empty() && !history.why_none ? borrow_snapshot(run) : std::nullopt)
+  if (auto borrowed = tried.empty() && uses.empty() && !history.why_none ? borrow_snapshot(run, store) : std::nullopt)
     return std::move(*borrowed);
   if (history.why_none)
     return {.use = first_refusal ? first_refusal->use : protocol::Use(), .why_not = *history.why_none};

@@ -11,6 +11,7 @@ struct Choice {
   std::optional<Snapshot> snapshot;
   protocol::Use use;  // of it; without a snapshot, the name of the one that `why_not` is about
   Reason why_not;
+  bool wants_footprint = false;
 };
 
 // The first of the command's snapshots whose guards hold; or, failing that, another command's that fits.

@@ -9,7 +9,6 @@
 #include "host/state_folders.hpp"
 #include "plan/outcome.hpp"
 #include "prepare/residents.hpp"
-#include "profile/history.hpp"
 
 namespace glowplug {
 namespace {
@@ -25,7 +24,7 @@ WatchedRun look_up(Request request, const std::vector<int>& inherited) {
                  .began_ns = wall_clock_ns()};
   // A kernel is restarted without a pause, perhaps because its snapshot has failed it.
   if (is_jupyter_kernel(run.request.invocation)) wait_for_learning(runtime_folder(environment));
-  run.history = load_history(cache_folder(environment), run.request.command);
+  run.history = known_history(run.request);
   run.inputs = inputs_of(run.request.invocation, run.history, run.began_ns);
   return run;
 }
@@ -68,7 +67,8 @@ protocol::Launch Start::launch_for(const Choice& choice, std::optional<bool> has
                       .glowplug = link_target("/proc/self/exe"),
                       .level = request.settings.ceiling.level,
                       .command = request.command,
-                      .trail = as_text(trail, request.environment())},
+                      .trail = as_text(trail, request.environment()),
+                      .wants_footprint = choice.wants_footprint},
       .fds = {inherited_.begin(), inherited_.end()},
       .is_kernel = is_jupyter_kernel(request.invocation),
       .is_repeat = !is_restart_ && are_arguments_same && !use.inputs.empty() && use.inputs == run_.inputs.all,
@@ -92,6 +92,7 @@ protocol::Launch Start::launch_for(const Choice& choice, std::optional<bool> has
 void Start::note_decision(const Choice& choice, const Ceiling& ceiling, ServedBy served_by) {
   decided_ = {ceiling.level, served_by, ceiling.why, choice.use.snapshot};
   if (choice.snapshot) decided_.late = choice.snapshot->manifest.late;
+  decided_.awaits_gpu = choice.snapshot && choice.snapshot->manifest.awaits_gpu;
   if (journal_) journal_->write(decided_);
 }
 

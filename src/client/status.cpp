@@ -55,7 +55,7 @@ Status current_status(const Environment& environment) {
     for (const auto& use : history.uses) commands[use.snapshot].push_back(history.title);
   }
   Status status{.tally = load_tally(cache), .hold = current_hold(environment)};
-  const Store store(cache);
+  const Store store(environment);
   for (const auto& name : store.names()) {
     auto found = store.open(name);
     if (auto* snapshot = std::get_if<Snapshot>(&found))

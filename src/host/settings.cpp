@@ -75,6 +75,8 @@ void apply_sources(const Sources& sources, Settings& settings) {
     } else if (number != std::end(numbers)) {
       if (parse_integer(value).value_or(-1) < 0) throw bad_value(source, "a whole number");
       settings.*number->member = static_cast<double>(*parse_integer(value));
+      if (number->member == &Settings::max_snapshot_disk_mib)
+        settings.max_remote_snapshot_mib = settings.max_snapshot_disk_mib;
     } else if (name != "version" || value != format_version) {
       settings.unknown.push_back(source.place);
     }
@@ -105,6 +107,7 @@ void hold_under_ceilings(const std::string& text, Settings& settings) {
   settings.spares = std::min(settings.spares, limits.spares);
   for (const Number& number : numbers)
     settings.*number.member = std::min(settings.*number.member, limits.*number.member);
+  settings.max_remote_snapshot_mib = std::min(settings.max_remote_snapshot_mib, settings.max_snapshot_disk_mib);
 }
 
 }  // namespace

@@ -18,6 +18,7 @@ struct Settings {
   double max_templates = 4;
   double max_template_memory_mib = 0;  // a quarter of the machine's, by default
   double max_snapshot_disk_mib = 4096;
+  double max_remote_snapshot_mib = 1024;  // quotas there are small; the setting above decides once it is given
   // Names in the file that this version does not know. A later version may have put them there.
   Strings unknown;
 };

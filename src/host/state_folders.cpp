@@ -31,6 +31,11 @@ fs::path cache_folder(const Environment& environment) {
   return fmt::format("/var/tmp/glowplug-{}", ::geteuid());
 }
 
+std::optional<fs::path> home_cache_folder(const Environment& environment) {
+  const auto usual = glowplug_home(environment) ? std::nullopt : xdg_folder(environment, "XDG_CACHE_HOME", ".cache");
+  return usual != cache_folder(environment) ? usual : std::nullopt;
+}
+
 fs::path runtime_folder(const Environment& environment) {
   if (const auto home = glowplug_home(environment)) return *home / "run";
   // Batch jobs and `su` often inherit the name of a folder that is gone or is someone else's.

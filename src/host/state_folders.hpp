@@ -9,6 +9,8 @@ namespace glowplug {
 
 // Profiles, bytecode and compiled kernels. Under /var/tmp if the usual place is remote or there is no home.
 fs::path cache_folder(const Environment& environment);
+// The usual place of the cache where that is not used: other machines may share it, or it is read-only.
+std::optional<fs::path> home_cache_folder(const Environment& environment);
 // Sockets and other things that are worthless after a reboot.
 fs::path runtime_folder(const Environment& environment);
 fs::path settings_file(const Environment& environment);

@@ -47,6 +47,7 @@ bool is_given_up(const Lesson& lesson) {
 std::string why_given_up(const Reason& why) {
   if (why.id == ReasonId::risk_open) return "the program may change " + why.subject + " after its first effect";
   if (why.id == ReasonId::state_changed) return why.detail;
+  if (why.id == ReasonId::machine_changed) return "it asks for the " + why.subject + ", which changes";
   return "it reads " + (why.subject.empty() ? "the arguments, the folder or the terminal" : why.subject) +
          ", which keeps changing";
 }
@@ -195,9 +196,11 @@ void learn_lessons(std::vector<Lesson>& lessons, const Events& journal, const En
   auto known = std::ranges::find_if(lessons, is_failure);
   if (known == lessons.end()) known = lessons.insert(known, {*failure});
   const bool is_in_the_code = failure->id == ReasonId::risk_open || failure->id == ReasonId::state_changed;
-  known->failures += is_in_the_code ? 2 : 1;
+  // Each job may land on another machine, and a module that costs little need not stand in the way of all.
+  const bool is_of_machine = failure->id == ReasonId::machine_changed && is_cheap(failure->module, journal);
+  known->failures += is_of_machine ? changes_to_give_up : is_in_the_code ? 2 : 1;
   known->answer = harmless_answer(journal, callers, failure->subject);
-  known->runs_left = is_in_the_code ? 20 * runs_of_a_lesson : runs_of_a_lesson;
+  known->runs_left = is_in_the_code || is_of_machine ? 20 * runs_of_a_lesson : runs_of_a_lesson;
 }
 
 Strings given_up(const std::vector<Lesson>& lessons) {

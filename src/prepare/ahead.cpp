@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/file_stamp.hpp"
+#include "host/kernel_cache.hpp"
 #include "host/state_folders.hpp"
 #include "plan/learn.hpp"
 #include "prepare/errands.hpp"
@@ -18,11 +19,11 @@ namespace glowplug {
 std::variant<Provided, Reason> prepare_ahead(const Request& request, Visitors& visitors) {
   if (request.settings.ceiling.level == Level::plain) return request.settings.ceiling.why;
   const fs::path cache = cache_folder(request.environment());
-  const History history = load_history(cache, request.command);
+  const History history = known_history(request);
   const bool is_as_last_run =
       history.runs > 0 && inputs_of(request.invocation, history, wall_clock_ns()).code == history.code;
   for (const auto& use : history.uses) {
-    auto found = Store(cache).open(use.snapshot);
+    auto found = Store(request.invocation).open(use.snapshot);
     auto* snapshot = std::get_if<Snapshot>(&found);
     if (is_as_last_run && snapshot != nullptr && use.snapshot.starts_with(interpreter_part(request.invocation)) &&
         !first_broken(snapshot->manifest.guards, request.invocation)) {
@@ -38,15 +39,18 @@ std::variant<Provided, Reason> prepare_ahead(const Request& request, Visitors& v
   const KeeperAddress keeper(request.environment());
   Wanted wanted{request, keeper, plan_from(statements, profile.imports, history.lessons),
                 history.runs > 0 ? history.serves_network : imports_web_framework(statements)};
+  wanted.is_ahead = true;
+  wanted.plan.is_before_gpu = !may_have_gpu(request.environment());
   std::ranges::copy_if(profile.files, std::back_inserter(wanted.plan.libraries), is_library_name);
   auto result = provide_snapshot(wanted, visitors);
   if (const auto* provided = std::get_if<Provided>(&result)) {
     const Snapshot& snapshot = provided->snapshot;
-    adopt_snapshot(request, {snapshot.name, snapshot.is_template, "", "", snapshot.manifest.packages}, {});
     change_history(cache, request.command, [&](History& changed) {
+      if (changed.title.empty()) changed = history;
       if (changed.runs == 0) note_users_files(changed, statements, request.invocation);
       changed.why_in_memory = provided->why_in_memory;
     });
+    adopt_snapshot(request, {snapshot.name, snapshot.is_template, "", "", snapshot.manifest.packages}, {});
   }
   return result;
 }

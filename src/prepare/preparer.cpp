@@ -13,8 +13,10 @@
 #include "base/error.hpp"
 #include "base/signals.hpp"
 #include "host/state_folders.hpp"
+#include "prepare/mapped_files.hpp"
 #include "profile/read_ahead.hpp"
 #include "profile/store.hpp"
+#include "snapshot/shelf.hpp"
 
 namespace glowplug {
 namespace {
@@ -34,18 +36,50 @@ Seconds first_settling_time(const WatchedRun& run, bool is_all_there_is) {
   return Seconds(ends_with_job ? 0.5 : is_jupyter_kernel(run.request.invocation) ? 2 : 5);
 }
 
+// What is seen to at intervals while the run lasts.
+class Rounds {
+ public:
+  Rounds(Study& study, pid_t process) : study_(study), process_(process) {}
+
+  [[nodiscard]] Instant next() const { return std::min(next_look_, next_lease_); }
+
+  void make() {
+    if (now() >= next_look_) {
+      study_.note_mapped(files_being_read(process_));
+      const Seconds age = now() - began_;
+      next_look_ = age < longest_start ? now() + Seconds(0.1) + age / 20 : Instant::max();
+    }
+    if (now() >= next_lease_) {
+      study_.keep_snapshot(shortest_lease + (now() - began_));  // a long job may be suspended for long
+      next_lease_ = now() + shortest_lease / 12;
+    }
+  }
+
+ private:
+  static constexpr Seconds longest_start{300};
+
+  Study& study_;
+  pid_t process_;
+  Instant began_ = now();
+  Instant next_look_ = began_ + Seconds(0.3);
+  Instant next_lease_ = began_ + shortest_lease / 12;
+};
+
 void follow(const WatchedRun& run, Journal& journal, const ProcessWatch& process, Pack* pack, Visitors& visitors,
-            bool is_first_process, pid_t& reader) {
+            pid_t process_id, pid_t& reader) {
+  const bool is_first_process = process_id == 1;
   Study study(run, journal, visitors);
+  Rounds rounds(study, process_id);
   Seconds settling_time = first_settling_time(run, is_first_process);
   Instant settled_at = Instant::max();
   std::size_t bytes_seen = 0;
   std::size_t imports_seen = 0;
   for (bool has_ended = false; !has_ended;) {
-    visitors.wait_for(
-        process.fd(),
-        std::min(settled_at, now() + Seconds(is_first_process || reader > 0 || process.fd() < 0 ? 0.02 : 1)));
+    visitors.wait_for(process.fd(),
+                      std::min({settled_at, rounds.next(),
+                                now() + Seconds(is_first_process || reader > 0 || process.fd() < 0 ? 0.02 : 1)}));
     has_ended = process.has_ended();
+    if (!has_ended) rounds.make();
     if (reader > 0 && ::waitpid(reader, nullptr, WNOHANG) != 0) reader = 0;
     if (pack != nullptr) pack->expire_if_old();
     if (!has_ended && std::exchange(bytes_seen, journal.size()) != journal.size()) {
@@ -72,7 +106,7 @@ struct Watching {
   Pack* pack;
   PreparerSocket socket;
   ProcessWatch process;
-  bool is_first_process;
+  pid_t process_id;
 };
 
 int be_preparer(Watching& watching) {
@@ -92,20 +126,25 @@ int be_preparer(Watching& watching) {
   Visitors visitors(std::move(watching.socket), std::move(job));
   pid_t reader = 0;
   try {
-    if (watching.pack != nullptr) {
-      const std::string address = watching.pack->address(::getpid());
+    if (watching.pack != nullptr || !run.history.mapped_files.empty()) {
+      const std::string address = watching.pack != nullptr ? watching.pack->address(::getpid()) : "";
       reader = fork_child([&] {
         ::prctl(PR_SET_PDEATHSIG, SIGKILL);
         close_descriptors_except({0, 1, 2});
-        if (const auto profile = load_profile(cache_folder(environment), run.request.command))
-          read_ahead(*profile, address);
+        const auto profile =
+            watching.pack != nullptr ? load_profile(cache_folder(environment), run.request.command) : std::nullopt;
+        if (profile) read_ahead(*profile, address);
+        fetch_mapped_files(run.history.mapped_files);
         return 0;
       });
     }
-    follow(run, watching.journal, watching.process, watching.pack, visitors, watching.is_first_process, reader);
+    follow(run, watching.journal, watching.process, watching.pack, visitors, watching.process_id, reader);
   } catch (const Visitors::Dismissed&) {  // NOLINT(bugprone-empty-catch): all is cleaned up on the way here
   } catch (const std::exception&) {       // NOLINT(bugprone-empty-catch): with nowhere to write, nothing is learned
   }
+  // Nobody will be left to renew it.
+  if (!watching.process.has_ended() && !has<protocol::Exited>(watching.journal.read()))
+    Study(run, watching.journal, visitors).keep_snapshot(shortest_lease * 24 * 7);
   watching.journal.hold_exit(false);
   ::unlink(record.c_str());
   if (reader > 0 && ::kill(reader, SIGKILL) == 0) reap(reader);
@@ -130,7 +169,7 @@ pid_t start_preparer(const WatchedRun& run, Journal& journal, Pack* pack) {
                     pack,
                     listen_as_preparer(run.request.environment(), run.history.uses_gpu),
                     ProcessWatch(::getpid()),
-                    ::getpid() == 1};
+                    ::getpid()};
   const bool must_stay_between = adopts_orphans();
   Pipe answer = make_pipe();
   const BlockedSignals signals;
@@ -157,7 +196,7 @@ pid_t start_preparer(const WatchedRun& run, Journal& journal, Pack* pack) {
   if (between > 0) TEMP_FAILURE_RETRY(::read(answer.read.get(), &preparer, sizeof preparer));
   if (between > 0 && !must_stay_between) TEMP_FAILURE_RETRY(::waitpid(between, nullptr, __WCLONE));
   if (preparer > 0) {
-    journal.hold_exit(watching.is_first_process);
+    journal.hold_exit(watching.process_id == 1);
     return preparer;
   }
   const Visitors removes_its_socket(std::move(watching.socket), std::nullopt);

@@ -1,6 +1,7 @@
 #include "prepare/provision.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstring>
@@ -13,9 +14,12 @@
 #include "plan/learn.hpp"
 #include "prepare/builder.hpp"
 #include "prepare/residents.hpp"
+#include "prepare/turns.hpp"
 #include "profile/command_id.hpp"
 #include "profile/history.hpp"
+#include "snapshot/footprint.hpp"
 #include "snapshot/guards.hpp"
+#include "snapshot/shared_history.hpp"
 #include "snapshot/store.hpp"
 
 namespace glowplug {
@@ -23,23 +27,15 @@ namespace {
 
 constexpr std::size_t most_uses = 8;
 
-// A byte of one file stands for each plan. Where locks do not work, it is merely built twice.
-Fd wait_for_turn(const fs::path& cache, const std::string& identity, Visitors& visitors) {
-  Fd file(::open((cache / "building").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
-  flock byte{
-      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = std::stol(identity.substr(0, 7), nullptr, 16), .l_len = 1};
-  while (::fcntl(file.get(), F_SETLK, &byte) != 0 && (errno == EAGAIN || errno == EACCES))
-    visitors.wait_for(-1, now() + Seconds(0.05));
-  return file;
-}
-
 std::optional<Snapshot> find_existing(const Wanted& wanted, const Store& store, const std::string& identity) {
   const Request& request = wanted.request;
   const auto take_if_sound = [&](const std::string& name, const auto& open) -> std::optional<Snapshot> {
     if (!is_of_plan(name, request.invocation, identity) || wanted.unsuitable.contains(name)) return std::nullopt;
     auto found = open();
     auto* snapshot = std::get_if<Snapshot>(&found);
-    if (snapshot == nullptr || first_broken(snapshot->manifest.guards, request.invocation)) return std::nullopt;
+    if (snapshot == nullptr || (snapshot->manifest.awaits_gpu && !wanted.plan.is_before_gpu) ||
+        first_broken(snapshot->manifest.guards, request.invocation))
+      return std::nullopt;
     return std::move(*snapshot);
   };
   for (const auto& name : why_in_memory(request.settings, wanted.serves_network) ? Strings() : store.names()) {
@@ -60,15 +56,32 @@ std::optional<Snapshot> find_existing(const Wanted& wanted, const Store& store, 
   return std::nullopt;
 }
 
-std::optional<Reason> save_to_disk(Builder& builder, Snapshot& snapshot, double mib, const Store& store,
-                                   double cap_mib) {
-  if (auto trouble = store.make_room(mib, cap_mib)) return trouble;
-  Store::Draft draft(store.path_of(snapshot.name));
+bool holds_only_public_files(const Manifest& manifest) {
+  return std::ranges::all_of(manifest.guards, [](const Guard& guard) {
+    struct stat status{};
+    return guard.question != Question::content || ::stat(guard.subject.c_str(), &status) != 0 ||
+           (status.st_mode & S_IROTH) != 0;
+  });
+}
+
+std::optional<Reason> save_on(const Shelf& shelf, Builder& builder, Snapshot& snapshot, double mib,
+                              const Settings& settings) {
+  if (auto trouble = shelf.make_room(mib, cap_on(shelf, settings))) return trouble;
+  Shelf::Draft draft(shelf, snapshot.name, snapshot_ending);
   auto failure = draft.fd() >= 0 ? builder.save(draft.fd()) : std::strerror(errno);
   if (!failure && !(append_manifest(draft.fd(), snapshot.manifest) && draft.publish())) failure = std::strerror(errno);
-  if (failure) return Reason{ReasonId::no_room, store.path_of(snapshot.name).parent_path(), "", *failure};
-  snapshot.file.reset(::open(store.path_of(snapshot.name).c_str(), O_RDONLY | O_CLOEXEC));
+  if (failure) return Reason{ReasonId::no_room, shelf.folder(), "", *failure};
+  snapshot.file.reset(::open(shelf.path_of(snapshot.name).c_str(), O_RDONLY | O_CLOEXEC));
   return std::nullopt;
+}
+
+std::optional<Reason> save_to_disk(Builder& builder, Snapshot& snapshot, double mib, const Store& store,
+                                   const Wanted& wanted) {
+  std::optional<Reason> trouble;
+  for (const Shelf& shelf : store.shelves_to_fill(wanted.is_ahead && holds_only_public_files(snapshot.manifest))) {
+    if (trouble = save_on(shelf, builder, snapshot, mib, wanted.request.settings); !trouble) break;
+  }
+  return trouble;
 }
 
 void save_to_memory(Builder& builder, Snapshot& snapshot, const Wanted& wanted) {
@@ -94,8 +107,11 @@ std::variant<Provided, Reason> build(const Wanted& wanted, const Store& store, c
     const std::int64_t began_ns = wall_clock_ns();
     Builder builder(request, wanted.plan, wanted.niceness, visitors);
     const protocol::Preloaded report = builder.wait_for_imports();
-    Manifest manifest{request.invocation.executable,       report.imports, report.packages,   report.late,
-                      standing_guards(request.invocation), report.seconds, report.cpu_seconds};
+    Manifest manifest{own_build(),       request.invocation.executable,
+                      report.imports,    report.packages,
+                      report.late,       standing_guards(request.invocation),
+                      report.seconds,    report.cpu_seconds,
+                      report.awaits_gpu, as_footprint(report.touched, "", request.invocation)};
     manifest.guards.insert(manifest.guards.end(), report.guards.begin(), report.guards.end());
     if (const auto restless = answer_all(manifest.guards, request.invocation, began_ns)) {
       if (attempt == 3) throw Error(*restless + " changes each time that a snapshot is built");
@@ -107,8 +123,7 @@ std::variant<Provided, Reason> build(const Wanted& wanted, const Store& store, c
       provided.why_in_memory = {ReasonId::holds_secret, report.secret->subject, report.secret->module};
     if (!provided.why_in_memory) {
       const double mib = static_cast<double>(report.memory_bytes) / (1 << 20);
-      provided.why_in_memory =
-          save_to_disk(builder, provided.snapshot, mib, store, request.settings.max_snapshot_disk_mib);
+      provided.why_in_memory = save_to_disk(builder, provided.snapshot, mib, store, wanted);
     }
     if (provided.why_in_memory && request.settings.max_templates < 1) return *provided.why_in_memory;
     if (provided.why_in_memory) save_to_memory(builder, provided.snapshot, wanted);
@@ -116,36 +131,45 @@ std::variant<Provided, Reason> build(const Wanted& wanted, const Store& store, c
   }
 }
 
-void drop_if_unused(const Strings& names, const Environment& environment) {
+void drop_if_unused(const Strings& names, const Request& request) {
   if (names.empty()) return;
-  const fs::path cache = cache_folder(environment);
+  const Store store(request.invocation);
+  std::vector<History> histories = all_shared_histories(store);
+  std::ranges::move(load_all_histories(cache_folder(request.environment())), std::back_inserter(histories));
   protocol::Release unused{.templates = names};
-  for (const History& history : load_all_histories(cache)) {
+  for (const History& history : histories) {
     for (const auto& use : history.uses) std::erase(unused.templates, use.snapshot);
   }
-  for (const auto& name : unused.templates) Store(cache).drop(name);
-  release(runtime_folder(environment), unused);
+  for (const auto& name : unused.templates) store.drop(name);
+  release(runtime_folder(request.environment()), unused);
 }
 
 }  // namespace
 
 std::variant<Provided, Reason> provide_snapshot(const Wanted& wanted, Visitors& visitors) {
-  const fs::path cache = cache_folder(wanted.request.environment());
-  const Store store(cache);
+  const Store store(wanted.request.invocation);
   const std::string identity = identity_of(wanted.plan);
   try {
-    const Fd turn = wait_for_turn(cache, identity, visitors);
+    const Fd turn = wait_for_turn(cache_folder(wanted.request.environment()), identity, visitors);
     if (auto existing = find_existing(wanted, store, identity)) return Provided{std::move(*existing)};
+    const Claim claim(store.shelves_to_fill(false).front(), plan_part(wanted.request.invocation, identity));
+    if (claim.is_anothers() && !wanted.is_ahead) return Reason{ReasonId::not_built_yet};
     return build(wanted, store, identity, visitors);
   } catch (const Error& error) {
     return Reason{ReasonId::build_failed, "", "", error.what()};
   }
 }
 
+History known_history(const Request& request) {
+  return with_shared_history(load_history(cache_folder(request.environment()), request.command),
+                             Store(request.invocation), request.command);
+}
+
 void adopt_snapshot(const Request& request, const protocol::Use& use, const Strings& replaced) {
   Strings let_go;
-  change_history(cache_folder(request.environment()), request.command, [&](History& history) {
+  const History changed = change_history(cache_folder(request.environment()), request.command, [&](History& history) {
     history.title = title_of(request.invocation);
+    history.python = request.invocation.executable;
     history.why_none.reset();
     if (!use.is_template) history.why_in_memory.reset();
     std::erase_if(history.uses, [&](const auto& each) { return each.snapshot == use.snapshot; });
@@ -157,16 +181,17 @@ void adopt_snapshot(const Request& request, const protocol::Use& use, const Stri
       return goes;
     });
   });
-  drop_if_unused(let_go, request.environment());
+  share_history(Store(request.invocation), request.command, changed, replaced);
+  drop_if_unused(let_go, request);
 }
 
 void forget_command(const Request& request) {
-  const fs::path cache = cache_folder(request.environment());
-  const History history = load_history(cache, request.command);
-  forget_history(cache, request.command);
+  const History history = known_history(request);
+  forget_history(cache_folder(request.environment()), request.command);
+  forget_shared_history(Store(request.invocation), request.command);
   Strings names;
   for (const auto& use : history.uses) names.push_back(use.snapshot);
-  drop_if_unused(names, request.environment());
+  drop_if_unused(names, request);
 }
 
 }  // namespace glowplug

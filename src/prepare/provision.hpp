@@ -15,6 +15,7 @@ struct Wanted {
   bool serves_network = false;
   std::set<std::string> unsuitable;  // snapshots that have failed this command
   int niceness = 0;
+  bool is_ahead = false;  // the user has asked for it, and waits
 };
 
 struct Provided {
@@ -26,6 +27,9 @@ struct Provided {
 // One that is there already for the same plan, or else a new one: on the disk, or in a keeper's memory if it may not or
 // cannot be stored. Of processes that want the same, one builds.
 std::variant<Provided, Reason> provide_snapshot(const Wanted& wanted, Visitors& visitors);
+
+// This machine's history of the command, with what others have shared.
+History known_history(const Request& request);
 
 // Makes it the first that the command's next run tries. Snapshots in `replaced` are dropped if no other command has
 // them.

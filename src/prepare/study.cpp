@@ -7,13 +7,16 @@
 
 #include "base/file_stamp.hpp"
 #include "base/parallel.hpp"
+#include "host/filesystems.hpp"
 #include "host/state_folders.hpp"
 #include "plan/outcome.hpp"
 #include "prepare/errands.hpp"
+#include "prepare/mapped_files.hpp"
 #include "prepare/residents.hpp"
 #include "profile/command_id.hpp"
 #include "profile/history.hpp"
 #include "profile/read_ahead.hpp"
+#include "snapshot/footprint.hpp"
 #include "snapshot/store.hpp"
 
 namespace glowplug {
@@ -48,7 +51,8 @@ fs::path operator_record(const Request& request, int journal) {
 bool Study::has_news(const Events& journal) const {
   const Events start = last_start(journal);
   if (all_of_kind<protocol::Import>(start).size() == imports_taken_in_) return false;
-  return has<protocol::Observing>(start) || has_outgrown_snapshot(start);
+  const auto* decided = last_of_kind<Decided>(start);
+  return has<protocol::Observing>(start) || has_outgrown_snapshot(start) || (decided != nullptr && decided->awaits_gpu);
 }
 
 void Study::take_in(bool has_ended) {
@@ -82,7 +86,9 @@ void Study::update_history(bool has_ended) {
   const bool is_whole = has<protocol::Observing>(start_) || has<protocol::Resumed>(start_);
   was_edited_ = run_.inputs.code != run_.history.code;
   history_ = change_history(cache_, request.command, [&](History& history) {
+    if (history.title.empty()) history = run_.history;  // which another machine may have shared
     history.title = title_of(request.invocation);
+    history.python = request.invocation.executable;
     history.last_run = outcome;
     history.runs += has_ended ? 1 : 0;
     if (is_jupyter_kernel(request.invocation))  // which cannot start again by itself
@@ -90,6 +96,7 @@ void Study::update_history(bool has_ended) {
                     [failed = failed_snapshots(events_)](const auto& use) { return failed.contains(use.snapshot); });
     if (!is_whole) return;
     note_users_files(history, start_, request.invocation);
+    if (has_ended || !mapped_files_.empty()) note_mapped_files(history, mapped_files_, start_, request.invocation);
     inputs_ = inputs_of(request.invocation, history, run_.began_ns);
     history.code = inputs_.code;
     history.serves_network = has<protocol::Listened>(start_) || (history.serves_network && !(was_edited_ && has_ended));
@@ -115,18 +122,27 @@ void Study::update_profile() {
   });
 }
 
-// A snapshot that is damaged, or whose installed files have changed, can serve no command again.
+// A snapshot that is damaged, or whose installed files have changed, can serve no command again. But what is amiss on
+// one machine may be well on the others that share it.
 void Study::drop_what_is_spoilt() {
-  const Store store(cache_);
-  Strings spoilt;
-  if (has<protocol::ResumeFailed>(start_)) spoilt.push_back(decided_.snapshot);
-  const ReasonId id = decided_.why.id;
+  const Reason& why = decided_.why;
   const bool is_outdated =
-      (id == ReasonId::file_changed && decided_.why.subject.starts_with('/')) || id == ReasonId::packages_changed;
-  if ((is_outdated || id == ReasonId::snapshot_damaged) && !decided_.snapshot.empty())
-    spoilt.push_back(decided_.snapshot);
-  for (const auto& name : spoilt) store.drop(name);
-  release(runtime_folder(run_.request.environment()), {.templates = spoilt});
+      (why.id == ReasonId::file_changed && why.subject.starts_with('/')) || why.id == ReasonId::packages_changed;
+  const bool is_amiss_here = is_outdated || has<protocol::ResumeFailed>(start_);
+  if (decided_.snapshot.empty() || (!is_amiss_here && why.id != ReasonId::snapshot_damaged)) return;
+  const Store store(run_.request.invocation);
+  const bool is_amiss_everywhere = !is_amiss_here || (is_outdated && remote_filesystem(why.subject));
+  if (is_amiss_everywhere || !store.shelf_of(decided_.snapshot).is_remote()) store.drop(decided_.snapshot);
+  release(runtime_folder(run_.request.environment()), {.templates = {decided_.snapshot}});
+}
+
+void Study::keep_snapshot(Seconds lasting) const {
+  for (const auto& decided : all_of_kind<Decided>(journal_.read())) {
+    const Store store(run_.request.invocation);
+    // Also one that has been dropped since.
+    for (const Shelf& shelf : decided.served_by != ServedBy::none ? store.shelves() : std::vector<Shelf>())
+      shelf.extend_lease(decided.snapshot, lasting);
+  }
 }
 
 std::optional<Reason> Study::why_not_prepare() const {
@@ -144,7 +160,7 @@ std::optional<Reason> Study::why_not_prepare() const {
 
 std::optional<Snapshot> Study::open_served() const {
   if (decided_.served_by == ServedBy::none) return std::nullopt;
-  auto found = Store(cache_).open(decided_.snapshot);
+  auto found = Store(run_.request.invocation).open(decided_.snapshot);
   if (found.index() != 0) found = fetch_template(run_.keeper, decided_.snapshot, run_.request.settings.template_idle_s);
   return found.index() == 0 ? std::optional(std::move(std::get<Snapshot>(found))) : std::nullopt;
 }
@@ -166,17 +182,21 @@ void Study::prepare_snapshot(bool has_ended) {
   const bool may_have_less_late =
       (was_edited_ && !decided_.late.empty()) || given_up(history_.lessons) != given_up(run_.history.lessons);
   const bool is_misplaced = served && !served->is_template && why_in_memory(request.settings, history_.serves_network);
-  const bool will_do = served && !wanted.unsuitable.contains(served->name) && !is_misplaced &&
+  const bool awaits_gpu = decided_.awaits_gpu;  // then it stays for machines of other kinds
+  const bool will_do = served && !wanted.unsuitable.contains(served->name) && !is_misplaced && !awaits_gpu &&
                        (is_same_plan || (!has_outgrown_snapshot(start_) && !may_have_less_late));
   Strings replaced;
   if (snapshot_) replaced.push_back(snapshot_->name);
-  if (served && !will_do && !wanted.unsuitable.contains(served->name)) replaced.push_back(served->name);
+  if (served && !will_do && !awaits_gpu && !wanted.unsuitable.contains(served->name)) replaced.push_back(served->name);
   if (decided_.why.id == ReasonId::snapshot_gone) replaced.push_back(decided_.snapshot);
 
   bool is_tried = will_do || first_failure(events_);
   if (will_do) {
     snapshot_ = std::move(served);
-    Store(cache_).note_use(snapshot_->name);
+    const Store store(request.invocation);
+    const Shelf& shelf = store.shelf_of(snapshot_->name);
+    shelf.note_use(snapshot_->name, shortest_lease);
+    if (has<protocol::TouchedFile>(start_)) save_footprint(shelf, snapshot_->name, start_, request.invocation);
   } else if (!snapshot_ || has_news(events_) || history_.serves_network != snapshot_->is_template) {
     auto result = provide_snapshot(wanted, visitors_);
     auto* provided = std::get_if<Provided>(&result);

@@ -32,6 +32,9 @@ class Study {
   // Whether the run has by now imported something that the next one could have ready.
   [[nodiscard]] bool has_news(const Events& journal) const;
   void take_in(bool has_ended);
+  // Keeps a file server from deleting the run's snapshot for this long.
+  void keep_snapshot(Seconds lasting) const;
+  void note_mapped(const Strings& files) { mapped_files_.insert(files.begin(), files.end()); }
 
  private:
   void update_history(bool has_ended);
@@ -52,6 +55,7 @@ class Study {
   History history_;
   Profile profile_;
   Inputs inputs_;
+  std::set<std::string> mapped_files_;
   bool was_edited_ = false;
   std::optional<Snapshot> snapshot_;  // for the next run
   std::size_t imports_taken_in_ = 0;

@@ -20,10 +20,14 @@ std::string first_line() {
 }
 
 template <typename Record>
-Record load_record(const fs::path& cache, const std::string& name) {
-  const std::string bytes = try_read_file(cache / history_subfolder / name).value_or("");
+Record decode_record(std::string_view bytes) {
   if (!bytes.starts_with(first_line())) return {};
-  return protocol::decode<Record>(std::string_view(bytes).substr(first_line().size())).value_or(Record());
+  return protocol::decode<Record>(bytes.substr(first_line().size())).value_or(Record());
+}
+
+template <typename Record>
+Record load_record(const fs::path& cache, const std::string& name) {
+  return decode_record<Record>(try_read_file(cache / history_subfolder / name).value_or(""));
 }
 
 // Where locks do not work, a change may be lost, and is learned again.
@@ -39,6 +43,14 @@ void add_one(std::vector<protocol::Count>& counts, std::string_view name) {
 }
 
 }  // namespace
+
+std::string encode_history(const History& history) {
+  return first_line() + protocol::encode(history);
+}
+
+History decode_history(std::string_view bytes) {
+  return decode_record<History>(bytes);
+}
 
 History load_history(const fs::path& cache, const std::string& command) {
   return load_record<History>(cache, command);
@@ -61,7 +73,7 @@ History change_history(const fs::path& cache, const std::string& command, const 
   History history = load_history(cache, command);
   const bool is_new = history.title.empty();
   change(history);
-  write_file_atomically(cache / history_subfolder / command, first_line() + protocol::encode(history));
+  write_file_atomically(cache / history_subfolder / command, encode_history(history));
   if (is_new) trim_folder(cache / history_subfolder, 500, 64 << 20);
   return history;
 }

@@ -12,6 +12,9 @@
 //   CACHE/history/all            the Tally
 namespace glowplug {
 
+std::string encode_history(const History& history);
+History decode_history(std::string_view bytes);
+
 History load_history(const fs::path& cache, const std::string& command);
 std::vector<History> load_all_histories(const fs::path& cache);
 protocol::Tally load_tally(const fs::path& cache);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "profile/page_cache.hpp"
+
 namespace glowplug {
 namespace {
 
@@ -33,15 +35,7 @@ void learn_library_use(Profile& profile, const Events& journal) {
 
 std::vector<Extent> used_parts(const Profile& profile, const std::string& path, std::uint64_t size) {
   const auto found = profile.used_stretches.find(key_of(path, size));
-  const Strings numbers = found != profile.used_stretches.end() ? words(found->second) : Strings();
-  const auto place = [&](std::size_t index) {
-    return std::min<std::uint64_t>(parse_integer(numbers[index]).value_or(0), size / 1024 + 1) * 1024;
-  };
-  std::vector<Extent> parts;
-  for (std::size_t index = 0; index + 1 < numbers.size(); index += 2) {
-    if (place(index) < place(index + 1)) parts.push_back({place(index), place(index + 1) - place(index)});
-  }
-  return parts;
+  return found != profile.used_stretches.end() ? parse_stretches(found->second, size) : std::vector<Extent>();
 }
 
 }  // namespace glowplug

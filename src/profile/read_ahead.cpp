@@ -1,9 +1,7 @@
 #include "profile/read_ahead.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,14 +18,11 @@
 #include "host/library_resolution.hpp"
 #include "profile/library_use.hpp"
 #include "profile/pack.hpp"
+#include "profile/page_cache.hpp"
 
 namespace glowplug {
 namespace {
 
-// Waiting on a disk takes no core.
-constexpr int requests_in_flight = 32;
-// The kernel cuts each request for read-ahead down to the device's window, which is often this small.
-constexpr std::uint64_t piece = 128 << 10;
 // Most of a larger library is code that a start never touches.
 constexpr std::uint64_t largest_whole_library = 4 << 20;
 constexpr std::uint64_t most_bytes_of_a_module = 32 << 20;
@@ -75,26 +70,10 @@ std::vector<Extent> parts_loaded(const std::string& path) {
     for (std::size_t at = 0; at + sizeof(std::uint64_t) <= table.size(); at += sizeof(std::uint64_t)) {
       std::uint64_t address = 0;  // for code in a library, as good as its place in the file
       std::memcpy(&address, table.data() + at, sizeof address);
-      if (address < library.size()) parts.push_back({address / piece * piece, piece});
+      if (address < library.size()) parts.push_back({address / read_ahead_piece * read_ahead_piece, read_ahead_piece});
     }
   }
   return parts;
-}
-
-void fetch_parts(int file, const std::vector<Extent>& parts, std::uint64_t size) {
-  std::optional<std::uint64_t> last;
-  for (const Extent& part : parts) {
-    for (auto at = part.offset; at < std::min(part.end(), size); at += piece) {
-      ::posix_fadvise(file, at, std::min(piece, part.end() - at), POSIX_FADV_WILLNEED);
-      last = at;
-    }
-  }
-  // Waiting for the last keeps the number of requests in flight bounded.
-  char byte = 0;
-  if (last) std::ignore = ::pread(file, &byte, 1, *last);
-  // A read makes the kernel doubt the time of access, and the program's stat() would have to ask for it.
-  struct stat status{};
-  ::fstat(file, &status);
 }
 
 // Python's own rule: flags, and then the source's time and size.
@@ -245,23 +224,8 @@ class Fetcher {
   std::map<std::pair<dev_t, ino_t>, KnownLibrary> libraries_;
 };
 
-bool is_cached(const std::string& path) {
-  const Fd file = open_what_is_read_for(path);
-  struct stat status{};
-  if (!file || ::fstat(file.get(), &status) != 0 || status.st_size == 0) return true;
-  unsigned char state = 0;
-  if (status.st_uid != ::geteuid()) {
-    // mincore() calls every page of someone else's file resident. A read that may not wait is honest, where it exists.
-    constexpr long preadv2 = elf_machine::host == elf_machine::x86_64 ? 327 : 286;
-    constexpr long no_wait = 8;
-    const iovec byte{&state, 1};
-    return ::syscall(preadv2, file.get(), &byte, 1L, 0L, 0L, no_wait) == 1;
-  }
-  void* page = ::mmap(nullptr, 1, PROT_READ, MAP_SHARED, file.get(), 0);
-  if (page == MAP_FAILED) return true;
-  ::mincore(page, 1, &state);
-  ::munmap(page, 1);
-  return (state & 1) != 0;
+bool is_start_cached(const std::string& path) {
+  return is_cached(open_what_is_read_for(path).get(), 0);
 }
 
 // From the end, since the program is already reading the first.
@@ -277,7 +241,7 @@ Strings sample_of_modules(const Strings& files) {
 }
 
 bool seem_cached(const Strings& files) {
-  return std::ranges::all_of(sample_of_modules(files), is_cached);
+  return std::ranges::all_of(sample_of_modules(files), is_start_cached);
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "base/hash.hpp"
 #include "base/parallel.hpp"
 #include "host/filesystems.hpp"
+#include "host/library_resolution.hpp"
 #include "host/machine.hpp"
 #include "plan/harmless.hpp"
 
@@ -23,7 +24,7 @@ using Kind = FileStamp::Kind;
 
 std::string_view path_of(const Guard& guard) {
   return std::string_view(guard.subject)
-      .substr(0, guard.question == Question::packages ? guard.subject.find('\n') : std::string::npos);
+      .substr(0, guard.question >= Question::libraries ? guard.subject.find('\n') : std::string::npos);
 }
 
 std::string entries_where(const Environment& environment, const auto& is_wanted) {
@@ -78,8 +79,31 @@ std::string digest_of_packages(const std::string& subject) {
   return digest_of_parts(found);
 }
 
+std::string digest_of_libraries(const std::string& subject, const FileStamp& stamp, const fs::path& folder) {
+  const Strings lines = split(subject, '\n');
+  const auto is_wanted = [&](const std::string& name) {  // in any version
+    return std::binary_search(lines.begin() + 1, lines.end(), name.substr(0, name.find(".so")));
+  };
+  Strings found;
+  std::ranges::copy_if(list_folder(folder / lines[0]), std::back_inserter(found), is_wanted);
+  for (const auto& [name, path] :
+       parse_loader_cache(stamp.kind == Kind::file ? try_read_file(folder / lines[0]).value_or("") : "")) {
+    if (is_wanted(name)) found.push_back(path);
+  }
+  return digest_of_parts(found);
+}
+
+// The kernel's files change while their times do not, and who may write a file is not in its stamp.
+bool has_telling_stamp(const Guard& guard) {
+  return guard.question != Question::permission && !guard.subject.starts_with("/proc/") &&
+         !guard.subject.starts_with("/sys/") && !guard.subject.starts_with("/dev/");
+}
+
 std::string answer_about_path(const Guard& guard, const FileStamp& stamp, const fs::path& folder) {
   if (guard.question == Question::packages) return digest_of_packages(guard.subject);
+  if (guard.question == Question::libraries) return digest_of_libraries(guard.subject, stamp, folder);
+  if (guard.question == Question::permission)
+    return ::access((folder / guard.subject).c_str(), W_OK) == 0 ? "yes" : "no";
   if (stamp.kind == Kind::missing || stamp.kind == Kind::other)
     return stamp.kind == Kind::missing ? "missing" : "special";
   if (guard.question == Question::listing) {
@@ -89,7 +113,11 @@ std::string answer_about_path(const Guard& guard, const FileStamp& stamp, const 
   }
   if (stamp.kind == Kind::folder) return "folder";
   if (guard.question == Question::content) return digest_of_content(folder / guard.subject, stamp);
-  return fmt::format("{} {}", stamp.size, stamp.modified_ns / 1'000'000'000);
+  return has_telling_stamp(guard) ? fmt::format("{} {}", stamp.size, stamp.modified_ns / 1'000'000'000) : "file";
+}
+
+protocol::Fact fact_of(const Guard& guard) {
+  return protocol::choice_named<protocol::Fact>(guard.subject).value_or(protocol::Fact::host_name);
 }
 
 std::string answer_about_run(const Guard& guard, const Invocation& invocation, const Environment& environment) {
@@ -112,7 +140,7 @@ std::string answer_about_run(const Guard& guard, const Invocation& invocation, c
     case Question::arguments:
       return join(invocation.argv, "\n");
     default:
-      return machine_fact(guard.subject, environment);
+      return machine_fact(fact_of(guard), environment);
   }
 }
 
@@ -143,9 +171,9 @@ Reason reason_for(const Guard& guard, const std::string& answer) {
     case Question::arguments:
       return {ReasonId::arguments_changed, "", guard.module};
     case Question::machine:
-      return {ReasonId::machine_changed, guard.subject};
+      return {ReasonId::machine_changed, std::string(words_for(fact_of(guard))), guard.module};
     default:
-      return {ReasonId::file_changed, guard.subject, guard.module};
+      return {ReasonId::file_changed, std::string(path_of(guard)), guard.module};
   }
 }
 
@@ -170,14 +198,14 @@ class Stamper {
   Fd folder_;
 };
 
-// On a file server each look takes a round trip, so many must be under way at once.
+// On a file server or a cold disk each look takes a round trip, so many must be under way at once.
 template <typename Guards>
-void for_each_path(Guards& guards, const std::string& folder, const auto& action) {
-  const bool is_remote = std::ranges::any_of(guards, [](const Guard& guard) {
-    return guard.question == Question::packages && remote_filesystem(path_of(guard));
-  });
-  const std::size_t share = is_remote ? 8 : 128;
-  const int threads = is_remote ? 48 : std::min({usable_cores(), 8, static_cast<int>(guards.size() / 300)});
+void for_each_path(Guards& guards, const std::string& folder, bool is_cold, const auto& action) {
+  const bool is_slow = is_cold || std::ranges::any_of(guards, [](const Guard& guard) {
+                         return guard.question == Question::packages && remote_filesystem(path_of(guard));
+                       });
+  const std::size_t share = is_slow ? 8 : 128;
+  const int threads = is_slow ? 48 : std::min({usable_cores(), 8, static_cast<int>(guards.size() / 300)});
   parallel_for((guards.size() + share - 1) / share, threads, [&](std::size_t part) {
     Stamper stamper;
     for (std::size_t index = part * share; index < std::min(guards.size(), (part + 1) * share); ++index) {
@@ -197,7 +225,8 @@ bool has_relative_entry(const std::string& list) {
 
 std::vector<Guard> standing_guards(const Invocation& invocation) {
   std::vector<Guard> guards{{Question::start_variables}};
-  for (const auto& name : machine_fact_names()) guards.push_back({Question::machine, name});
+  for (const auto fact : {protocol::Fact::kind_of_cpu, protocol::Fact::stack_limit})  // libc goes by both
+    guards.push_back({Question::machine, std::string(name_of(fact))});
   if (has_relative_entry(Environment(invocation.environment).text("PYTHONPATH"))) guards.push_back({Question::folder});
   return guards;
 }
@@ -211,9 +240,10 @@ std::optional<std::string> answer_all(std::vector<Guard>& guards, const Invocati
     if (!is_about_a_path(guard)) guard.answer = answer_about_run(guard, invocation, environment);
   }
   std::atomic<const Guard*> restless = nullptr;
-  for_each_path(guards, invocation.folder, [&](std::size_t index, const FileStamp& stamp) {
+  for_each_path(guards, invocation.folder, false, [&](std::size_t index, const FileStamp& stamp) {
     Guard& guard = guards[index];
     guard.answer = answer_about_path(guard, stamp, invocation.folder);
+    if (!has_telling_stamp(guard)) return;
     if (!stamp.was_changed_since(wall_clock_ns())) guard.stamp = stamp.text();
     // The builder itself adds folders of bytecode.
     if (stamp.kind == Kind::file && stamp.was_changed_since(began_ns)) restless = &guard;
@@ -236,9 +266,10 @@ std::optional<Reason> first_broken_by_run(const std::vector<Guard>& guards, cons
   return std::nullopt;
 }
 
-std::optional<Reason> first_broken_by_files(const std::vector<Guard>& guards, const Invocation& invocation) {
+std::optional<Reason> first_broken_by_files(const std::vector<Guard>& guards, const Invocation& invocation,
+                                            bool is_cold) {
   std::atomic<const Guard*> broken = nullptr;
-  for_each_path(guards, invocation.folder, [&](std::size_t index, const FileStamp& stamp) {
+  for_each_path(guards, invocation.folder, is_cold, [&](std::size_t index, const FileStamp& stamp) {
     const Guard& guard = guards[index];
     if (broken == nullptr && stamp.text() != guard.stamp &&
         answer_about_path(guard, stamp, invocation.folder) != guard.answer)

@@ -5,7 +5,7 @@
 // Each kind of question has one way to be asked, both when a snapshot is made and before each run that would use it.
 namespace glowplug {
 
-// Those that every snapshot has: about the machine, and the variables that are read before anyone can watch.
+// Those that every snapshot has: about the kind of CPU, and the variables that are read before anyone can watch.
 std::vector<Guard> standing_guards(const Invocation& invocation);
 
 // Fills in the answers. Returns a file that has changed since `began_ns`, and so may have been read before the change.
@@ -15,6 +15,7 @@ std::optional<std::string> answer_all(std::vector<Guard>& guards, const Invocati
 std::optional<Reason> first_broken(const std::vector<Guard>& guards, const Invocation& invocation);
 // Its two halves. The second takes milliseconds, and the first far less.
 std::optional<Reason> first_broken_by_run(const std::vector<Guard>& guards, const Invocation& invocation);
-std::optional<Reason> first_broken_by_files(const std::vector<Guard>& guards, const Invocation& invocation);
+std::optional<Reason> first_broken_by_files(const std::vector<Guard>& guards, const Invocation& invocation,
+                                            bool is_cold = false);
 
 }  // namespace glowplug

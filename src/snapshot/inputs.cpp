@@ -83,6 +83,10 @@ Inputs inputs_of(const Invocation& invocation, const History& history, std::int6
   return inputs;
 }
 
+bool may_reveal_secret(const std::string& path, const Invocation& invocation) {
+  return std::ranges::any_of(possible_secrets(invocation), [&](const auto& secret) { return contains(path, secret); });
+}
+
 void note_users_files(History& history, const Events& start, const Invocation& invocation) {
   std::set<std::string> sources{script_of(invocation)};
   for (const auto& source : all_of_kind<protocol::RanSource>(start)) sources.insert(real_path(source.path));

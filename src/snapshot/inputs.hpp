@@ -14,6 +14,9 @@ struct Inputs {
 // A file that has changed since `began_ns` may not be as the run saw it, and then no run counts as its repeat.
 Inputs inputs_of(const Invocation& invocation, const History& history, std::int64_t began_ns);
 
+// Whether the path may have been made from an argument or a variable that is not known to be harmless.
+bool may_reveal_secret(const std::string& path, const Invocation& invocation);
+
 // Puts the user's files that a run has used into its command's history, and the variables that they name.
 void note_users_files(History& history, const Events& start, const Invocation& invocation);
 

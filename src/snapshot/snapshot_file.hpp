@@ -16,7 +16,11 @@ struct Snapshot {
   Fd file;
   Manifest manifest;
   bool is_template = false;
+  bool is_cold = false;  // no run has read it since the kernel last forgot it
 };
+
+// A snapshot is code: it must be the user's or root's, and nobody else may write it.
+bool is_trusted(int file);
 
 // Checks the owner, the header, the size and the checksum.
 std::variant<Snapshot, Reason> read_snapshot(Fd file, const std::string& name);

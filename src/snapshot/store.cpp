@@ -1,127 +1,75 @@
 #include "snapshot/store.hpp"
 
-#include <fcntl.h>
-#include <fmt/format.h>
-#include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <map>
 
-#include "base/error.hpp"
-#include "base/file_stamp.hpp"
-#include "base/hash.hpp"
+#include "host/filesystems.hpp"
 #include "host/state_folders.hpp"
-
-extern "C" const char glowplug_python_probe_image[], glowplug_python_probe_image_end[];
+#include "profile/history.hpp"
 
 namespace glowplug {
 namespace {
 
-constexpr std::string_view ending = ".snapshot";
-constexpr std::size_t part_digits = 12;
-constexpr double mebibyte = 1 << 20;
+using Readers = Shelf::Readers;
 
-double hours_since(const FileStamp& stamp) {
-  return std::max(0.0, static_cast<double>(wall_clock_ns() - stamp.modified_ns) / 3.6e12);
+Strings pythons_with_a_history(const Environment& environment) {
+  Strings pythons;
+  for (const History& history : load_all_histories(cache_folder(environment))) pythons.push_back(history.python);
+  return pythons;
 }
 
 }  // namespace
 
-std::string interpreter_part(const Invocation& invocation) {
-  static const std::string build = digest({glowplug_python_probe_image, glowplug_python_probe_image_end});
-  Strings parts = invocation.flags;
-  parts.insert(parts.end(), {invocation.executable, build});
-  return digest_of_parts(parts).substr(0, part_digits) + "-";
+Store::Store(const Environment& environment, const Strings& pythons)
+    : shelves_{{cache_folder(environment) / snapshot_subfolder, Readers::this_machine}} {
+  if (!environment.text("GLOWPLUG_HOME").empty()) return;
+  if (const auto home = home_cache_folder(environment))
+    shelves_.emplace_back(*home / snapshot_subfolder, Readers::this_user);
+  for (const fs::path python : pythons) {
+    const fs::path folder = python.parent_path().parent_path() / "share/glowplug";
+    if (python.parent_path().filename() == "bin" && std::ranges::count(shelves_, folder, &Shelf::folder) == 0)
+      shelves_.emplace_back(folder, Readers::everyone);
+  }
 }
 
-std::string new_snapshot_name(const Invocation& invocation, const std::string& plan_identity) {
-  const std::string unique = digest(fmt::format("{} {}", wall_clock_ns(), ::getpid())).substr(0, 8);
-  return fmt::format("{}{}-{}", interpreter_part(invocation), plan_identity.substr(0, part_digits), unique);
+Store::Store(const Invocation& invocation) : Store(Environment(invocation.environment), {invocation.executable}) {}
+
+Store::Store(const Environment& environment) : Store(environment, pythons_with_a_history(environment)) {}
+
+const Shelf& Store::shelf_of(const std::string& name) const {
+  const auto found = std::ranges::find_if(
+      shelves_, [&](const Shelf& shelf) { return ::access(shelf.path_of(name).c_str(), F_OK) == 0; });
+  return found != shelves_.end() ? *found : shelves_.front();
 }
 
-bool is_of_plan(const std::string& name, const Invocation& invocation, const std::string& plan_identity) {
-  return name.starts_with(interpreter_part(invocation) + plan_identity.substr(0, part_digits));
+std::vector<Shelf> Store::shelves_to_fill(bool may_serve_others) const {
+  const bool has_shared_home = std::ranges::any_of(
+      shelves_, [](const Shelf& shelf) { return shelf.readers() == Readers::this_user && shelf.is_remote(); });
+  std::vector<Shelf> chosen;
+  std::copy_if(shelves_.rbegin(), shelves_.rend(), std::back_inserter(chosen), [&](const Shelf& shelf) {
+    if (shelf.readers() == Readers::this_machine) return true;
+    // Root builds images for other users, and an install on a file server may be all that machines share.
+    const bool is_wanted = shelf.readers() == Readers::this_user ||
+                           (may_serve_others && !has_shared_home && (::geteuid() == 0 || shelf.is_remote()));
+    return is_wanted && can_write_in(shelf.folder());
+  });
+  return chosen;
 }
-
-Store::Draft::Draft(fs::path path)
-    : path_(std::move(path)),
-      draft_(path_.native() + ".draft"),
-      file_(::open(draft_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) {}
-
-Store::Draft::~Draft() {
-  ::unlink(draft_.c_str());
-}
-
-bool Store::Draft::publish() {
-  return ::fdatasync(fd()) == 0 && ::rename(draft_.c_str(), path_.c_str()) == 0;
-}
-
-Store::Store(const fs::path& cache) : cache_(cache), folder_(cache / snapshot_subfolder) {}
 
 Strings Store::names() const {
   std::multimap<std::int64_t, std::string, std::greater<>> by_use;
-  for (const auto& file : list_folder(folder_)) {
-    if (file.ends_with(ending))
-      by_use.emplace(FileStamp::of((folder_ / file).c_str()).modified_ns, file.substr(0, file.size() - ending.size()));
+  for (const Shelf& shelf : shelves_) {
+    for (const auto& name : shelf.names()) by_use.emplace(shelf.last_use_ns(name), name);
   }
   Strings names;
   for (const auto& [time, name] : by_use) names.push_back(name);
   return names;
 }
 
-fs::path Store::path_of(const std::string& name) const {
-  return folder_ / (name + std::string(ending));
-}
-
-std::variant<Snapshot, Reason> Store::open(const std::string& name) const {
-  auto found = read_snapshot(Fd(::open(path_of(name).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)), name);
-  if (auto* trouble = std::get_if<Reason>(&found)) trouble->subject = path_of(name);
-  return found;
-}
-
-void Store::note_use(const std::string& name) const {
-  ::utimensat(AT_FDCWD, path_of(name).c_str(), nullptr, 0);
-}
-
-void Store::drop(const std::string& name) const {
-  ::unlink(path_of(name).c_str());
-}
-
-std::optional<Reason> Store::make_room(double mib, double cap_mib) const {
-  struct statvfs disk{};
-  try {
-    ::statvfs(private_subfolder(cache_, snapshot_subfolder).c_str(), &disk);
-  } catch (const Error& error) {
-    return Reason{ReasonId::no_room, folder_, "", error.what()};
-  }
-  for (const auto& file : list_folder(folder_)) {  // left by a preparer that was killed
-    if (!file.ends_with(ending) && hours_since(FileStamp::of((folder_ / file).c_str())) > 1)
-      ::unlink((folder_ / file).c_str());
-  }
-  std::multimap<double, std::pair<std::string, double>> by_worth;
-  double used_mib = 0;
-  for (const auto& name : names()) {
-    const FileStamp stamp = FileStamp::of(path_of(name).c_str());
-    const auto found = open(name);
-    const double seconds = found.index() == 0 ? std::get<Snapshot>(found).manifest.seconds : 0;
-    const double size_mib = static_cast<double>(stamp.size) / mebibyte;
-    by_worth.insert({seconds / (size_mib + 100) / (hours_since(stamp) + 1), {name, size_mib}});
-    used_mib += size_mib;
-  }
-  const double block_mib = static_cast<double>(disk.f_frsize) / mebibyte;
-  const double usable_mib =
-      block_mib * (static_cast<double>(disk.f_bavail) - static_cast<double>(disk.f_blocks) / 10) + used_mib;
-  if (mib > cap_mib) return Reason{ReasonId::no_room, folder_, "", "it would be larger than max_snapshot_disk_mib"};
-  if (mib > usable_mib && disk.f_blocks > 0)
-    return Reason{ReasonId::no_room, folder_, "", "it would take from the disk's last tenth"};
-  const double room_mib = disk.f_blocks > 0 ? std::min(cap_mib, usable_mib) : cap_mib;
-  for (auto least = by_worth.begin(); least != by_worth.end() && used_mib + mib > room_mib; ++least) {
-    drop(least->second.first);
-    used_mib -= least->second.second;
-  }
-  return std::nullopt;
+double cap_on(const Shelf& shelf, const Settings& settings) {
+  return shelf.is_remote() ? settings.max_remote_snapshot_mib : settings.max_snapshot_disk_mib;
 }
 
 }  // namespace glowplug

@@ -1,53 +1,37 @@
 #pragma once
 
-#include "base/files.hpp"
-#include "snapshot/snapshot_file.hpp"
+#include "host/settings.hpp"
+#include "snapshot/shelf.hpp"
+#include "snapshot/snapshot_name.hpp"
 
 namespace glowplug {
 
-// A snapshot's name is INTERPRETER-PLAN-UNIQUE. The first part stands for glowplug's build, the executable and its
-// flags, so only a snapshot whose name starts with a run's own can serve it.
-std::string interpreter_part(const Invocation& invocation);
-std::string new_snapshot_name(const Invocation& invocation, const std::string& plan_identity);
-bool is_of_plan(const std::string& name, const Invocation& invocation, const std::string& plan_identity);
-
-// The snapshots on the disk, as CACHE/snapshots/NAME.snapshot.
+// The folders in which a run looks for snapshots: glowplug's cache, the home's if that is another, and the one beside
+// the Python install. With GLOWPLUG_HOME there is only the first.
 class Store {
  public:
-  explicit Store(const fs::path& cache);
+  explicit Store(const Invocation& invocation);
+  // With the installs of all commands that have a history.
+  explicit Store(const Environment& environment);
 
-  // A file that is removed again unless it is published.
-  class Draft {
-   public:
-    explicit Draft(fs::path path);
-    Draft(const Draft&) = delete;
-    Draft& operator=(const Draft&) = delete;
-    ~Draft();
-    [[nodiscard]] int fd() const { return file_.get(); }
-    // False, with errno set, if it could not be made to last.
-    bool publish();
-
-   private:
-    fs::path path_;
-    fs::path draft_;
-    Fd file_;
-  };
+  [[nodiscard]] const std::vector<Shelf>& shelves() const { return shelves_; }
+  // That holds it; or else the cache's.
+  [[nodiscard]] const Shelf& shelf_of(const std::string& name) const;
+  // Where a new one should go, the best first. `may_serve_others` says that it is built ahead, from public files.
+  [[nodiscard]] std::vector<Shelf> shelves_to_fill(bool may_serve_others) const;
 
   // The most recently used first.
   [[nodiscard]] Strings names() const;
-  [[nodiscard]] fs::path path_of(const std::string& name) const;
-  [[nodiscard]] std::variant<Snapshot, Reason> open(const std::string& name) const;
-  void note_use(const std::string& name) const;
-  // Runs that have it mapped go on.
-  void drop(const std::string& name) const;
-
-  // Drops what saves least until this much more fits under the cap and leaves the disk's last tenth free. Otherwise it
-  // drops nothing, and says why.
-  [[nodiscard]] std::optional<Reason> make_room(double mib, double cap_mib) const;
+  [[nodiscard]] fs::path path_of(const std::string& name) const { return shelf_of(name).path_of(name); }
+  [[nodiscard]] std::variant<Snapshot, Reason> open(const std::string& name) const { return shelf_of(name).open(name); }
+  void drop(const std::string& name) const { shelf_of(name).drop(name); }
 
  private:
-  fs::path cache_;
-  fs::path folder_;
+  Store(const Environment& environment, const Strings& pythons);
+
+  std::vector<Shelf> shelves_;
 };
+
+double cap_on(const Shelf& shelf, const Settings& settings);
 
 }  // namespace glowplug

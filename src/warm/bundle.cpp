@@ -57,7 +57,11 @@ void BundleWriter::add(const BundleEntry& entry, std::string_view content) {
   frame.resize(size);
   write(frame);
   Message row(entry.kind);
-  row.add("name", entry.name).add("needs", entry.needs).add("size", content.size()).add("stored", size);
+  row.add("name", entry.name)
+      .add("needs", entry.needs)
+      .add("build", entry.build)
+      .add("size", content.size())
+      .add("stored", size);
   table_ += row.add("digest", digest(frame)).encode();
 }
 
@@ -95,6 +99,7 @@ void BundleReader::read_table() {
     BundleEntry& entry = entries_.back();
     if (key == "name") entry.name = value;
     if (key == "needs") entry.needs = value;
+    if (key == "build") entry.build = value;
     if (key == "digest") entry.digest = value;
     if (key == "size") entry.size = parse_integer(value).value_or(-1);
     if (key == "stored") entry.stored = {offset, static_cast<std::uint64_t>(parse_integer(value).value_or(-1))};

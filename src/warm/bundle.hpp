@@ -12,16 +12,18 @@
 //
 //   bundle  = "glowplug cache 1\n" frame* table trailer
 //   frame   = one entry's bytes, as a Zstandard frame
-//   table   = a Message: "driver", "gpu"*, then "kind", "name", "needs", "size", "stored" and "digest" for each frame
-//   trailer = the table's size in 20 decimal digits, and its digest
+//   table   = a Message: "driver", "gpu"*, then "kind", "name", "needs", "build", "size", "stored" and "digest" for
+//   each frame trailer = the table's size in 20 decimal digits, and its digest
 //
+// Entries in a row with one kind and name are the pieces of one file.
 // The table's digest covers the digests of the frames, which follow one another, so every byte is checked.
 namespace glowplug::warm {
 
 struct BundleEntry {
-  std::string kind;  // "profile", "bytecode" or "kernel"
+  std::string kind;  // "profile", "bytecode", "kernel" or "snapshot"
   std::string name;
   std::string needs;  // the folder of the Python install that it belongs to, if any
+  std::string build;  // of glowplug, if no other can use it
   std::uint64_t size = 0;
   Extent stored;
   std::string digest;

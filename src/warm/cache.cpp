@@ -6,12 +6,13 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "host/filesystems.hpp"
 #include "host/gpus.hpp"
 #include "host/kernel_cache.hpp"
 #include "host/state_folders.hpp"
 #include "prepare/provision.hpp"
 #include "profile/store.hpp"
-#include "warm/bundle.hpp"
+#include "warm/carried_snapshots.hpp"
 
 namespace glowplug::warm {
 namespace {
@@ -33,14 +34,17 @@ Stocks places(const Environment& environment) {
           {"kernel", choose_kernel_cache(environment).folder}};
 }
 
-// Snapshots are bound to their machine, so they stay out of bundles.
-Stocks with_snapshots(Stocks stocks, const Environment& environment) {
-  stocks.push_back({"snapshot", cache_folder(environment) / snapshot_subfolder});
+// The cache's folder, and any other that has some.
+Stocks with_snapshots(Stocks stocks, const Store& store) {
+  for (const Shelf& shelf : store.shelves()) {
+    if (shelf.readers() == Shelf::Readers::this_machine || !shelf.names().empty())
+      stocks.push_back({"snapshot", shelf.folder()});
+  }
   return stocks;
 }
 
 bool is_entry_name(const std::string& kind, std::string_view name) {
-  if (kind == "snapshot") return name.ends_with(".snapshot");
+  if (kind == "snapshot") return name.ends_with(snapshot_ending);
   if (kind == "kernel") return is_kernel_file_name(name);
   constexpr std::size_t digits = 32;
   return name.size() >= digits &&
@@ -129,7 +133,8 @@ class Importer {
         kernels_(choose_kernel_cache(environment)),
         result_{.taken = places(environment)} {
     for (const BundleEntry& entry : bundle_.entries()) {
-      if (place_of(entry) != nullptr && !is_entry_name(entry.kind, entry.name)) {
+      if (is_about_a_snapshot(entry) ? !has_sound_name(entry)
+                                     : place_of(entry) != nullptr && !is_entry_name(entry.kind, entry.name)) {
         throw Error(fmt::format("it is damaged: '{}' cannot be the name of a {}", printable(entry.name), entry.kind));
       }
     }
@@ -141,10 +146,18 @@ class Importer {
     takes_kernels = takes_kernels && why_no_kernels_.empty();
     if (takes_kernels) prepare_kernel_cache(kernels_, environment_);
     for (const char* name : {"profiles", bytecode_subfolder}) private_subfolder(cache_folder(environment_), name);
-    for (const BundleEntry& entry : bundle_.entries()) {
+    for (std::span<const BundleEntry> rest = bundle_.entries(); !rest.empty();) {
+      const BundleEntry& entry = rest.front();
+      const auto is_of_another = [&](const BundleEntry& each) {
+        return each.kind != entry.kind || each.name != entry.name;
+      };
+      const auto pieces = rest.first(std::ranges::find_if(rest, is_of_another) - rest.begin());
+      rest = rest.subspan(pieces.size());
       const std::string why = why_left(entry);
-      if (why.empty()) take(entry);
-      if (!why.empty() && entry.name != "index") ++result_.left[{entry.kind, why}];
+      if (why.empty())
+        is_about_a_snapshot(entry) ? import_snapshot_file(bundle_, pieces, environment_, result_) : take(entry);
+      const bool is_counted = is_about_a_snapshot(entry) ? entry.kind == "snapshot" : entry.name != "index";
+      if (!why.empty() && is_counted) ++result_.left[{entry.kind, why}];
     }
     if (takes_kernels) note_size(kernels_, environment_);
     if (takes_kernels) result_.variables = variables_for(kernels_, environment_);
@@ -158,7 +171,9 @@ class Importer {
   }
 
   std::string why_left(const BundleEntry& entry) {
-    if (place_of(entry) == nullptr) return "this version of glowplug does not know that kind";
+    if (place_of(entry) == nullptr && !is_about_a_snapshot(entry))
+      return "this version of glowplug does not know that kind";
+    if (!entry.build.empty() && entry.build != own_build()) return "made by another build of glowplug";
     if (entry.kind == "kernel") return why_no_kernels_;
     if (entry.needs.empty()) return "";
     std::error_code ignored;
@@ -192,10 +207,10 @@ class Importer {
 }  // namespace
 
 Stocks show_cache(const Environment& environment) {
-  return measured(with_snapshots(places(environment), environment));
+  return measured(with_snapshots(places(environment), Store(environment)));
 }
 
-Stocks export_cache(const fs::path& file, const Environment& environment) {
+Stocks export_cache(const fs::path& file, bool takes_snapshots, const Environment& environment) {
   Stocks stocks = places(environment);
   BundleWriter bundle(file, setup_of_this_machine());
   for (Stock& stock : stocks) {
@@ -206,6 +221,7 @@ Stocks export_cache(const fs::path& file, const Environment& environment) {
       count(stock, name, content->size());
     }
   }
+  if (takes_snapshots) stocks.push_back(export_snapshots(bundle, environment));
   bundle.finish();
   return stocks;
 }
@@ -224,19 +240,28 @@ Stocks clear_cache(const Environment& environment) {
   const fs::path cache = cache_folder(environment);
   Stocks own = places(environment);
   own.back().folder = cache / "jit";
-  own = measured(with_snapshots(own, environment));
-  if (!fs::exists(fs::symlink_status(cache))) return own;
-  make_private_folder(cache);  // refuses a link or someone else's folder
-  for (const Stock& stock : own) remove_folder(stock.folder);
+  const Store store(environment);
+  own = measured(with_snapshots(own, store));
+  std::erase_if(own, [](const Stock& stock) {
+    return stock.kind == "snapshot" && stock.entries > 0 && !can_write_in(stock.folder);
+  });
+  const bool has_cache = fs::exists(fs::symlink_status(cache));
+  if (has_cache) make_private_folder(cache);  // refuses a link or someone else's folder
+  for (const Shelf& shelf : store.shelves()) shelf.drop_all();
+  if (!has_cache) return own;
+  for (const Stock& stock : own) {
+    if (stock.kind != "snapshot") remove_folder(stock.folder);
+  }
   for (const char* name : {warmed_subfolder, history_subfolder, "building", "jax-1", "triton", "cupy"})
     remove_folder(cache / name);
   return own;
 }
 
 Stocks clear_command(const Request& request, const Environment& environment) {
-  Stocks removed = measured(with_snapshots({places(environment).front()}, environment));
+  const Stocks folders = with_snapshots({places(environment).front()}, Store(request.invocation));
+  Stocks removed = measured(folders);
   forget_command(request);
-  const Stocks left = measured(with_snapshots({places(environment).front()}, environment));
+  const Stocks left = measured(folders);
   for (std::size_t index = 0; index < removed.size(); ++index) {
     removed[index].entries -= std::min(removed[index].entries, left[index].entries);
     removed[index].bytes -= std::min(removed[index].bytes, left[index].bytes);

@@ -27,7 +27,7 @@ struct Imported {
 };
 
 Stocks show_cache(const Environment& environment);
-Stocks export_cache(const fs::path& file, const Environment& environment);
+Stocks export_cache(const fs::path& file, bool takes_snapshots, const Environment& environment);
 // Writes nothing unless the whole file is sound, and never replaces an entry.
 Imported import_cache(const fs::path& file, const Environment& environment);
 // Returns what it removed. A JIT cache outside glowplug's folder is shared with other programs, and stays.

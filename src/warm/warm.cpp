@@ -36,7 +36,7 @@ SnapshotResult build_snapshot(const Request& request, const Options& options) {
   const auto* provided = std::get_if<Provided>(&result);
   if (provided == nullptr) return {.why_not_on_disk = std::get<Reason>(result)};
   const Snapshot& snapshot = provided->snapshot;
-  const fs::path path = snapshot.is_template ? "" : Store(cache_folder(options.environment)).path_of(snapshot.name);
+  const fs::path path = snapshot.is_template ? "" : Store(request.invocation).path_of(snapshot.name);
   return {snapshot.manifest, path, size_in_mib(snapshot.file.get()), provided->is_new, provided->why_in_memory};
 }
 

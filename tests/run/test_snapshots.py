@@ -17,7 +17,7 @@ def stored(lab):
     lab.install("library.py", LIBRARY)
     assert lab.check("import library\nprint(library.VALUE)").served_by == "snapshot"
     lab.wait()
-    [path] = lab.home.glob("cache/snapshots/*")
+    [path] = lab.home.glob("cache/snapshots/*.snapshot")
     return path
 
 
@@ -167,17 +167,6 @@ def test_a_changed_library_is_noticed(lab):
     assert lab.again().stdout == "2\n"
 
 
-def test_another_number_of_cores_gets_another_snapshot(lab):
-    if len(os.sched_getaffinity(0)) < 2:
-        pytest.skip("needs two cores")
-    lab.install("library.py", "import os\nCORES = len(os.sched_getaffinity(0))")
-    lab.check("import library\nprint(library.CORES)")
-    one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
-    assert lab.again(level="plain", prefix=one_core).reason_ids[0] == "machine_changed"
-    lab.again(prefix=one_core)
-    lab.again()
-
-
 def test_the_store_keeps_to_its_cap(lab):
     lab.env["GLOWPLUG_MAX_SNAPSHOT_DISK_MIB"] = "1"
     result = lab.check("import json")
@@ -185,7 +174,7 @@ def test_the_store_keeps_to_its_cap(lab):
     lab.env["GLOWPLUG_MAX_SNAPSHOT_DISK_MIB"] = "40"
     for name in "csv", "shlex", "html", "base64", "heapq", "bisect":
         lab.cold_then_hot(PYTHON, lab.write(f"uses_{name}.py", f"import {name}"))
-    sizes = [path.stat().st_size for path in lab.home.glob("cache/snapshots/*")]
+    sizes = [path.stat().st_size for path in lab.home.glob("cache/snapshots/*.snapshot")]
     assert 1 < len(sizes) < 6 and sum(sizes) <= 40 << 20
 
 

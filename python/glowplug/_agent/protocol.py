@@ -145,6 +145,24 @@ class Ceiling(Record):
     why: Reason = Reason(ReasonId.highest_level)
 
 
+class Fact(Choice):
+    """What an import may learn about the machine. src/host/machine.cpp has the one way to find each."""
+
+    host_name = "host_name"
+    user = "user"
+    kernel = "kernel"
+    old_kernel = "old_kernel"  # its version, if that is before 5
+    kind_of_cpu = "kind_of_cpu"
+    all_cores = "all_cores"
+    own_cores = "own_cores"
+    memory = "memory"
+    cgroup = "cgroup"
+    stack_limit = "stack_limit"
+    memory_limit = "memory_limit"
+    gpus = "gpus"
+    user_site = "user_site"
+
+
 class Question(Choice):
     """What an import may learn from outside. src/snapshot/guards.cpp has the one way to ask each again."""
 
@@ -153,14 +171,16 @@ class Question(Choice):
     start_variables = "start_variables"  # those that Python and libc read before anyone can watch
     content = "content"
     presence = "presence"
+    permission = "permission"
     listing = "listing"
+    libraries = "libraries"  # what a folder or the loader's cache has under the names that follow its path, a line each
     packages = "packages"  # what a folder on sys.path has under the names that follow its path, a line each
     folder = "folder"
     terminal = "terminal"
     window = "window"
     script = "script"
     arguments = "arguments"
-    machine = "machine"
+    machine = "machine"  # the subject is a Fact
 
 
 class Guard(Record):
@@ -179,9 +199,21 @@ class Late(Record):
     because_of: str = ""  # the late module that it imports, if that is all
 
 
+class Touched(Record):
+    path: str  # empty for the snapshot itself
+    stretches: str  # " FIRST END" for each, in KiB
+
+
+class Footprint(Record):
+    """What a run has touched of a snapshot and of its libraries."""
+
+    files: list[Touched]
+
+
 class Manifest(Record):
     """What is stored after a snapshot's memory."""
 
+    build: str  # glowplug's
     python: str
     imports: list[str]  # in the order in which the program asked for them
     packages: list[str]  # those that the user's own code names, bar the standard library
@@ -189,6 +221,8 @@ class Manifest(Record):
     guards: list[Guard]
     seconds: float  # that the imports took
     cpu_seconds: float
+    awaits_gpu: bool  # modules are late in it that a snapshot from a machine with a GPU could hold
+    touched: list[Touched]  # by the imports, of their libraries
 
 
 class Invocation(Record):
@@ -225,6 +259,7 @@ class Decided(Event):
     why: Reason  # no higher
     snapshot: str  # that serves the run, or else that `why` is about
     late: list[Late]
+    awaits_gpu: bool
 
 
 class Observing(Event):
@@ -342,6 +377,13 @@ class UsedLibrary(Event):
     stretches: str  # see src/profile/library_use.hpp
 
 
+class TouchedFile(Event):
+    """At the end of a resumed run."""
+
+    path: str
+    stretches: str
+
+
 class FirstOutput(Event):
     pass
 
@@ -429,6 +471,16 @@ class AskedTerminal(Note):
     fd: int
 
 
+class AskedOfMachine(Note):
+    fact: Fact
+    library: str  # empty if it was Python itself
+
+
+class SoughtLibrary(Note):
+    name: str
+    library: str
+
+
 class Obstructed(Note):
     why: str
 
@@ -439,6 +491,7 @@ class Plan(Record):
     events: list[Event]
     late: list[Late]
     libraries: list[str]  # that the program opens later
+    is_before_gpu: bool  # it is carried out ahead of any run, where there is no GPU
 
 
 class Observation(Record):
@@ -452,6 +505,7 @@ class Observation(Record):
     level: Level  # the highest that it may have
     command: str  # its id
     trail: str  # for the follower, in the programs that it starts
+    wants_footprint: bool
 
 
 class Launch(Record):
@@ -552,6 +606,8 @@ class Preloaded(Message):
     memory_bytes: int
     seconds: float
     cpu_seconds: float
+    awaits_gpu: bool
+    touched: list[Touched]
 
 
 class Save(Message):
@@ -763,11 +819,13 @@ class History(Record):
     """What a run needs to know of its command's earlier ones. It holds no secret."""
 
     title: str
+    python: str
     uses: list[Use]  # newest first
     why_none: Reason | None
     why_in_memory: Reason | None
     sources: list[str]
     data_files: list[str]
+    mapped_files: list[str]  # large ones, most of which it reads as it starts
     named_variables: list[str]  # those that the sources mention
     code: str  # a digest of the sources' stamps
     recorded_code: str  # the same, for the run whose GPU operators were recorded

@@ -81,9 +81,9 @@ CompilerCache examine(const KnownCache& known, const Environment& environment) {
   return cache;
 }
 
-SnapshotFacts count_snapshots(const fs::path& cache) {
-  const Store store(cache);
-  SnapshotFacts found{cache / snapshot_subfolder};
+SnapshotFacts count_snapshots(const Environment& environment) {
+  const Store store(environment);
+  SnapshotFacts found{store.shelves_to_fill(false).front().folder()};
   for (const auto& name : store.names()) {
     ++found.count;
     found.mib += static_cast<double>(FileStamp::of(store.path_of(name).c_str()).size) / (1 << 20);
@@ -103,7 +103,7 @@ void find_caches(Facts& facts) {
     if (is_url || std::ranges::count(facts.packages, known.package, &Package::name) == 0) continue;
     facts.compiler_caches.push_back(examine(known, environment));
   }
-  facts.snapshots = count_snapshots(cache_folder(environment));
+  facts.snapshots = count_snapshots(environment);
   facts.build_locks = find_build_locks(Folders(environment).extensions);
 }
 

@@ -7,6 +7,7 @@
 
 #include "probe/python/effects.hpp"
 #include "probe/python/interpose.hpp"
+#include "probe/python/machine_questions.hpp"
 
 using namespace glowplug::probe;
 
@@ -61,6 +62,8 @@ EFFECT_ON_INHERITED(dup, a) EFFECT_ON_INHERITED(dup2, b) EFFECT_ON_INHERITED(dup
     INTERPOSED long before_syscall(long, long, long, long, long, long, long) __asm__("syscall");
 long before_syscall(long number, long a, long b, long c, long d, long e, long f) {
   if (is_watching_effects() && !only_asks(number)) before_effect();
+  if (number == SYS_sched_getaffinity)
+    on_asking_machine(glowplug::protocol::Fact::own_cores, __builtin_return_address(0));
   return NEXT_NAMED(decltype(&before_syscall), "syscall")(number, a, b, c, d, e, f);
 }
 

@@ -10,6 +10,7 @@
 #include "probe/follow/traces.hpp"
 #include "probe/protocol.hpp"
 #include "probe/python/audit.hpp"
+#include "probe/python/journal.hpp"
 #include "probe/python/leaving.hpp"
 #include "probe/python/module.hpp"
 #include "probe/python/process.hpp"
@@ -43,6 +44,7 @@ void start_agent() {
                     add_disk_use,
                     add_driver,
                     add_effects,
+                    add_footprint,
                     add_fork_handlers,
                     add_held_output,
                     add_intercept,
@@ -51,6 +53,7 @@ void start_agent() {
                     add_large_allocations,
                     add_leaving,
                     add_namespaces,
+                    add_native_libraries,
                     add_process,
                     add_questions,
                     add_recording,
@@ -119,6 +122,7 @@ __attribute__((constructor)) void on_load(int count, char** arguments) {
   if (role == Role::build) {
     snapshot::prepare_for_saving();
     keep_quiet_handlers_apart();
+    begin_notes();
     remember_start(count, arguments);
   }
   call_when_interpreter_is_ready(start_agent);

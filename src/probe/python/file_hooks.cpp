@@ -2,6 +2,7 @@
 #include "probe/python/file_hooks.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstring>
@@ -60,7 +61,7 @@ BEFORE(openat64, on_opening(a, b, c))
 BEFORE(fopen, on_opening(AT_FDCWD, a, flags_of(b)))
 BEFORE(fopen64, on_opening(AT_FDCWD, a, flags_of(b)))
 BEFORE(opendir, on_asking(Question::listing, AT_FDCWD, a))
-BEFORE(access, on_asking(Question::presence, AT_FDCWD, a))
+BEFORE(access, on_asking((b & W_OK) == 0 ? Question::presence : Question::permission, AT_FDCWD, a))
 BEFORE(stat, on_asking(Question::presence, AT_FDCWD, a))
 BEFORE(stat64, on_asking(Question::presence, AT_FDCWD, a))
 BEFORE(lstat64, on_asking(Question::presence, AT_FDCWD, a))

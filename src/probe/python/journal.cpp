@@ -32,12 +32,7 @@ PyObject* journal_for_agent(PyObject*, PyObject* arguments) {
 PyObject* take_notes(PyObject*, PyObject* arguments) {
   int go_on = 0;
   if (PyArg_ParseTuple(arguments, "p", &go_on) == 0) return nullptr;
-  if (notes == nullptr) {
-    void* memory = ::mmap(nullptr, protocol::journal_bytes, PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) return os_error();
-    notes = static_cast<JournalHeader*>(memory);
-  }
+  if (notes == nullptr && !begin_notes()) return os_error();
   is_taking_notes = go_on != 0;
   if (notes->used > JournalHeader::capacity) {
     notes->used = 0;
@@ -50,6 +45,14 @@ PyObject* take_notes(PyObject*, PyObject* arguments) {
 }
 
 }  // namespace
+
+bool begin_notes() {
+  void* memory = ::mmap(nullptr, protocol::journal_bytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) return false;
+  notes = static_cast<JournalHeader*>(memory);
+  return is_taking_notes = true;
+}
 
 JournalHeader* current_journal() {
   return shared_log;

@@ -12,6 +12,8 @@ namespace glowplug::probe {
 protocol::JournalHeader* current_journal();
 // Notes tell the agent what native code asked of the system. Null unless it is taking them.
 protocol::JournalHeader* current_notes();
+// Before the agent is there to ask for them.
+bool begin_notes();
 
 // Encodes as protocol/codec.hpp does. With no place to write to, it only counts.
 struct WordWriter {

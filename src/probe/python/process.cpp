@@ -1,9 +1,7 @@
 // The parts of a process that Python cannot set without importing a module, or at all.
 #include "probe/python/process.hpp"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <link.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -16,7 +14,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "probe/loaded_objects.hpp"
 #include "probe/python/module.hpp"
 
 namespace glowplug::probe {
@@ -64,37 +61,9 @@ PyObject* set_soft_limit(PyObject*, PyObject* arguments) {
   return ::setrlimit(static_cast<__rlimit_resource>(resource), &limit) == 0 ? none() : os_error();
 }
 
-PyObject* loaded_libraries(PyObject*, PyObject*) {
-  PyObject* paths = PyList_New(0);
-  const auto add = [](dl_phdr_info* library, std::size_t, void* list) {
-    if (*library->dlpi_name != '\0') append(static_cast<PyObject*>(list), bytes(library->dlpi_name));
-    return 0;
-  };
-  ::dl_iterate_phdr(add, paths);
-  return paths;
-}
-
-PyObject* count_library_loads(PyObject*, PyObject*) {
-  const auto first = [](dl_phdr_info* library, std::size_t, void*) { return static_cast<int>(library->dlpi_adds); };
-  return integer(::dl_iterate_phdr(first, nullptr));
-}
-
 PyObject* descriptor_flags(PyObject*, PyObject* arguments) {
   int fd = 0;
   return PyArg_ParseTuple(arguments, "i", &fd) != 0 ? integer(::fcntl(fd, F_GETFL)) : nullptr;
-}
-
-PyObject* library_imports(PyObject*, PyObject* arguments) {
-  const char *path, *symbol;
-  if (PyArg_ParseTuple(arguments, "yy", &path, &symbol) == 0) return nullptr;
-  const LoadedObject library = LoadedObject::named(path);
-  return integer(library && library.import_of(symbol) != nullptr ? 1 : 0);
-}
-
-PyObject* load_library(PyObject*, PyObject* arguments) {
-  const char* path = nullptr;
-  if (PyArg_ParseTuple(arguments, "y", &path) == 0) return nullptr;
-  return integer(::dlopen(path, RTLD_LAZY | RTLD_LOCAL) != nullptr ? 1 : 0);
 }
 
 PyObject* real_path(PyObject*, PyObject* arguments) {
@@ -169,16 +138,12 @@ void set_signal_mask(unsigned long long blocked) {
 }
 
 void add_process(PyObject* module) {
-  define(module, "count_library_loads", count_library_loads);
   define(module, "descriptor_flags", descriptor_flags);
-  define(module, "library_imports", library_imports);
-  define(module, "load_library", load_library);
   define(module, "real_path", real_path);
   define(module, "environments", environments);
   define(module, "replace_environment", replace_environment);
   define(module, "set_title", set_title);
   define(module, "set_soft_limit", set_soft_limit);
-  define(module, "loaded_libraries", loaded_libraries);
   define(module, "populate", populate);
   define(module, "resident_pages", resident_pages);
   define(module, "signal_action", signal_action);

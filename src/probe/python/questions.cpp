@@ -26,10 +26,12 @@ void on_looking_at(long fd, const void* caller) {
   if (is_about_a_stream(fd, caller)) note(entry::Obstructed{"it looks at what kind of file a standard stream is"});
 }
 
-// It asks for the folder as it is loaded, in case that was by a relative path. Conda links libblas.so to it.
-bool is_mkl(const void* caller) {
+// It asks for the folder as it is loaded, in case that was by a relative path. Conda links libblas.so to it, and
+// PyTorch's wheels hold it.
+bool is_mkl(const void* caller, std::size_t size) {
   char path[PATH_MAX];
-  return ::realpath(LoadedObject::at(caller).file(), path) != nullptr && std::strstr(path, "/libmkl_") != nullptr;
+  return size == PATH_MAX && ::realpath(LoadedObject::at(caller).file(), path) != nullptr &&
+         (std::strstr(path, "/libmkl_") != nullptr || std::strstr(path, "/libtorch_cpu.") != nullptr);
 }
 
 // LLVM, inside PyTorch, Triton, JAX and Numba, asks whether it could seek in standard error, which it never does.
@@ -58,7 +60,7 @@ INTERPOSED char* getcwd(char* buffer, size_t size) noexcept {
   const bool is_for_a_message =
       size == PATH_MAX && Py_GetVersion != nullptr &&
       LoadedObject::at(reinterpret_cast<void*>(Py_GetVersion)).is_code(__builtin_return_address(0));
-  if (!is_for_a_message && current_notes() != nullptr && !is_mkl(__builtin_return_address(0)))
+  if (!is_for_a_message && current_notes() != nullptr && !is_mkl(__builtin_return_address(0), size))
     note(entry::AskedFolder{});
   return NEXT(getcwd)(buffer, size);
 }

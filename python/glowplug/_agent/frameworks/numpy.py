@@ -6,11 +6,19 @@ import gc
 import sys
 from typing import Any
 
-from glowplug._agent.frameworks.roles import Configurable, Preloaded, Twister
+from glowplug._agent.frameworks.roles import Configurable, Inquirer, Preloaded, Twister
 from glowplug._agent.hooks import Hook
+from glowplug._agent.protocol import Fact
 
 
-class Numpy(Configurable):
+class ReadsUname(Inquirer):
+    """For the system's name in a docstring, and to advise huge pages on Linux 4.6 or later."""
+
+    def renewed(self, module: Any) -> tuple[Fact, ...]:
+        return Fact.host_name, Fact.kernel
+
+
+class Numpy(Configurable, ReadsUname):
     def settings(self, module: Any) -> dict[str, str]:
         return dict(module.geterr()) if "geterr" in vars(module) else {}
 

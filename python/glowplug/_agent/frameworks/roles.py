@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import Any, Callable, ClassVar
 
-from glowplug._agent.protocol import Observation
+from glowplug._agent.protocol import Fact, Observation, Question
 
 
 class Observed:
@@ -69,6 +69,28 @@ class Preloaded:
 
     def refresh(self, module: Any) -> None:
         """The program imports the preloaded module."""
+
+
+class Inquirer:
+    """For a module whose questions about the machine would needlessly bind a snapshot to it."""
+
+    # Functions, each with the facts and variables that a caller in another module learns from it.
+    answers: ClassVar[dict[str, tuple[Fact | bytes, ...]]] = {}
+    # Functions of no argument that give a path, and that each run calls again for what they do on the side.
+    repeated: tuple[str, ...] = ()
+    # Whether no other text starts as that path does, so that a caller's copies of it can be found and replaced.
+    is_distinctive = False
+
+    def libraries_sought(self, arguments: tuple[Any, ...]) -> list[str]:
+        """By one of those functions, with these arguments."""
+        return []
+
+    def forget_answers(self, module: Any) -> None:
+        """One of those functions has returned, and may have kept its answer."""
+
+    def renewed(self, module: Any) -> tuple[Fact | bytes | Question, ...]:
+        """Facts, variables or the folder, that the module's own body asks for and that a run sees to or need not."""
+        return ()
 
 
 class Shell:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
+from posix import sched_getaffinity
 from typing import Any
 
 from glowplug._agent import native
 from glowplug._agent.frameworks import torch_compiler
 from glowplug._agent.frameworks.roles import Configurable, Finalised, Generator, Preloaded
 from glowplug._agent.frameworks.torch_gpu import TorchGpu
-from glowplug._agent.system import namespace_of
+from glowplug._agent.system import namespace_of, to_bytes
 
 SETTERS = {
     "default dtype": ("set_default_dtype", "set_default_tensor_type"),
@@ -50,15 +51,30 @@ class Torch(TorchGpu, Configurable, Finalised, Generator, Preloaded):
     def generator_state(self, module: Any) -> object:
         return module.default_generator.get_state().tolist()
 
+    def loaded(self, module: Any) -> None:
+        self._cores = sched_getaffinity(0)
+        self._library = to_bytes(module._C.__file__)
+        self._counts = {self._count_threads()}
+
+    def _count_threads(self) -> int | None:
+        return native.call_library(self._library, b"omp_get_max_threads", 0)
+
     def settle(self, module: Any) -> None:
         # At exit these take every operator out of the dispatcher, one by one, which nobody can see.
         for finalizer, info in sys.modules["weakref"].finalize._registry.items():
             if getattr(info.func, "__module__", "") == "torch.library":
                 finalizer.atexit = False
         torch_compiler.settle()
+        self._counts.add(self._count_threads())
 
     def refresh(self, module: Any) -> None:
         module.default_generator.seed()
+        # Its import has told OpenMP how many threads to use. LLVM's has forgotten that, and GNU's has kept it.
+        cores = sched_getaffinity(0)
+        if cores != self._cores and not native.getenv(b"OMP_NUM_THREADS"):
+            native.call_library(self._library, b"omp_set_num_threads", len(cores))
+        if cores != self._cores or self._counts != {len(cores)}:
+            module.init_num_threads()
 
     def needs_teardown(self, module: Any) -> bool:
         """A store removes its file and NCCL warns, TunableOp writes its results, and shared tensors unlink theirs."""

@@ -61,6 +61,8 @@ class Observer:
         register_at_fork(before=lambda: journal(Forked()), after_in_child=self._note_fork)
         native.watch_driver()
         native.watch_disk_use(is_ordinary)
+        if is_ordinary or observation.wants_footprint:
+            native.record_footprint(not is_ordinary)
         native.follow_children(to_bytes(observation.trail))
 
     def _note_fork(self) -> None:

@@ -16,10 +16,12 @@ from glowplug._agent.observe import bytecode
 from glowplug._agent.preload.checkpoints import Checkpoints
 from glowplug._agent.preload.compaction import Compaction
 from glowplug._agent.preload.graph import Obstacle
-from glowplug._agent.preload.guards import Guards
+from glowplug._agent.preload.guards import AWAITS_GPU, Guards
 from glowplug._agent.preload.lazy_members import module_behind
+from glowplug._agent.preload.machine import DRIVER_LIBRARIES
 from glowplug._agent.preload.preloader import FOUNDATIONS, Preloader
 from glowplug._agent.preload.start_up import guard_start_up, start_up_folders, start_up_writes
+from glowplug._agent.preload.thread_pools import remove_openmp_marker
 from glowplug._agent.protocol import (
     Build,
     Event,
@@ -32,8 +34,9 @@ from glowplug._agent.protocol import (
     Save,
     Saved,
     SetVariable,
+    Touched,
 )
-from glowplug._agent.system import describe, package_of, read_file, to_bytes
+from glowplug._agent.system import describe, package_of, read_file, to_bytes, to_text
 
 # These take hold of the terminal.
 NEVER_PRELOADED = ("readline", "_tkinter")
@@ -61,7 +64,7 @@ class Builder:
         self._finders = set(sys.path_importer_cache)
         self.start_up_writes = start_up_writes()
         self._folders = start_up_folders()
-        guards = Guards()
+        guards = Guards(order.plan.is_before_gpu)
         guard_start_up(guards)
         self.preloader = Preloader(order, guards, self._late, self._checkpoints.give_up)
 
@@ -99,13 +102,22 @@ class Builder:
                 self.preloader.guards.add(Question.content, event.file, event.name)
         self._checkpoints.drop()
 
+    def _load_later_libraries(self) -> None:
+        """Nobody watches these as they load. OpenBLAS would size its pool, and NVIDIA's may look for the driver."""
+        for library in self._order.plan.libraries:
+            name = library.rpartition("/")[2]
+            is_for_gpu = not name.startswith(("libmkl", "libtorch_cpu", "libtorch_python", "libtorch.", "libc10."))
+            is_unfit = name.startswith(DRIVER_LIBRARIES) or "openblas" in name or not native.is_quiet(to_bytes(library))
+            if is_unfit or (is_for_gpu and self._order.plan.is_before_gpu):
+                continue
+            loads = native.count_library_loads()
+            native.load_library(to_bytes(library))
+            if is_for_gpu and native.count_library_loads() != loads:
+                self.preloader.guards.ask_about_gpus("")
+
     def finish(self, events: list[Event]) -> Preloaded:
         preloader, graph = self.preloader, self.preloader.graph
-        for library in self._order.plan.libraries:
-            if native.is_quiet(to_bytes(library)) and not library.rpartition("/")[2].startswith(
-                ("libcuda.", "libnvidia")
-            ):
-                native.load_library(to_bytes(library))
+        self._load_later_libraries()
         preloader.hide_everything()
         graph.finalised |= modules_with_finalisers()
         for entry in sys.path_importer_cache.keys() - self._finders:
@@ -129,6 +141,8 @@ class Builder:
             memory_bytes=private_memory_bytes(),
             seconds=self._seconds,
             cpu_seconds=time.process_time(),
+            awaits_gpu=any(late.why == AWAITS_GPU for late in self._late.values()),
+            touched=[Touched(to_text(path), to_text(stretches)) for path, stretches in native.touched_files()],
         )
 
 
@@ -153,6 +167,7 @@ def build(order: Build) -> Launcher:
     graph = builder.preloader.graph
     launcher = Launcher(graph, builder.start_up_writes)
     native.close_secrets()
+    remove_openmp_marker()
     send(order.socket, report)
     del builder, events, report, order.plan
     chdir("/")

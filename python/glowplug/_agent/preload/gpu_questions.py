@@ -1,6 +1,6 @@
 """A snapshot cannot hold a started driver. So a fork answers what imports ask about the GPU, and each run asks again.
 
-The answers hold while the machine has the same GPUs and driver, which every snapshot guards, and these variables.
+The answers hold while the machine has the same kinds of GPU and the same driver, and with these variables.
 """
 
 from __future__ import annotations
@@ -14,7 +14,8 @@ from glowplug._agent import frameworks, native
 from glowplug._agent.frameworks.roles import GpuOracle
 from glowplug._agent.hooks import Hook
 from glowplug._agent.preload.fresh_values import is_plain
-from glowplug._agent.preload.graph import Effect, Obstacle, Step
+from glowplug._agent.preload.graph import Effect, Node, Obstacle, Step
+from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.tracker import Tracker
 from glowplug._agent.system import read_all, write_all
 
@@ -39,14 +40,21 @@ class Properties:
 
 
 def attributes_of(value: object) -> dict[str, object]:
-    found = {name: getattr(value, name) for name in dir(value) if not name.startswith("_")}
+    """Not those that tell one GPU from another of its kind."""
+    found = {name: getattr(value, name) for name in dir(value) if not name.startswith(("_", "pci_"))}
     return {name: each for name, each in found.items() if is_plain(each)}
 
 
 class GpuQuestions(Tracker):
-    def __init__(self, record: Callable[[Effect], None], fail: Callable[[Obstacle], NoReturn]) -> None:
+    def __init__(
+        self,
+        record: Callable[[Effect], None],
+        guards: Guards,
+        current: Callable[[], Node],
+        fail: Callable[[Obstacle], NoReturn],
+    ) -> None:
         super().__init__(record)
-        self._fail = fail
+        self._guards, self._current, self._fail = guards, current, fail
         self._answers: dict[str, Any] = {}
         self._lent: list[Properties] = []
 
@@ -57,6 +65,10 @@ class GpuQuestions(Tracker):
 
     def _answering(self, owner: object, name: str) -> Callable[..., tuple[object]]:
         def answer(*arguments: object, **options: object) -> tuple[object]:
+            try:
+                self._guards.ask_about_gpus(self._current().name)
+            except Obstacle as obstacle:
+                self._fail(obstacle)
             question = AskAgain(owner, name, arguments, options)
             key = repr((name, arguments, options, [native.getenv(variable) for variable in CHOOSING_VARIABLES]))
             if key not in self._answers:

@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
-from glowplug._agent.protocol import Guard, Question
+from glowplug._agent.preload.graph import Obstacle
+from glowplug._agent.protocol import Fact, Guard, Question
+
+AWAITS_GPU = "it asks about the GPU, and there was none where its snapshot was built"
 
 
 class Guards:
-    def __init__(self) -> None:
+    def __init__(self, is_before_gpu: bool) -> None:
+        self._is_before_gpu = is_before_gpu
         self._by_question: dict[tuple[Question, str], Guard] = {}
         self.secret: Guard | None = None
 
     def add(self, question: Question, subject: str, module: str) -> None:
         self._by_question.setdefault((question, subject), Guard(question, subject, module))
+
+    def take_back(self, question: Question, subject: str, module: str) -> None:
+        if self._by_question.get((question, subject)) == Guard(question, subject, module):
+            del self._by_question[question, subject]
+
+    def ask_about_gpus(self, module: str) -> None:
+        if self._is_before_gpu:
+            raise Obstacle(AWAITS_GPU)
+        self.add(Question.machine, str(Fact.gpus), module)
 
     def note_secret(self, question: Question, subject: str, module: str) -> None:
         self.secret = self.secret or Guard(question, subject, module)

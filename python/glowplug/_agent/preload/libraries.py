@@ -99,5 +99,4 @@ class Libraries(Tracker):
         for library in map(to_text, native.loaded_libraries()):
             if "/" in library and not library.startswith("/proc/"):
                 self._guards.add(Question.content, library, "")
-        self._guards.add(Question.content, "/etc/ld.so.cache", "")
         self._guards.add(Question.content, sys.executable, "")

@@ -12,8 +12,9 @@ from glowplug._agent import native
 from glowplug._agent.installed import is_installed
 from glowplug._agent.preload.graph import Effect, Node, Obstacle, Step
 from glowplug._agent.preload.guards import Guards
+from glowplug._agent.preload.machine import LOADERS_CACHE
 from glowplug._agent.preload.tracker import Tracker
-from glowplug._agent.protocol import Question
+from glowplug._agent.protocol import Fact, Question
 from glowplug._agent.system import WRITING_FLAGS, frames, lazy_import_mode, list_folder, read_file, real_path, to_text
 
 HARMLESS_EVENTS = ("ctypes.", "socket.__new__", "socket.bind", "socket.gethostname", "mmap.", "fcntl.", "os.getxattr")
@@ -21,6 +22,8 @@ HARMLESS_EVENTS = ("ctypes.", "socket.__new__", "socket.bind", "socket.gethostna
 HARMLESS_THREADS = (b"jemalloc_bg_thd\n",)
 # They have no effect, and what they print follows from their arguments, installed files and the kind of machine.
 ANSWERING_PROGRAMS = ("ldconfig", "uname", "lscpu", "file", "objdump", "ld", "gcc", "cc", "echo")
+FACTS_IN_OUTPUT = {"uname": (Fact.host_name, Fact.kernel), "lscpu": (Fact.all_cores,)}
+SAME_EVERYWHERE = (["uname", "-m"], ["uname", "-p"], ["uname", "-s"])
 ASKS_FOR_A_VERSION = (["--version"], ["version"], ["-V"], ["-dumpversion"], ["-dumpfullversion", "-dumpversion"])
 
 
@@ -117,6 +120,10 @@ class Obstacles(Tracker):
             raise Obstacle(f"it runs the script {name}")
         if found:
             self._guards.add(Question.content, found, node.name)
+        if name == "ldconfig":
+            self._guards.add(Question.content, LOADERS_CACHE, node.name)
+        for fact in FACTS_IN_OUTPUT.get(name, ()) if [name, *command[1:]] not in SAME_EVERYWHERE else ():
+            self._guards.add(Question.machine, str(fact), node.name)
 
     def _is_scratch_work(self, event: str, arguments: tuple[Any, ...]) -> bool:
         if (event != "open" and not event.startswith(("os.", "shutil."))) or not arguments:

@@ -20,9 +20,11 @@ from glowplug._agent.preload.gpu_questions import GpuQuestions
 from glowplug._agent.preload.graph import Batch, Call, Effect, Graph, Node, Obstacle, Step
 from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.import_warnings import ImportWarnings
+from glowplug._agent.preload.inquiries import Inquiries
 from glowplug._agent.preload.libraries import Libraries
 from glowplug._agent.preload.lists import Lists
 from glowplug._agent.preload.loggers import Loggers
+from glowplug._agent.preload.machine import Machine
 from glowplug._agent.preload.main_module import MainModule
 from glowplug._agent.preload.mentions import mentions_in
 from glowplug._agent.preload.obstacles import Obstacles
@@ -33,6 +35,7 @@ from glowplug._agent.preload.signal_handlers import SignalHandlers
 from glowplug._agent.preload.streams import Streams
 from glowplug._agent.preload.surroundings import Surroundings
 from glowplug._agent.preload.temporary_folders import TemporaryFolders
+from glowplug._agent.preload.thread_pools import remove_openmp_marker
 from glowplug._agent.preload.tracker import Tracker
 from glowplug._agent.preload.traps import Traps
 from glowplug._agent.preload.variables import Variables
@@ -58,6 +61,7 @@ class Preloader:
         self._start_up_modules = dict(sys.modules)
         self._searching = 0
         self._searches_interrupted: list[int] = []
+        self._aside_in: Node | None = None
         # Submodules that their package did not load itself, and what it had under their name until then.
         self._loaded_after_parent: dict[Node, object] = {}
         # Parts of the foundations that the program would not have by now.
@@ -66,13 +70,15 @@ class Preloader:
         record = self._record
         self.surroundings = Surroundings(record, guards, order)
         variables = Variables(record, self.graph, guards)
+        self.machine = Machine(record, guards)
         self._obstacles = Obstacles(record, guards, self.surroundings.scratch)
         self._streams = Streams(record, self._current)
         self._trackers: list[Tracker] = [
             TemporaryFolders(record),  # which removes its own before Obstacles looks for any
             *(variables, self.surroundings, MainModule(record, guards, order), self._streams, self._obstacles),
             *(Libraries(record, self.graph, guards, variables), Freshness(record, self._current)),
-            GpuQuestions(record, self._fail),
+            *(self.machine, Inquiries(record, guards, self.machine, self._current, self._set_aside)),
+            GpuQuestions(record, guards, self._current, self._fail),
             Rewritten(record, order.plan.events),
             *(kind(record) for kind in (Traps, Loggers, Lists, ImportWarnings, ExitHandlers, Patches, Containers)),
             *(kind(record) for kind in (Settings, SignalHandlers, Generators, AuditHooks)),
@@ -104,6 +110,8 @@ class Preloader:
         root = self._late.get(culprit, Late(culprit, obstacle.why))
         cause = root.because_of or culprit
         self._obstacles.remove_scratch()
+        native.listen(None)
+        remove_openmp_marker()
         self._give_up([root, *(Late(name, f"it imports {cause}", cause) for name in importers if name != culprit)])
 
     def preload(self, name: str, is_asked: bool) -> None:
@@ -210,12 +218,18 @@ class Preloader:
         native.take_notes(not self._searching)
 
     def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if sys._getframe(1).f_code.co_filename.startswith("<glowplug"):
+        if sys._getframe(1).f_code.co_filename.startswith("<glowplug") or self._aside_in is self._current():
             return
         try:
             self._obstacles.judge(event, arguments, self._current())
         except Obstacle as obstacle:
             self._fail(obstacle)
+
+    def _set_aside(self, is_start: bool) -> None:
+        """What happens between a start and its end is not watched, bar the modules that it imports."""
+        self._searching += 1 if is_start else -1
+        self._aside_in = self._current() if is_start else None
+        self._catch_up()
 
     def _rely_on(self, name: str) -> None:
         node, current = self.graph.nodes.get(name), self._current()

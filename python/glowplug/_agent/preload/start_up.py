@@ -5,11 +5,15 @@ from __future__ import annotations
 import sys
 
 from glowplug._agent import native
-from glowplug._agent.installed import is_installed
+from glowplug._agent.installed import is_installed, is_standard_library
+from glowplug._agent.messages import take_notes
 from glowplug._agent.preload.graph import Obstacle
 from glowplug._agent.preload.guards import Guards
-from glowplug._agent.protocol import Question
+from glowplug._agent.protocol import AskedOfMachine, Fact, Question
 from glowplug._agent.system import folder_of, list_folder, namespace_of, read_file, split_variable, to_text
+
+# Code that Python runs as it starts reads its variables unseen, and `site` itself asks who the user is.
+SIGNS_OF_THE_USER = (b"HOME", b"expanduser", b"home(", b"getuser", b"uid(")
 
 
 def start_up_writes() -> list[tuple[bytes, bytes | None]]:
@@ -39,3 +43,12 @@ def guard_start_up(guards: Guards) -> None:
                 guards.add(Question.variable, to_text(word), "site")
     for path in files - {""}:
         guards.add(Question.content, path, "site")
+        is_foreign = path.endswith(("customize.py", ".pth")) or not is_standard_library(path)
+        if is_foreign and any(sign in read_file(path) for sign in SIGNS_OF_THE_USER):
+            guards.add(Question.variable, "HOME", "site")
+            guards.add(Question.machine, str(Fact.user), "site")
+    for note in take_notes(False):
+        if isinstance(note, AskedOfMachine) and note.fact != Fact.user and not note.library:
+            guards.add(Question.machine, str(note.fact), "site")
+    if namespace_of(sys.modules.get("site")).get("ENABLE_USER_SITE"):
+        guards.add(Question.machine, str(Fact.user_site), "site")

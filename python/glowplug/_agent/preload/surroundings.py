@@ -12,6 +12,7 @@ from glowplug._agent.hooks import Hook
 from glowplug._agent.installed import is_installed
 from glowplug._agent.preload.graph import Effect, Node, Obstacle
 from glowplug._agent.preload.guards import Guards
+from glowplug._agent.preload.machine import KERNELS_FOLDERS
 from glowplug._agent.preload.tracker import Tracker
 from glowplug._agent.protocol import (
     AskedFolder,
@@ -28,8 +29,6 @@ from glowplug._agent.protocol import (
 )
 from glowplug._agent.system import absolute, calling_frame, real_path
 
-# The guards on the machine stand for what imports read here.
-NOT_FILES = ("/proc/", "/sys/", "/dev/")
 OF_THIS_PROCESS = ("/environ", "/cmdline")
 # Libraries read these from the user's home, and they hold settings or a cache.
 HARMLESS_NAMES = ("matplotlibrc", "fontlist-v", "stylelib", "keras.json")
@@ -113,13 +112,13 @@ class Surroundings(Tracker):
         if path.startswith("/proc/") and path.endswith(OF_THIS_PROCESS):
             raise Obstacle(f"it reads {path}")
         is_bytecode = path.endswith((".pyc", "/__pycache__")) or path.startswith(self._own_bytecode)
-        if path.startswith((*NOT_FILES, *self.scratch)) or is_bytecode or path.startswith("<"):
+        if path.startswith((*KERNELS_FOLDERS, *self.scratch)) or is_bytecode or path.startswith("<"):
             return
         if path in sys.path or (path == "." and "" in sys.path):
             return  # what is found there has guards of its own
         if question == Question.presence and f"{self._script}/".startswith(f"{path}/"):
             return  # `inspect` looks for the file of every module, and each run has its own script
-        if question != Question.presence and may_hold_secrets(path):
+        if question in (Question.content, Question.listing) and may_hold_secrets(path):
             self._guards.note_secret(question, path, node.name)
         is_relative = not path.startswith("/")
         self._guards.add(question, absolute(path) if is_relative and self._has_moved else path, node.name)

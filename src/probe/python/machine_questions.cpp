@@ -1,0 +1,79 @@
+// What an import asks about the machine, and which libraries it looks for. Another machine may answer otherwise.
+#include "probe/python/machine_questions.hpp"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "probe/loaded_objects.hpp"
+#include "probe/python/interpose.hpp"
+#include "probe/python/journal.hpp"
+
+namespace glowplug::probe {
+namespace {
+
+using protocol::Fact;
+
+const char* library_at(const void* caller) {
+  const LoadedObject library = LoadedObject::at(caller);
+  return library && std::strstr(library.path, "/libpython3") == nullptr ? library.path : "";
+}
+
+void on_sysconf(int name, const void* caller) {
+  if (name == _SC_NPROCESSORS_CONF || name == _SC_NPROCESSORS_ONLN) on_asking_machine(Fact::all_cores, caller);
+  if (name == _SC_PHYS_PAGES || name == _SC_AVPHYS_PAGES) on_asking_machine(Fact::memory, caller);
+}
+
+void on_limit(int resource, const void* caller) {
+  if (resource == RLIMIT_AS || resource == RLIMIT_DATA) on_asking_machine(Fact::memory_limit, caller);
+}
+
+void on_uname(const void* caller) {
+  // CUPTI, which PyTorch loads, only compares the version with some of Linux 4.
+  if (current_notes() != nullptr && std::strstr(library_at(caller), "/libcupti") != nullptr)
+    return on_asking_machine(Fact::old_kernel, caller);
+  on_asking_machine(Fact::host_name, caller);
+  on_asking_machine(Fact::kernel, caller);
+}
+
+// Out of line, so that dlopen stays a jump: the loader searches the folders of whoever called it.
+__attribute__((noinline)) void on_seeking(long name, long flags, const void* caller) {
+  if (current_notes() != nullptr && name != 0 && (flags & RTLD_NOLOAD) == 0)
+    note(entry::SoughtLibrary{reinterpret_cast<const char*>(name), library_at(caller)});
+}
+
+}  // namespace
+
+void on_asking_machine(Fact fact, const void* caller) {
+  if (current_notes() != nullptr) note(entry::AskedOfMachine{fact, library_at(caller)});
+}
+
+}  // namespace glowplug::probe
+
+using namespace glowplug::probe;
+
+#define CALLER __builtin_return_address(0)
+#define ASKS(name, fact) BEFORE(name, on_asking_machine(Fact::fact, CALLER))
+
+// NOLINTBEGIN(bugprone-reserved-identifier)
+BEFORE(dlopen, on_seeking(a, b, CALLER))
+BEFORE(sysconf, on_sysconf(static_cast<int>(a), CALLER))
+BEFORE(getrlimit, on_limit(static_cast<int>(a), CALLER))
+BEFORE(getrlimit64, on_limit(static_cast<int>(a), CALLER))
+BEFORE(uname, on_uname(CALLER))
+ASKS(gethostname, host_name)
+ASKS(__gethostname_chk, host_name)
+ASKS(getuid, user)
+ASKS(geteuid, user)
+ASKS(getgid, user)
+ASKS(getegid, user)
+ASKS(getresuid, user)
+ASKS(getgroups, user)
+ASKS(getlogin, user)
+ASKS(getlogin_r, user)
+ASKS(get_nprocs, all_cores)
+ASKS(get_nprocs_conf, all_cores)
+ASKS(sched_getaffinity, own_cores)
+ASKS(pthread_getaffinity_np, own_cores)
+ASKS(sysinfo, memory)
+ASKS(get_phys_pages, memory)
+// NOLINTEND(bugprone-reserved-identifier)

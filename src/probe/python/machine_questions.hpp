@@ -1,0 +1,9 @@
+#pragma once
+
+#include "probe/protocol.hpp"
+
+namespace glowplug::probe {
+
+void on_asking_machine(protocol::Fact fact, const void* caller);
+
+}  // namespace glowplug::probe

@@ -1,0 +1,189 @@
+#include "snapshot/shelf.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.hpp"
+#include "base/file_stamp.hpp"
+#include "host/filesystems.hpp"
+
+namespace glowplug {
+namespace {
+
+constexpr std::string_view lease_ending = ".lease";
+constexpr std::string_view retired_ending = ".retired";
+constexpr double mebibyte = 1 << 20;
+
+double hours_since(std::int64_t time_ns) {
+  return std::max(0.0, static_cast<double>(wall_clock_ns() - time_ns) / 3.6e12);
+}
+
+double mib_of(const fs::path& path) {
+  return static_cast<double>(FileStamp::of(path.c_str()).size) / mebibyte;
+}
+
+// Whatever the umask is.
+void make_public_folder(const fs::path& path) {
+  if (::access(path.c_str(), F_OK) == 0) return;
+  make_public_folder(path.parent_path());
+  if (::mkdir(path.c_str(), 0755) == 0 ? ::chmod(path.c_str(), 0755) != 0 : errno != EEXIST)
+    throw errno_error("cannot create " + path.string());
+}
+
+}  // namespace
+
+Shelf::Draft::Draft(const Shelf& shelf, const std::string& name, std::string_view ending)
+    : path_(shelf.path_of(name, ending)),
+      draft_(path_.native() + ".XXXXXX"),
+      file_(::mkostemp(draft_.data(), O_CLOEXEC)) {
+  if (file_ && shelf.readers_ == Readers::everyone) ::fchmod(fd(), 0644);
+}
+
+Shelf::Draft::~Draft() {
+  if (file_) ::unlink(draft_.c_str());
+}
+
+bool Shelf::Draft::publish() {
+  return ::fdatasync(fd()) == 0 && ::rename(draft_.c_str(), path_.c_str()) == 0;
+}
+
+bool Shelf::is_remote() const {
+  return remote_filesystem(folder_).has_value();
+}
+
+fs::path Shelf::path_of(const std::string& name, std::string_view ending) const {
+  return folder_ / (name + std::string(ending));
+}
+
+Strings Shelf::names(std::string_view ending) const {
+  Strings names;
+  for (const auto& file : list_folder(folder_)) {
+    if (file.ends_with(ending)) names.push_back(file.substr(0, file.size() - ending.size()));
+  }
+  return names;
+}
+
+std::int64_t Shelf::last_use_ns(const std::string& name) const {
+  return std::max(FileStamp::of(path_of(name).c_str()).modified_ns,
+                  FileStamp::of(path_of(name, lease_ending).c_str()).modified_ns);
+}
+
+std::variant<Snapshot, Reason> Shelf::open(const std::string& name) const {
+  auto found = read_snapshot(Fd(::open(path_of(name).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)), name);
+  if (auto* trouble = std::get_if<Reason>(&found)) trouble->subject = path_of(name);
+  return found;
+}
+
+std::optional<std::string> Shelf::read(const std::string& name, std::string_view ending) const {
+  const Fd file(::open(path_of(name, ending).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  try {
+    return file && is_trusted(file.get()) ? std::optional(read_to_end(file.get())) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+bool Shelf::write(const std::string& name, std::string_view ending, std::string_view content) const {
+  Draft draft(*this, name, ending);
+  return draft.fd() >= 0 && write_all(draft.fd(), content) && draft.publish();
+}
+
+bool Shelf::note_use(const std::string& name, Seconds lasting) const {
+  const auto server = remote_filesystem(folder_);
+  if (!server) return ::utimensat(AT_FDCWD, path_of(name).c_str(), nullptr, 0), true;
+  // Not the snapshot's own time: other machines would throw away what they have cached of it.
+  const fs::path lease = path_of(name, lease_ending);
+  const auto lasting_ns = static_cast<std::int64_t>(lasting.count() * 1e9);
+  if (FileStamp::of(lease.c_str()).modified_ns > wall_clock_ns() + lasting_ns) return true;
+  const Fd file(::open(lease.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+  const timespec end{.tv_sec = (wall_clock_ns() + lasting_ns + lasting_ns / 4) / 1'000'000'000};  // a little to spare
+  const timespec times[] = {end, end};
+  // FUSE keeps a file that is open, and is how a container's read-only image is mounted.
+  return (file && ::utimensat(AT_FDCWD, lease.c_str(), times, AT_SYMLINK_NOFOLLOW) == 0) ||
+         (server == "fuse" && errno == EROFS);
+}
+
+void Shelf::extend_lease(const std::string& name, Seconds lasting) const {
+  if (::access(path_of(name, lease_ending).c_str(), F_OK) == 0) note_use(name, lasting);
+}
+
+bool Shelf::is_leased(const std::string& name) const {
+  // Opening it makes NFS ask the server for its time.
+  const Fd lease(::open(path_of(name, lease_ending).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  return lease && FileStamp::of(path_of(name, lease_ending).c_str()).modified_ns > wall_clock_ns();
+}
+
+void Shelf::drop(const std::string& name) const {
+  // First out of sight, so that no run takes a lease between the look at it and the deletion.
+  ::rename(path_of(name).c_str(), path_of(name, retired_ending).c_str());
+  ::unlink(path_of(name, footprint_ending).c_str());
+  if (is_leased(name)) return;
+  for (const auto ending : {retired_ending, lease_ending}) ::unlink(path_of(name, ending).c_str());
+}
+
+void Shelf::drop_all() const {
+  for (const auto& name : names()) drop(name);
+  for (const auto& command : names(history_ending)) ::unlink(path_of(command, history_ending).c_str());
+  sweep();
+  ::rmdir(folder_.c_str());
+}
+
+void Shelf::sweep() const {
+  for (const auto& name : names(retired_ending)) drop(name);
+  for (const fs::path file : list_folder(folder_)) {
+    const std::string name = file.stem();
+    const bool is_kept =
+        file.extension() == history_ending || ::access(path_of(name).c_str(), F_OK) == 0 || is_leased(name);
+    // Any other was left by a process that was killed, or belongs to a snapshot that was deleted by hand.
+    if (!is_kept && hours_since(FileStamp::of((folder_ / file).c_str()).modified_ns) > 1)
+      ::unlink((folder_ / file).c_str());
+  }
+}
+
+void Shelf::create() const {
+  if (readers_ == Readers::everyone) return make_public_folder(folder_);
+  make_private_folder(folder_.parent_path());
+  make_private_folder(folder_);
+}
+
+std::optional<Reason> Shelf::make_room(double mib, double cap_mib) const {
+  const auto no_room = [&](const char* why) { return Reason{ReasonId::no_room, folder_, "", why}; };
+  try {
+    create();
+  } catch (const Error& error) {
+    return no_room(error.what());
+  }
+  sweep();
+  std::multimap<double, std::string> by_worth;
+  double used_mib = 0;
+  double leased_mib = 0;
+  for (const auto& name : names(retired_ending)) leased_mib += mib_of(path_of(name, retired_ending));
+  for (const auto& name : names()) {
+    (is_leased(name) ? leased_mib : used_mib) += mib_of(path_of(name));
+    if (is_leased(name)) continue;
+    const auto found = open(name);
+    const double seconds = found.index() == 0 ? std::get<Snapshot>(found).manifest.seconds : 0;
+    by_worth.emplace(seconds / (mib_of(path_of(name)) + 100) / (hours_since(last_use_ns(name)) + 1), name);
+  }
+  struct statvfs disk{};
+  ::statvfs(folder_.c_str(), &disk);
+  const double block_mib = static_cast<double>(disk.f_frsize) / mebibyte;
+  const double usable_mib =
+      block_mib * (static_cast<double>(disk.f_bavail) - static_cast<double>(disk.f_blocks) / 10) + used_mib;
+  if (mib > cap_mib) return no_room("it would be larger than max_snapshot_disk_mib");
+  if (mib + leased_mib > cap_mib) return no_room("snapshots that may be in use fill max_snapshot_disk_mib");
+  if (mib > usable_mib && disk.f_blocks > 0) return no_room("it would take from the disk's last tenth");
+  const double room_mib = std::min(cap_mib - leased_mib, disk.f_blocks > 0 ? usable_mib : cap_mib);
+  for (auto least = by_worth.begin(); least != by_worth.end() && used_mib + mib > room_mib; ++least) {
+    used_mib -= mib_of(path_of(least->second));
+    drop(least->second);
+  }
+  return std::nullopt;
+}
+
+}  // namespace glowplug

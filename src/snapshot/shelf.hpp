@@ -1,0 +1,80 @@
+#pragma once
+
+#include "base/files.hpp"
+#include "snapshot/snapshot_file.hpp"
+
+// One folder of snapshots. All in it is a cache.
+//
+//   NAME.snapshot
+//   NAME.footprint      what a run has touched of it
+//   NAME.lease          on a file server: its time of modification is when the last reader may have ended
+//   NAME.retired        dropped while its lease ran
+//   COMMAND_ID.history  for machines that have none of their own
+//
+// A file server does not keep a deleted file for other machines, and their programs would crash; hence the leases.
+namespace glowplug {
+
+constexpr std::string_view snapshot_ending = ".snapshot";
+constexpr std::string_view footprint_ending = ".footprint";
+constexpr std::string_view history_ending = ".history";
+
+constexpr Seconds shortest_lease{3600};
+
+class Shelf {
+ public:
+  enum class Readers { this_machine, this_user, everyone };
+
+  Shelf(fs::path folder, Readers readers) : folder_(std::move(folder)), readers_(readers) {}
+
+  // A file that is removed again unless it is published.
+  class Draft {
+   public:
+    Draft(const Shelf& shelf, const std::string& name, std::string_view ending);
+    Draft(const Draft&) = delete;
+    Draft& operator=(const Draft&) = delete;
+    ~Draft();
+    [[nodiscard]] int fd() const { return file_.get(); }
+    // False, with errno set, if it could not be made to last.
+    bool publish();
+
+   private:
+    fs::path path_;
+    std::string draft_;
+    Fd file_;
+  };
+
+  [[nodiscard]] const fs::path& folder() const { return folder_; }
+  [[nodiscard]] Readers readers() const { return readers_; }
+  [[nodiscard]] bool is_remote() const;
+  [[nodiscard]] fs::path path_of(const std::string& name, std::string_view ending = snapshot_ending) const;
+  [[nodiscard]] Strings names(std::string_view ending = snapshot_ending) const;
+  [[nodiscard]] std::int64_t last_use_ns(const std::string& name) const;
+
+  [[nodiscard]] std::variant<Snapshot, Reason> open(const std::string& name) const;
+  // Of a small file. Nothing if someone who is not trusted could have written it.
+  [[nodiscard]] std::optional<std::string> read(const std::string& name, std::string_view ending) const;
+  bool write(const std::string& name, std::string_view ending, std::string_view content) const;
+
+  // For a run that will read the snapshot for this much longer at most. False if nothing keeps it there for that long.
+  bool note_use(const std::string& name, Seconds lasting) const;
+  // The same for a run that is under way, if it took a lease here.
+  void extend_lease(const std::string& name, Seconds lasting) const;
+  // Runs that have it mapped go on.
+  void drop(const std::string& name) const;
+  void drop_all() const;
+
+  // Throws if it cannot.
+  void create() const;
+  // Drops what saves least until this much more fits under the cap and leaves the disk's last tenth free. Otherwise it
+  // drops nothing, and says why.
+  [[nodiscard]] std::optional<Reason> make_room(double mib, double cap_mib) const;
+
+ private:
+  [[nodiscard]] bool is_leased(const std::string& name) const;
+  void sweep() const;
+
+  fs::path folder_;
+  Readers readers_;
+};
+
+}  // namespace glowplug
