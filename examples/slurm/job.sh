@@ -1,6 +1,7 @@
 #!/bin/bash
 # Usage: sbatch [OPTIONS] job.sh BUNDLE COMMAND...
-# Starts COMMAND on every rank, on nodes that are warmed from BUNDLE, which `glowplug cache export` wrote.
+# Starts COMMAND on every rank, on nodes that are warmed from BUNDLE,
+# which `glowplug cache export --snapshots` wrote.
 set -euo pipefail
 bundle=$1
 shift
@@ -9,8 +10,6 @@ shift
 export GLOWPLUG_HOME=${NODE_SCRATCH:-/tmp}/glowplug-job-$SLURM_JOB_ID
 export CUDA_CACHE_PATH=$GLOWPLUG_HOME/jit CUDA_CACHE_MAXSIZE=4294967296
 glowplug=$GLOWPLUG_HOME/glowplug
-# Each rank runs once, so a snapshot would serve nobody.
-export GLOWPLUG_LEVEL=plain
 
 on_each_node() { srun --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 "$@"; }
 clean_up() {
@@ -25,7 +24,7 @@ trap clean_up EXIT
 sbcast "$(command -v glowplug)" "$glowplug"
 sbcast "$bundle" "$GLOWPLUG_HOME/bundle"
 
-# A node that cannot be warmed is merely slower.
+# A node that the bundle's snapshot does not fit builds its own. One that cannot be warmed is merely slower.
 on_each_node "$glowplug" cache import "$GLOWPLUG_HOME/bundle" >&2 || true
 on_each_node "$glowplug" warm -- "$@" >&2 || true
 

@@ -39,13 +39,18 @@ std::optional<Reason> copy_into_memory(Snapshot& snapshot) {
   return sent == 0 ? std::nullopt : std::optional(Reason{ReasonId::snapshot_gone});
 }
 
-std::optional<Reason> why_unusable(Snapshot& snapshot, const Shelf& shelf, const Invocation& invocation) {
+std::optional<Reason> why_unusable(Snapshot& snapshot, const Store& store, const Invocation& invocation) {
+  const Shelf& shelf = store.shelf_of(snapshot.name);
+  const Shelf& own = store.shelves().front();
+  const std::string vouched_before = own.read(snapshot.name, vouched_ending).value_or("");
+  std::string vouched = vouched_before;
   const bool is_kept = !shelf.is_remote() || shelf.note_use(snapshot.name, shortest_lease);
   std::optional<Reason> broken;
   parallel_for(snapshot.is_cold ? 2 : 1, 2, [&](std::size_t task) {
-    if (task == 0) broken = first_broken_by_files(snapshot.manifest.guards, invocation, snapshot.is_cold);
+    if (task == 0) broken = first_broken_by_files(snapshot.manifest.guards, invocation, snapshot.is_cold, &vouched);
     if (task == 1) fetch_footprint(shelf, snapshot);
   });
+  if (vouched != vouched_before) own.write(snapshot.name, vouched_ending, vouched);
   if (broken || !is_kept) return broken ? broken : copy_into_memory(snapshot);
   // It may have been dropped before the lease was there.
   const bool is_there = !shelf.is_remote() || Fd(::open(shelf.path_of(snapshot.name).c_str(), O_RDONLY | O_CLOEXEC));
@@ -57,7 +62,7 @@ void check_files(Choice& choice, const WatchedRun& run, const Store& store) {
   const Invocation& invocation = run.request.invocation;
   const Shelf& shelf = store.shelf_of(choice.use.snapshot);
   const auto broken = choice.use.is_template ? first_broken_by_files(choice.snapshot->manifest.guards, invocation)
-                                             : why_unusable(*choice.snapshot, shelf, invocation);
+                                             : why_unusable(*choice.snapshot, store, invocation);
   choice.wants_footprint = !broken && !choice.use.is_template && lacks_footprint(shelf, choice.use.snapshot);
   if (!broken) return;
   choice.why_not = *broken;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/file_stamp.hpp"
-#include "host/kernel_cache.hpp"
+#include "host/library_resolution.hpp"
 #include "host/state_folders.hpp"
 #include "plan/learn.hpp"
 #include "prepare/errands.hpp"
@@ -40,7 +40,8 @@ std::variant<Provided, Reason> prepare_ahead(const Request& request, Visitors& v
   Wanted wanted{request, keeper, plan_from(statements, profile.imports, history.lessons),
                 history.runs > 0 ? history.serves_network : imports_web_framework(statements)};
   wanted.is_ahead = true;
-  wanted.plan.is_before_gpu = !may_have_gpu(request.environment());
+  wanted.plan.is_before_gpu = 
+      !resolve_library("libcuda.so.1", Library(), LibrarySearch::of_this_machine(request.environment())).is_found();
   std::ranges::copy_if(profile.files, std::back_inserter(wanted.plan.libraries), is_library_name);
   auto result = provide_snapshot(wanted, visitors);
   if (const auto* provided = std::get_if<Provided>(&result)) {

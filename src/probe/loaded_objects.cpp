@@ -116,9 +116,12 @@ void LoadedObject::run_destructors() const {
   if (const char* last = dynamic_table<char>(DT_FINI)) reinterpret_cast<Routine>(const_cast<char*>(last))();
 }
 
+std::span<const LoadedObject::Routine> LoadedObject::constructors() const {
+  return {dynamic_table<Routine>(DT_INIT_ARRAY), dynamic_value(DT_INIT_ARRAYSZ) / sizeof(Routine)};
+}
+
 void LoadedObject::run_constructors() const {
-  const std::span routines(dynamic_table<Routine>(DT_INIT_ARRAY), dynamic_value(DT_INIT_ARRAYSZ) / sizeof(Routine));
-  for (const Routine routine : routines) routine();
+  for (const Routine routine : constructors()) routine();
 }
 
 void LoadedObject::overwrite(void** place, void* value) const {

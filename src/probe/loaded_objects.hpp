@@ -47,6 +47,7 @@ struct LoadedObject {
   [[nodiscard]] void** import_of(const char* name) const;
 
   using Routine = void (*)();
+  [[nodiscard]] std::span<const Routine> constructors() const;
   [[nodiscard]] std::span<const Routine> destructors() const;
   void run_destructors() const;
   void run_constructors() const;

@@ -22,6 +22,8 @@ namespace {
 
 using Kind = FileStamp::Kind;
 
+constexpr int most_threads = 48;
+
 std::string_view path_of(const Guard& guard) {
   return std::string_view(guard.subject)
       .substr(0, guard.question >= Question::libraries ? guard.subject.find('\n') : std::string::npos);
@@ -205,7 +207,7 @@ void for_each_path(Guards& guards, const std::string& folder, bool is_cold, cons
                          return guard.question == Question::packages && remote_filesystem(path_of(guard));
                        });
   const std::size_t share = is_slow ? 8 : 128;
-  const int threads = is_slow ? 48 : std::min({usable_cores(), 8, static_cast<int>(guards.size() / 300)});
+  const int threads = is_slow ? most_threads : std::min({usable_cores(), 8, static_cast<int>(guards.size() / 300)});
   parallel_for((guards.size() + share - 1) / share, threads, [&](std::size_t part) {
     Stamper stamper;
     for (std::size_t index = part * share; index < std::min(guards.size(), (part + 1) * share); ++index) {
@@ -267,15 +269,34 @@ std::optional<Reason> first_broken_by_run(const std::vector<Guard>& guards, cons
 }
 
 std::optional<Reason> first_broken_by_files(const std::vector<Guard>& guards, const Invocation& invocation,
-                                            bool is_cold) {
-  std::atomic<const Guard*> broken = nullptr;
+                                            bool is_cold, std::string* vouched) {
+  std::vector<std::optional<FileStamp>> changed(guards.size());
   for_each_path(guards, invocation.folder, is_cold, [&](std::size_t index, const FileStamp& stamp) {
-    const Guard& guard = guards[index];
-    if (broken == nullptr && stamp.text() != guard.stamp &&
-        answer_about_path(guard, stamp, invocation.folder) != guard.answer)
+    if (stamp.text() != guards[index].stamp) changed[index] = stamp;
+  });
+  std::vector<std::size_t> doubted;
+  Strings stamps;
+  const std::int64_t now_ns = wall_clock_ns();
+  const auto is_told = [&](std::size_t index) {
+    return has_telling_stamp(guards[index]) && guards[index].subject.starts_with('/') &&
+           !changed[index]->was_changed_since(now_ns);
+  };
+  for (std::size_t index = 0; index < guards.size(); ++index) {
+    if (changed[index]) doubted.push_back(index);
+    if (changed[index] && is_told(index)) stamps.push_back(fmt::format("{} {}", index, changed[index]->text()));
+  }
+  const std::string seen = stamps.empty() ? "" : digest_of_parts(stamps);
+  if (vouched != nullptr && *vouched == seen) std::erase_if(doubted, is_told);
+  std::atomic<const Guard*> broken = nullptr;
+  const int threads = is_cold ? most_threads : std::min({usable_cores(), 8, static_cast<int>(doubted.size() / 50)});
+  parallel_for(doubted.size(), threads, [&](std::size_t at) {
+    const Guard& guard = guards[doubted[at]];
+    if (broken == nullptr && answer_about_path(guard, *changed[doubted[at]], invocation.folder) != guard.answer)
       broken = &guard;
   });
-  return broken != nullptr ? std::optional(reason_for(*broken, "")) : std::nullopt;
+  if (broken != nullptr) return reason_for(*broken, "");
+  if (vouched != nullptr) *vouched = seen;
+  return std::nullopt;
 }
 
 }  // namespace glowplug

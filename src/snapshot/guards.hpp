@@ -15,7 +15,9 @@ std::optional<std::string> answer_all(std::vector<Guard>& guards, const Invocati
 std::optional<Reason> first_broken(const std::vector<Guard>& guards, const Invocation& invocation);
 // Its two halves. The second takes milliseconds, and the first far less.
 std::optional<Reason> first_broken_by_run(const std::vector<Guard>& guards, const Invocation& invocation);
+// Copying an install, or linking its files into another, changes every stamp and no answer. `vouched` is a digest of
+// such stamps for which the answers have been seen to hold, and is updated.
 std::optional<Reason> first_broken_by_files(const std::vector<Guard>& guards, const Invocation& invocation,
-                                            bool is_cold = false);
+                                            bool is_cold = false, std::string* vouched = nullptr);
 
 }  // namespace glowplug

@@ -49,7 +49,8 @@ Shelf::Draft::~Draft() {
 }
 
 bool Shelf::Draft::publish() {
-  return ::fdatasync(fd()) == 0 && ::rename(draft_.c_str(), path_.c_str()) == 0;
+  return (path_.extension() != snapshot_ending || ::fdatasync(fd()) == 0) &&
+         ::rename(draft_.c_str(), path_.c_str()) == 0;
 }
 
 bool Shelf::is_remote() const {
@@ -89,6 +90,11 @@ std::optional<std::string> Shelf::read(const std::string& name, std::string_view
 }
 
 bool Shelf::write(const std::string& name, std::string_view ending, std::string_view content) const {
+  try {
+    create();
+  } catch (const Error&) {
+    return false;
+  }
   Draft draft(*this, name, ending);
   return draft.fd() >= 0 && write_all(draft.fd(), content) && draft.publish();
 }
@@ -121,14 +127,16 @@ bool Shelf::is_leased(const std::string& name) const {
 void Shelf::drop(const std::string& name) const {
   // First out of sight, so that no run takes a lease between the look at it and the deletion.
   ::rename(path_of(name).c_str(), path_of(name, retired_ending).c_str());
-  ::unlink(path_of(name, footprint_ending).c_str());
+  for (const auto ending : {footprint_ending, vouched_ending}) ::unlink(path_of(name, ending).c_str());
   if (is_leased(name)) return;
   for (const auto ending : {retired_ending, lease_ending}) ::unlink(path_of(name, ending).c_str());
 }
 
 void Shelf::drop_all() const {
   for (const auto& name : names()) drop(name);
-  for (const auto& command : names(history_ending)) ::unlink(path_of(command, history_ending).c_str());
+  for (const auto ending : {history_ending, vouched_ending}) {
+    for (const auto& name : names(ending)) ::unlink(path_of(name, ending).c_str());
+  }
   sweep();
   ::rmdir(folder_.c_str());
 }

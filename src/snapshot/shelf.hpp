@@ -7,6 +7,7 @@
 //
 //   NAME.snapshot
 //   NAME.footprint      what a run has touched of it
+//   NAME.vouched        the stamps under which its guards last held on this machine
 //   NAME.lease          on a file server: its time of modification is when the last reader may have ended
 //   NAME.retired        dropped while its lease ran
 //   COMMAND_ID.history  for machines that have none of their own
@@ -16,6 +17,7 @@ namespace glowplug {
 
 constexpr std::string_view snapshot_ending = ".snapshot";
 constexpr std::string_view footprint_ending = ".footprint";
+constexpr std::string_view vouched_ending = ".vouched";
 constexpr std::string_view history_ending = ".history";
 
 constexpr Seconds shortest_lease{3600};
@@ -34,7 +36,7 @@ class Shelf {
     Draft& operator=(const Draft&) = delete;
     ~Draft();
     [[nodiscard]] int fd() const { return file_.get(); }
-    // False, with errno set, if it could not be made to last.
+    // False, with errno set, if it could not be done. Only a snapshot must outlast a crash whole.
     bool publish();
 
    private:

@@ -7,6 +7,7 @@ import pytest
 
 from support.lab import PYTHON, eventually
 from support.machine import REPOSITORY
+from support.nodes import needs_namespaces, without_driver
 
 pytestmark = pytest.mark.gpu
 
@@ -380,3 +381,20 @@ def test_stop_gives_the_gpu_back(lab):
     query = "nvidia-smi --query-compute-apps=pid --format=csv,noheader"
     eventually(lambda: str(spare["pid"]) not in subprocess.getoutput(query).split())
     assert not os.path.exists(f"/proc/{spare['pid']}/fd/0")
+
+
+@needs_namespaces
+def test_a_snapshot_built_with_no_driver_chooses_the_same_kernels(lab):
+    lab.write("main.py", """
+        import torch
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            for kind in torch.float32, torch.float16, torch.bfloat16:
+                for size in 64, 1024, 4096:
+                    x = torch.ones(size, size, dtype=kind, device="cuda")
+                    torch.nn.functional.linear(x @ x, x, x[0]).sum().item()
+        print(sorted({each.name for each in profile.events() if each.device_type.name == "CUDA"}))
+    """)
+    lab.bare(lab.glowplug, "warm", "--", PYTHON, "main.py", prefix=without_driver())
+    assert "torch" in lab.prepared()[0]["imports"]
+    ours = lab.run(PYTHON, "main.py")
+    assert (ours.served_by, ours.stdout) == ("snapshot", lab.bare(PYTHON, "main.py").stdout)

@@ -11,11 +11,14 @@ from pathlib import Path
 
 import pytest
 
+from support.cold_volume import cold_volume, needs_volumes
 from support.lab import PYTHON, eventually
-from support.nodes import container, needs_namespaces, node
+from support.machine import REPOSITORY
+from support.nodes import after, bind, container, needs_namespaces, node
 from support.slow_mount import can_mount, slow_mount
 
 needs_mounts = pytest.mark.skipif(not can_mount(), reason="needs FUSE")
+SAYS_IF_RESUMED = "print('.snapshot' in open('/proc/self/maps').read())"
 CANARY = "canary-2b81d7e4"
 
 
@@ -79,6 +82,16 @@ class TestCluster:
         cluster.bare(cluster.glowplug, "warm", "--", PYTHON, "main.py")
         assert not list(cluster.shelf.glob(f"{old.stem}.*"))
         assert cluster.on("first").again().stdout == "2\n"
+
+    @pytest.mark.slow
+    @pytest.mark.skipif(not shutil.which("slurmctld"), reason="needs Slurm")
+    def test_the_ranks_of_a_slurm_job_resume_what_the_login_node_built(self, cluster, glowplug):
+        cluster.write("main.py", f"import library\n{SAYS_IF_RESUMED}")
+        cluster.on("login").bare(cluster.glowplug, "warm", "--", PYTHON, "main.py")
+        slurm = ["unshare", "--net", REPOSITORY / "tests/warm/one_node_slurm.sh", cluster.folder / "slurm"]
+        job = ["sbatch", "--wait", "--ntasks=4", "--output=log", "--wrap", f"srun {glowplug} {PYTHON} main.py"]
+        assert cluster.bare(*job, prefix=[*node(cluster.folder / "compute"), *slurm]).status == 0
+        assert (cluster.work / "log").read_text() == "True\n" * 4
 
     def test_a_cold_node_reads_only_what_a_run_touches(self, cluster):
         cluster.install("library.py", "VALUE, BULK = 1, bytes(range(256)) * 200_000")
@@ -156,6 +169,20 @@ class TestBundle:
 
 @needs_mounts
 class TestColdDisk:
+    @needs_volumes
+    @needs_namespaces
+    def test_a_new_cloud_machine_resumes_what_its_disk_image_holds(self, lab, tmp_path):
+        image, disk = tmp_path / "image", tmp_path / "disk"
+        disk.mkdir()
+        lab.write(image / "site-packages/library.py", "import decimal")
+        lab.write("main.py", f"import library\n{SAYS_IF_RESUMED}")
+        lab.env.update(GLOWPLUG_HOME=str(disk / "state"), PYTHONPATH=str(disk / "site-packages"))
+        lab.bare(lab.glowplug, "warm", "--", PYTHON, "main.py", prefix=after(bind(image, disk)))
+        with cold_volume(image, disk, delay_ms=1):
+            result = lab.bare(lab.glowplug, PYTHON, "main.py", prefix=node(tmp_path / "new"))
+        lab.env["GLOWPLUG_HOME"] = str(lab.home)
+        assert (result.stdout, result.stderr) == ("True\n", "")
+
     def test_weights_that_a_run_goes_through_are_read_ahead_and_a_sampled_data_set_is_not(self, lab, tmp_path):
         (tmp_path / "server").mkdir()
         for name in "weights", "data":

@@ -1,14 +1,18 @@
 """A snapshot holds on another machine or in another job, as far as its imports have not asked about the difference."""
 
+import ctypes.util
 import json
 import os
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from support.lab import PYTHON
 from support.nodes import ONE_CORE, after, bind, needs_namespaces, needs_two_cores, rename_host
 
+HAS_DRIVER = bool(ctypes.util.find_library("cuda")) or os.path.exists("/dev/nvidiactl")
 CGROUP_LIMIT = ("mount -t tmpfs none /sys/fs/cgroup", "echo 4096 > /sys/fs/cgroup/memory.max")
 OTHER_HOST = {"prefix": after(rename_host("elsewhere"))}
 OTHER_KERNEL = {"prefix": ["setarch", "--uname-2.6"]}
@@ -149,7 +153,7 @@ def test_a_library_still_opens_others_by_its_own_search_path(lab):
     assert lab.check(f"import ctypes\nprint(ctypes.CDLL({library!r}).seek())").stdout == "1\n"
 
 
-@pytest.mark.skipif(os.path.exists("/dev/nvidiactl"), reason="needs a machine with no GPU")
+@pytest.mark.skipif(HAS_DRIVER, reason="needs a machine with no GPU")
 def test_one_built_with_no_driver_leaves_questions_about_the_gpu_to_the_run(lab, driver):
     folder = lab.folder / "driver"
     lab.env["LD_LIBRARY_PATH"] = str(folder)
@@ -164,3 +168,31 @@ def test_one_built_with_no_driver_leaves_questions_about_the_gpu_to_the_run(lab,
     assert "asks" in lab.prepared()[0]["imports"]
     lab.again()
     assert ahead in [each["path"] for each in lab.prepared()]
+
+
+# Where each word of cuBLASLt's variables points into the driver. Other addresses differ from run to run.
+POINTERS_INTO_THE_DRIVER = """
+    import array, ctypes, library
+    rows = [line.split() for line in open("/proc/self/maps")]
+    driver = [int(each, 16) for row in rows if "libcuda.so" in row[-1] for each in row[0].split("-")]
+    start = ctypes.c_size_t.from_address(library.cublas._handle).value
+    headers = start + ctypes.c_size_t.from_address(start + 32).value
+    for header in range(headers, headers + 56 * ctypes.c_uint16.from_address(start + 56).value, 56):
+        kind, _, address, _, _, size, _ = array.array("Q", ctypes.string_at(header, 56))
+        if kind == 1 | 6 << 32:  # loaded, to be read and written
+            words = array.array("Q", ctypes.string_at(start + address // 8 * 8, size // 8 * 8))
+            low, high = min(driver), max(driver)
+            print([(place, word - low) for place, word in enumerate(words) if low <= word < high])
+"""
+
+
+@pytest.mark.skipif(HAS_DRIVER or not shutil.which("nvcc"), reason="needs CUDA and no GPU")
+def test_cublas_that_was_loaded_with_no_driver_has_its_functions_as_a_bare_one_does(lab, driver):
+    cublas = next(Path(shutil.which("nvcc")).resolve().parents[1].glob("lib64/libcublasLt.so.*"))
+    lab.env["LD_LIBRARY_PATH"] = str(lab.folder / "driver")
+    lab.install("library.py", f"import ctypes\ncublas = ctypes.CDLL({str(cublas)!r})")
+    lab.write("main.py", POINTERS_INTO_THE_DRIVER)
+    lab.bare(lab.glowplug, "warm", "--", PYTHON, "main.py")
+    assert "library" in lab.prepared()[0]["imports"]
+    (lab.folder / "driver").symlink_to(driver)
+    assert "[(" in lab.again().stdout

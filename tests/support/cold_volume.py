@@ -15,17 +15,28 @@ needs_volumes = pytest.mark.skipif(
 )
 
 
+def make_disk(source, folder, size="32M"):
+    folder.mkdir()
+    subprocess.run(["mkfs.ext4", "-q", "-b4096", "-O^has_journal", "-d", source, folder / "disk", size], check=True)
+    return folder / "disk"
+
+
+@contextlib.contextmanager
+def cold_disk(disk, mountpoint, delay_ms):
+    """Shows what make_disk() made at `mountpoint`, read-only. Gives the mount that counts its requests."""
+    mountpoint.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch, slow_mount(disk.parent, scratch, delay_ms, cache_s=600) as remote:
+        subprocess.run(["mount", "-o", "loop,ro", remote.path / disk.name, mountpoint], check=True)
+        try:
+            yield remote
+        finally:
+            subprocess.run(["umount", mountpoint], check=True)
+
+
 @contextlib.contextmanager
 def cold_volume(source, mountpoint, delay_ms, size="32M"):
-    """Shows a read-only copy of `source` at `mountpoint`."""
-    mountpoint.mkdir(exist_ok=True)
+    """The same for a copy of `source`."""
     with tempfile.TemporaryDirectory() as scratch:
-        store = Path(scratch, "store")
-        store.mkdir()
-        subprocess.run(["mkfs.ext4", "-q", "-b4096", "-O^has_journal", "-d", source, store / "disk", size], check=True)
-        with slow_mount(store, Path(scratch, "remote"), delay_ms, cache_s=600) as remote:
-            subprocess.run(["mount", "-o", "loop,ro", remote.path / "disk", mountpoint], check=True)
-            try:
-                yield
-            finally:
-                subprocess.run(["umount", mountpoint], check=True)
+        disk = make_disk(source, Path(scratch, "store"), size)
+        with cold_disk(disk, mountpoint, delay_ms) as remote:
+            yield remote

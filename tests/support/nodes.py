@@ -28,6 +28,15 @@ def bind(source, target):
     return f"mount --bind {shlex.quote(str(source))} {shlex.quote(str(target))}"
 
 
+def without_driver():
+    """A prefix under which no libcuda can be found, as while an image is built."""
+    listing = subprocess.check_output(["ldconfig", "-p"], text=True).splitlines()
+    paths = [line.split()[-1] for line in listing if "libcuda.so.1 " in line]
+    paths += [f"{folder}/libcuda.so.1" for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder]
+    libraries = {os.path.realpath(path) for path in paths if os.path.exists(path)}
+    return after(*(bind("/dev/null", library) for library in libraries), namespaces=("--mount",))
+
+
 def node(disk):
     """A prefix for the node that has `disk` for its /var/tmp, and is named after it."""
     disk.mkdir(exist_ok=True)

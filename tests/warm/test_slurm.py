@@ -32,11 +32,11 @@ import ctypes, json, os, sys
 cuda, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
 cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(handle), 0), cuda.cuCtxSetCurrent(handle)
 error = cuda.cuModuleLoadData(ctypes.byref(handle), open("{tmp_path}/images/k0.ptx", "rb").read())
-print("rank", os.environ.get("SLURM_PROCID"), error)
+print("rank", os.environ.get("SLURM_PROCID"), error, ".snapshot" in open("/proc/self/maps").read())
 sys.exit(3)""")
     command = [sys.executable, "train.py"]
-    node.run(glowplug, "run", "--level=plain", *command)
-    for step in (["status", "--wait"], ["stop"], ["cache", "export", "bundle"]):
+    node.run(glowplug, "run", "--level=fork", *command)
+    for step in (["status", "--wait"], ["stop"], ["cache", "export", "--snapshots", "bundle"]):
         assert node.run(glowplug, *step).returncode == 0
     assert len(node.logged("compiled")) == 1
 
@@ -47,7 +47,7 @@ sys.exit(3)""")
     done = node.run(*slurm, *job, NODE_SCRATCH=str(scratch), PATH=f"{Path(glowplug).parent}:{os.environ['PATH']}")
     assert done.returncode == 3, done.stderr
     output = (node.folder / "out").read_text()
-    assert sorted(line for line in output.splitlines() if line.startswith("rank")) == [f"rank {n} 0" for n in range(4)]
+    assert sorted(line for line in output.splitlines() if line.startswith("rank")) == [f"rank {n} 0 True" for n in range(4)]
     assert "has not run under glowplug" not in output
     assert len(node.logged("compiled")) == 1
     assert list(scratch.iterdir()) == []

@@ -479,6 +479,10 @@ class AskedOfMachine(Note):
 class SoughtLibrary(Note):
     name: str
     library: str
+    # Addresses within that library, or 0: its constructor that is looking for the driver, and the flag that makes C++
+    # do so only once.
+    constructor: int
+    once_flag: int
 
 
 class Obstructed(Note):

@@ -1,8 +1,12 @@
 // What an import asks about the machine, and which libraries it looks for. Another machine may answer otherwise.
 #include "probe/python/machine_questions.hpp"
 
+#include <execinfo.h>
+#include <sys/auxv.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 #include "probe/loaded_objects.hpp"
 #include "probe/python/interpose.hpp"
@@ -35,10 +39,41 @@ void on_uname(const void* caller) {
   on_asking_machine(Fact::kernel, caller);
 }
 
+std::int64_t running_constructor(const LoadedObject& library) {
+  void* frames[16];
+  const std::span stack(frames, ::backtrace(frames, std::size(frames)));
+  const auto is_librarys = [&](const void* address) { return library.is_code(address); };
+  const auto beyond = std::find_if_not(std::ranges::find_if(stack, is_librarys), stack.end(), is_librarys);
+  if (beyond == stack.end() || LoadedObject::at(*beyond).base != ::getauxval(AT_BASE)) return 0;
+  std::uintptr_t nearest = library.base;
+  for (const auto constructor : library.constructors()) {
+    const auto start = reinterpret_cast<std::uintptr_t>(constructor);
+    if (start <= reinterpret_cast<std::uintptr_t>(beyond[-1])) nearest = std::max(nearest, start);
+  }
+  return static_cast<std::int64_t>(nearest - library.base);
+}
+
+// A static variable's flag has this value while the variable is being initialised.
+std::int64_t pending_once_flag(const LoadedObject& library) {
+  constexpr std::uint64_t pending = 0x100;
+  std::int64_t found = 0;
+  for (const auto& segment : library.segments) {
+    const std::uint64_t end = segment.p_type == PT_LOAD ? segment.p_vaddr + segment.p_memsz : 0;
+    for (std::uint64_t address = (segment.p_vaddr + segment.p_filesz + 7) / 8 * 8; address + 8 <= end; address += 8) {
+      if (*reinterpret_cast<const std::uint64_t*>(library.base + address) == pending)
+        found = static_cast<std::int64_t>(address);
+    }
+  }
+  return found;
+}
+
 // Out of line, so that dlopen stays a jump: the loader searches the folders of whoever called it.
 __attribute__((noinline)) void on_seeking(long name, long flags, const void* caller) {
-  if (current_notes() != nullptr && name != 0 && (flags & RTLD_NOLOAD) == 0)
-    note(entry::SoughtLibrary{reinterpret_cast<const char*>(name), library_at(caller)});
+  if (current_notes() == nullptr || name == 0 || (flags & RTLD_NOLOAD) != 0) return;
+  entry::SoughtLibrary sought{reinterpret_cast<const char*>(name), library_at(caller)};
+  if (sought.name.starts_with("libcuda.so")) sought.constructor = running_constructor(LoadedObject::at(caller));
+  if (sought.constructor != 0) sought.once_flag = pending_once_flag(LoadedObject::at(caller));
+  note(sought);
 }
 
 }  // namespace

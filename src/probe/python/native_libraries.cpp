@@ -67,6 +67,27 @@ PyObject* write_into_library(PyObject*, PyObject* arguments) {
   return none();
 }
 
+PyObject* run_constructor(PyObject*, PyObject* arguments) {
+  const char* path = nullptr;
+  unsigned long address = 0;
+  if (PyArg_ParseTuple(arguments, "yk", &path, &address) == 0) return nullptr;
+  reinterpret_cast<LoadedObject::Routine>(LoadedObject::named(path).base + address)();
+  ::dlerror();
+  return none();
+}
+
+PyObject* writable_memory(PyObject*, PyObject* arguments) {
+  const LoadedObject library = LoadedObject::named(view(PyTuple_GetItem(arguments, 0)).data());
+  PyObject* parts = PyList_New(0);
+  for (const auto& segment : library.segments) {
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) == 0) continue;
+    const auto start = segment.p_vaddr / 8 * 8;
+    append(parts,
+           bytes({reinterpret_cast<const char*>(library.base + start), segment.p_vaddr + segment.p_memsz - start}));
+  }
+  return parts;
+}
+
 int call_in_new_thread(int (*function)()) {
   const auto call = [](void* address) {
     return reinterpret_cast<void*>(std::intptr_t{reinterpret_cast<int (*)()>(address)()});
@@ -113,6 +134,8 @@ void add_native_libraries(PyObject* module) {
   define(module, "library_exports", library_exports);
   define(module, "call_library", call_library);
   define(module, "write_into_library", write_into_library);
+  define(module, "run_constructor", run_constructor);
+  define(module, "writable_memory", writable_memory);
   define(module, "find_default", find_default);
   define(module, "load_library", load_library);
 }

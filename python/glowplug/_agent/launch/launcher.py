@@ -68,6 +68,8 @@ class Launcher:
     def start(self) -> tuple[object, ...]:
         """Returns what program.cpp needs to start the program. All signals are blocked until then."""
         order = take_order()
+        for effect in self._graph.arrival_effects:
+            effect.redo()
         if isinstance(order, BeSpare):
             return self._start_spare(order)
         if not isinstance(order, Run):

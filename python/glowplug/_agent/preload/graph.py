@@ -223,6 +223,8 @@ class Graph:
         self.replaced: set[str] = set()
         # For the modules that Python's start imports, as through a .pth file.
         self.start_up_effects: list[Effect] = []
+        # For every process that resumes the snapshot, before it may start a GPU.
+        self.arrival_effects: list[Effect] = []
         self.finders: list[object] = []
         self.lookups: dict[str, list[str] | None] = {}
         # Packages whose import may have left its mark on another, or in native code.

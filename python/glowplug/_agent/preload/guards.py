@@ -10,7 +10,7 @@ AWAITS_GPU = "it asks about the GPU, and there was none where its snapshot was b
 
 class Guards:
     def __init__(self, is_before_gpu: bool) -> None:
-        self._is_before_gpu = is_before_gpu
+        self.is_before_gpu = is_before_gpu
         self._by_question: dict[tuple[Question, str], Guard] = {}
         self.secret: Guard | None = None
 
@@ -22,7 +22,7 @@ class Guards:
             del self._by_question[question, subject]
 
     def ask_about_gpus(self, module: str) -> None:
-        if self._is_before_gpu:
+        if self.is_before_gpu:
             raise Obstacle(AWAITS_GPU)
         self.add(Question.machine, str(Fact.gpus), module)
 

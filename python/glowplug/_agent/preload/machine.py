@@ -6,7 +6,8 @@ from posix import access
 from typing import Callable
 
 from glowplug._agent import native
-from glowplug._agent.preload.graph import Effect, Node
+from glowplug._agent.preload.driver_search import SeekAgain
+from glowplug._agent.preload.graph import Effect, Graph, Node
 from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.thread_pools import Pool, pool_in
 from glowplug._agent.preload.tracker import Tracker
@@ -16,7 +17,6 @@ from glowplug._agent.system import read_file, real_path, to_bytes, to_text
 LOADERS_CACHE = "/etc/ld.so.cache"
 KERNELS_FOLDERS = ("/proc/", "/sys/", "/dev/")
 DRIVER_LIBRARIES = ("libcuda.", "libnvidia-")
-LOADED_BY_TORCH = ("libcublasLt", "libcusparseLt")
 AS_ANY_FILE = ("/proc/sys/", "/proc/version", "/sys/", "/dev/")
 # By the start of a path; the first that fits counts. Most of these files never read the same twice.
 FACTS_IN_FILES: dict[tuple[str, ...], tuple[Fact, ...]] = {
@@ -36,9 +36,9 @@ def name_of(library: str) -> str:
 
 
 class Machine(Tracker):
-    def __init__(self, record: Callable[[Effect], None], guards: Guards) -> None:
+    def __init__(self, record: Callable[[Effect], None], graph: Graph, guards: Guards) -> None:
         super().__init__(record)
-        self._guards = guards
+        self._guards, self._arrival_effects = guards, graph.arrival_effects
         # By module, until it has loaded and can say which it renews.
         self._asked: dict[str, set[Fact]] = {}
         self._sought: dict[str, str] = {}
@@ -46,19 +46,26 @@ class Machine(Tracker):
         self._pools: dict[str, Pool | None] = {}
 
     def ask(self, facts: tuple[Fact, ...], module: str) -> None:
+        if Fact.gpus in facts:
+            self._guards.ask_about_gpus(module)
         self._asked.setdefault(module, set()).update(facts)
 
     def noted(self, note: Note, node: Node) -> None:
         if isinstance(note, AskedOfMachine):
             self._on_fact(note, node)
         elif isinstance(note, SoughtLibrary):
-            self._sought.setdefault(note.name, node.name)
-            if name_of(note.name).startswith(DRIVER_LIBRARIES) and name_of(note.library).startswith(LOADED_BY_TORCH):
-                self.ask((Fact.gpus,), node.name)  # making it late would leave nothing of PyTorch
-            elif name_of(note.name).startswith(DRIVER_LIBRARIES):
-                self._guards.ask_about_gpus(node.name)
+            self._on_search(note, node)
         elif isinstance(note, AskedOfPath) and note.path.startswith(KERNELS_FOLDERS):
             self._on_path(note, node)
+
+    def _on_search(self, note: SoughtLibrary, node: Node) -> None:
+        if self._guards.is_before_gpu and note.constructor and (again := SeekAgain(note)).is_sound():
+            return self._arrival_effects.append(again)
+        self._sought.setdefault(note.name, node.name)
+        if note.constructor:
+            self._guards.add(Question.machine, str(Fact.gpus), node.name)  # late, it would leave nothing of PyTorch
+        elif name_of(note.name).startswith(DRIVER_LIBRARIES):
+            self.ask((Fact.gpus,), node.name)
 
     def _on_fact(self, note: AskedOfMachine, node: Node) -> None:
         if note.library not in self._pools and note.fact in (Fact.own_cores, Fact.user):

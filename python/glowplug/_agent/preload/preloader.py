@@ -70,7 +70,7 @@ class Preloader:
         record = self._record
         self.surroundings = Surroundings(record, guards, order)
         variables = Variables(record, self.graph, guards)
-        self.machine = Machine(record, guards)
+        self.machine = Machine(record, self.graph, guards)
         self._obstacles = Obstacles(record, guards, self.surroundings.scratch)
         self._streams = Streams(record, self._current)
         self._trackers: list[Tracker] = [
