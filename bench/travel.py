@@ -106,7 +106,12 @@ def slurm(site: Site) -> None:
     def start(words: list[str]) -> Start:
         launch = " ".join(["srun", *words, *site.program])
         job = f"bash -c 'TIMEFORMAT=%R; time {launch} | sort'; {site.glowplug} status --wait > /dev/null"
-        cluster = ["unshare", "--net", str(REPOSITORY / "tests/warm/one_node_slurm.sh"), tempfile.mkdtemp(dir=site.scratch)]
+        cluster = [
+            "unshare",
+            "--net",
+            str(REPOSITORY / "tests/warm/one_node_slurm.sh"),
+            tempfile.mkdtemp(dir=site.scratch),
+        ]
         site.run(*site.new_node(), *cluster, "sbatch", "--wait", "--ntasks=4", "--output=out", "--wrap", job)
         *lines, seconds = (site.scratch / "out").read_text().splitlines()
         return float(seconds), "\n".join(lines), 0, 0

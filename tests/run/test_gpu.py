@@ -385,7 +385,9 @@ def test_stop_gives_the_gpu_back(lab):
 
 @needs_namespaces
 def test_a_snapshot_built_with_no_driver_chooses_the_same_kernels(lab):
-    lab.write("main.py", """
+    lab.write(
+        "main.py",
+        """
         import torch
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
             for kind in torch.float32, torch.float16, torch.bfloat16:
@@ -393,7 +395,8 @@ def test_a_snapshot_built_with_no_driver_chooses_the_same_kernels(lab):
                     x = torch.ones(size, size, dtype=kind, device="cuda")
                     torch.nn.functional.linear(x @ x, x, x[0]).sum().item()
         print(sorted({each.name for each in profile.events() if each.device_type.name == "CUDA"}))
-    """)
+    """,
+    )
     lab.bare(lab.glowplug, "warm", "--", PYTHON, "main.py", prefix=without_driver())
     assert "torch" in lab.prepared()[0]["imports"]
     ours = lab.run(PYTHON, "main.py")

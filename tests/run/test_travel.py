@@ -1,6 +1,5 @@
 """A snapshot holds on another machine or in another job, as far as its imports have not asked about the difference."""
 
-import ctypes.util
 import json
 import os
 import shutil
@@ -12,7 +11,7 @@ import pytest
 from support.lab import PYTHON
 from support.nodes import ONE_CORE, after, bind, needs_namespaces, needs_two_cores, rename_host
 
-HAS_DRIVER = bool(ctypes.util.find_library("cuda")) or os.path.exists("/dev/nvidiactl")
+HAS_DRIVER = os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/dxg")
 CGROUP_LIMIT = ("mount -t tmpfs none /sys/fs/cgroup", "echo 4096 > /sys/fs/cgroup/memory.max")
 OTHER_HOST = {"prefix": after(rename_host("elsewhere"))}
 OTHER_KERNEL = {"prefix": ["setarch", "--uname-2.6"]}

@@ -47,7 +47,9 @@ sys.exit(3)""")
     done = node.run(*slurm, *job, NODE_SCRATCH=str(scratch), PATH=f"{Path(glowplug).parent}:{os.environ['PATH']}")
     assert done.returncode == 3, done.stderr
     output = (node.folder / "out").read_text()
-    assert sorted(line for line in output.splitlines() if line.startswith("rank")) == [f"rank {n} 0 True" for n in range(4)]
+    assert sorted(line for line in output.splitlines() if line.startswith("rank")) == [
+        f"rank {n} 0 True" for n in range(4)
+    ]
     assert "has not run under glowplug" not in output
     assert len(node.logged("compiled")) == 1
     assert list(scratch.iterdir()) == []

@@ -156,6 +156,7 @@ def build(order: Build) -> Launcher:
     while placeholders[-1] < FIRST_KEPT_FD - 1:
         placeholders.append(dup(0))
     bytecode.use_cache(order.bytecode)
+    frameworks.ADAPTERS.update(frameworks.FOR_SNAPSHOTS)
     for name in frameworks.ADAPTERS:
         frameworks.about(name, object)
     events = order.plan.events

@@ -41,9 +41,9 @@ class SeekAgain(Effect):
         before = b"".join(native.writable_memory(self._library))
         native.take_notes(True)
         self.redo()
-        return take_notes(False) == [self._sought] and steps_between(
-            before, b"".join(native.writable_memory(self._library))
-        ) in ([], [1])
+        sought = [note.name if isinstance(note, SoughtLibrary) else "" for note in take_notes(False)]
+        after = b"".join(native.writable_memory(self._library))
+        return sought == [self._sought.name] and steps_between(before, after) in ([], [1])
 
     def is_sound(self) -> bool:
         if not self._sought.once_flag:
