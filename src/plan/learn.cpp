@@ -112,6 +112,8 @@ std::string identity_of(const protocol::Plan& plan) {
       const std::string value = write->value.value_or("");
       if (write->depth == 0)
         parts.push_back(write->name + "=" + (is_harmless_variable(write->name, value) ? value : ""));
+    } else if (const auto* patch = std::get_if<protocol::Patched>(&event)) {
+      if (patch->depth == 0) parts.push_back(protocol::encode(event));
     } else if (!is_checked_in_each_run(event) && !is_one_of<protocol::RanSource>(event)) {
       parts.push_back(protocol::encode(event));
     }

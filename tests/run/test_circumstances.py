@@ -211,3 +211,18 @@ def test_a_module_that_asks_a_program_is_preloaded_under_debugpy(lab):
     lab.write("main.py", "import library\nprint(library.KIND)")
     lab.cold_then_hot(PYTHON, "-Xfrozen_modules=off", "-m", "debugpy", "--listen", "127.0.0.1:0", "main.py")
     assert "library" not in lab.left_out()
+
+
+def test_a_late_module_patches_what_a_later_import_copies(lab):
+    lab.install("patcher.py", "import json\nopen('out/log', 'a')\njson.dumps = repr")
+    install_native(lab, "from json import dumps")
+    assert lab.check("import patcher, native\nprint(native.dumps('a'))").stdout == "'a'\n"
+
+
+def test_a_new_import_patches_what_a_preloaded_one_copies(lab):
+    lab.install("patcher.py", "import json\njson.dumps = repr")
+    lab.install("library.py", "from json import dumps")
+    lab.check("import library")
+    lab.write("main.py", "import patcher, library\nprint(library.dumps('a'))")
+    assert lab.again(level=None).stdout == "'a'\n"
+    lab.again()

@@ -330,7 +330,11 @@ class MadeByRun(Event):
 
 
 class Patched(Event):
-    names: list[str]  # all that are rebound now, each as "MODULE NAME"
+    """Globals of installed modules, each as "MODULE NAME"."""
+
+    names: list[str]
+    restored: list[str]
+    depth: int
 
 
 class AddedBuiltin(Event):

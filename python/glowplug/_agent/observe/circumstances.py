@@ -45,6 +45,7 @@ class Circumstances:
         self._patches = patches
         self._began_ns = time.time_ns() - FILE_CLOCK_NS
         self._builtins = set(vars(builtins))
+        self._patched_by_imports: set[tuple[str, str]] = set()
         self._written_paths: dict[bytes, str] = {}
         self._cpus = sched_getaffinity(0)
         self._at_fork: object = None
@@ -57,7 +58,6 @@ class Circumstances:
             SetSearchPath([entry for entry in sys.path if isinstance(entry, str)]),
             SetArguments([str(argument) for argument in vars(sys).get("argv", ())]),
             SetFolder(current_folder()),
-            Patched(sorted(f"{module} {name}" for module, name in self._patches.in_force)),
             root_logger_state(),
             replaced_streams(),
         ]
@@ -80,8 +80,20 @@ class Circumstances:
         except OSError:
             return False
 
+    def note_patches(self, depth: int) -> None:
+        """An import's count too, since it may turn out to be late."""
+        if news := self._patches.take_news():
+            patched = news & self._patches.in_force.keys()
+            names, restored = (sorted(map(" ".join, keys)) for keys in (patched, news - patched))
+            journal(Patched(names, restored, depth))
+            self._patched_by_imports = self._patched_by_imports | patched if depth else self._patched_by_imports - news
+
+    def forget_patches_of_imports(self) -> None:
+        """So that the program's own are measured against what the imports have left."""
+        while self._patched_by_imports:
+            self._patches.in_force.pop(self._patched_by_imports.pop(), None)
+
     def note_changes(self, is_fork: bool) -> None:
-        self._patches.look()
         for state in self._current_states():
             if state != self._states.get(type(state)) and not (is_fork and isinstance(state, SetFolder)):
                 self._states[type(state)] = state

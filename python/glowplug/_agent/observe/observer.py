@@ -102,6 +102,7 @@ class Observer:
 
     def note_import(self, name: str, file: str, is_ready: bool, rewriter: str = "") -> None:
         depth = self.depth
+        self._circumstances.note_patches(depth)
         if not depth:
             self._circumstances.note_changes(self._is_fork)
         is_standard = not depth and (not file or is_standard_library(file))
@@ -120,6 +121,7 @@ class Observer:
             return
         if was_within and self._is_ordinary:
             native.excuse_effects(False)
+            self._circumstances.forget_patches_of_imports()
         if was_within:
             self._attach_adapters()
             self.after_import()
@@ -162,6 +164,7 @@ class Observer:
     def _after_load(self, arguments: tuple[Any, ...], module: object) -> None:
         name, is_installed_import = arguments[0].name, self.depth > 0
         if is_installed_import:
+            self._circumstances.note_patches(self.depth)
             self._patches.watch(name, module)
         self.leave()
         if is_installed_import and not self.depth:

@@ -22,13 +22,14 @@ class PatchWatch:
         # By module and name: the identity of what was there before the program's change, or None.
         self.in_force: dict[tuple[str, str], int | None] = {}
         self._caches: set[tuple[str, str]] = set()
+        self._news: set[tuple[str, str]] = set()
 
     def accept(self) -> None:
-        """The changes since the last look were made by imports."""
+        """The changes since the last look were made by preloaded imports, or by the agent."""
         list(self._namespaces.changes())
 
     def look(self) -> None:
-        """The changes since the last look were made by the program."""
+        """The changes since the last look were made by the program, or by an import that ran for real."""
         for namespace, before, now in self._namespaces.changes():
             module = namespace.get("__name__")
             if not isinstance(module, str) or module in FOLLOWED_ELSEWHERE:
@@ -36,12 +37,20 @@ class PatchWatch:
             for name in {name for name, _ in before.items() ^ now.items() if type(name) is str}:
                 key = module, name
                 if key in self.in_force:
+                    self._news.add(key)
                     if self.in_force[key] == now.get(name):
                         del self.in_force[key]
                 elif before.get(name) in wrappers or now.get(name) in wrappers:
                     continue
                 elif key not in self._caches and self._is_patch(namespace, key, name not in before):
                     self.in_force[key] = before.get(name)
+                    self._news.add(key)
+
+    def take_news(self) -> set[tuple[str, str]]:
+        """What has been patched or restored since the last call."""
+        self.look()
+        news, self._news = self._news, set()
+        return news
 
     def _is_patch(self, namespace: dict[str, Any], key: tuple[str, str], is_new: bool) -> bool:
         module, name = key

@@ -29,6 +29,7 @@ from glowplug._agent.protocol import (
     Import,
     Importing,
     Late,
+    Patched,
     Preloaded,
     Question,
     Save,
@@ -85,7 +86,7 @@ class Builder:
         """What a module imports is taken one by one only if that module is late."""
         done_from = None
         for event in events:
-            depth = event.depth if isinstance(event, (Import, SetVariable)) else 0
+            depth = event.depth if isinstance(event, (Import, Patched, SetVariable)) else 0
             if done_from is not None and depth >= done_from:
                 continue
             done_from = None

@@ -28,6 +28,10 @@ class Effect:
     def undo(self) -> None:
         """Called once in the snapshot, latest effect first."""
 
+    def is_named_by(self, node: Node) -> bool:
+        """For one that was noticed only when a step was over: whether this module's code points to it."""
+        return False
+
     def objection(self) -> str:
         """Why redoing it now would not give what a real import would."""
         return ""

@@ -6,7 +6,7 @@ import sys
 from typing import Any, Callable
 
 from glowplug._agent.namespaces import Namespaces, compare_copies, is_setter, own_writers
-from glowplug._agent.preload.graph import Effect, Obstacle, Step
+from glowplug._agent.preload.graph import Effect, Node, Obstacle, Step
 from glowplug._agent.preload.lazy_globals import LazyGlobals
 from glowplug._agent.preload.streams import FollowStream, StreamProxy, stream_name
 from glowplug._agent.preload.tracker import Tracker
@@ -39,6 +39,9 @@ class Patch(Effect):
 class Replacement(Patch):
     """The new value often wraps the old one, so it is right only over that same old one."""
 
+    def is_named_by(self, node: Node) -> bool:
+        return any(self._name in names for names, _ in node.ran)
+
     def objection(self) -> str:
         current = self._namespace.get(self._name, ABSENT)
         if current is self._before or current is self._after or (type(current) is str and current == self._after):
@@ -66,12 +69,12 @@ class Patches(Tracker):
     def __init__(self, record: Callable[[Effect], None]) -> None:
         super().__init__(record)
         self._namespaces = Namespaces(compare_copies)
-        self._by_program: list[list[str]] = []
+        self._by_program: set[str] = set()  # or by a late module
         self._lazy = LazyGlobals()
 
     def replay(self, event: Event) -> None:
         if isinstance(event, Patched):
-            self._by_program = [each.rsplit(" ", 1) for each in event.names]
+            self._by_program = self._by_program.union(event.names).difference(event.restored)
 
     def begin(self, step: Step) -> None:
         self._lazy.watch_all()
@@ -79,11 +82,11 @@ class Patches(Tracker):
         list(self._namespaces.changes())
 
     def _refuse_users_of_patches(self, step: Step) -> None:
-        for module, name in self._by_program:
+        for module, name in sorted(each.rsplit(" ", 1) for each in self._by_program):
             identity = id(namespace_of(sys.modules.get(module)).get(name, ABSENT))
             for node in step.nodes:
                 if node.uses(module, name, identity):
-                    raise Obstacle(f"it uses `{name}` of {module}, which the program replaces beforehand", node.name)
+                    raise Obstacle(f"it uses `{name}` of {module}, which is replaced beforehand", node.name)
 
     def leftovers(self, step: Step) -> list[Effect]:
         self._refuse_users_of_patches(step)

@@ -159,7 +159,10 @@ class Preloader:
         self._reconcile_modules(step, root)
         for tracker in self._trackers:
             for effect in tracker.leftovers(step):
-                self._book(step.leftovers, effect)
+                suspects = [node for node in step.nodes if not node.is_standard and effect.is_named_by(node)]
+                self._book(root if suspects else step.leftovers, effect)
+                for node in suspects:
+                    node.events += [effect] if node is not root else []
         # Nobody knows which module made the leftovers, so any that could have brings them along.
         for node in step.nodes if step.leftovers.events else ():
             if node is root or not node.is_standard:
