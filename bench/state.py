@@ -28,6 +28,7 @@ EXCEPTIONS = {
     r"^scipy\.stats\.\S+__doc__ ": "a docstring whose example was drawn at random",
     r"^scipy\.sparse\._data:name |:banned_attrs |:_typ\.__slots__ ": "a set's order, which follows addresses",
     r"^numpy\.f2py\.rules:generationtime ": "it counts whole seconds, and two prepared runs fit into one",
+    r"^platform:_uname_cache ": "a cache, which is emptied so that each run asks its own machine",
     r":HfFileSystem\._latest ": "the key of a cache within the process",
 }
 
@@ -39,8 +40,9 @@ def listed_packages() -> list[str]:
 
 def differences(bare: list[dict[str, str]], prepared: list[dict[str, str]]) -> list[str]:
     found = []
+    absent = "absent or not plain"
     for place in sorted({*bare[0], *prepared[0]}):
-        first, second, ours, again = (run.get(place) for run in (*bare, *prepared))
+        first, second, ours, again = (run.get(place, absent) for run in (*bare, *prepared))
         if first == second and (ours, again) != (first, first):
             found.append(f"{place} is {ours if ours != first else again}, and bare {first}")
         elif first != second and ours == again:

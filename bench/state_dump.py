@@ -21,7 +21,7 @@ def described(value: object, depth: int = 0) -> str | None:
         return repr(value)[-300:]
     if kind.__name__ in ("Random", "RandomState", "Generator") and kind.__module__.startswith(("random", "numpy")):
         return repr(kind.random(value))  # type: ignore[attr-defined]
-    if isinstance(value, (tuple, list)) and kind in (tuple, list) and depth < 2 and len(value) < 20:
+    if kind in (tuple, list) and isinstance(value, (tuple, list)) and depth < 2 and len(value) < 20:
         parts = [described(item, depth + 1) for item in value]
         return None if None in parts else ", ".join(map(str, parts))
     return None
