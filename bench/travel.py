@@ -47,7 +47,8 @@ class Site:
         shutil.copy(WORKLOADS / "train_step.py", self.files)
         self.program = [str(self.shared / "env" / IN_PREFIX), str(self.shared / "train_step.py")]
         self.environment = {"PATH": os.environ["PATH"], "HOME": str(self.shared / "home"), "LANG": "C.UTF-8"}
-        self.environment["XDG_RUNTIME_DIR"] = str(scratch)
+        # conda's OpenSSL would look in the install's first place.
+        self.environment.update(XDG_RUNTIME_DIR=str(scratch), OPENSSL_CONF=str(self.shared / "env/ssl/openssl.cnf"))
         self._nodes = itertools.count()
 
     def add_install(self) -> None:

@@ -55,7 +55,8 @@ class Keeper {
       : socket_(environment.text(keeper_socket_variable)), socket_inode_(inode_of(socket_)) {
     // It was started in a new session, or else in a new group of the caller's. gVisor would not show it the terminal.
     shares_session_ = ::getsid(0) != ::getpgrp();
-    if (shares_session_ && ::getsid(0) > 0) session_leader_.emplace(::getsid(0));
+    const auto owner = static_cast<pid_t>(parse_integer(environment.text(keeper_owner_variable)).value_or(0));
+    if (shares_session_ && owner > 0) session_leader_.emplace(owner);
   }
 
   void serve() {

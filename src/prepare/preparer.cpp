@@ -120,7 +120,7 @@ int be_preparer(Watching& watching) {
   size.rlim_cur = size.rlim_max;
   ::setrlimit(RLIMIT_FSIZE, &size);
   std::optional<ProcessWatch> job;
-  if (run.keeper.is_in_batch_job() && ::getsid(0) > 0) job.emplace(::getsid(0));
+  if (run.keeper.is_in_batch_job() && run.keeper.session_owner() > 0) job.emplace(run.keeper.session_owner());
   const Environment environment = run.request.environment();
   const fs::path record = operator_record(run.request, watching.journal.id());
   Visitors visitors(std::move(watching.socket), std::move(job));

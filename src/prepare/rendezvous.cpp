@@ -77,14 +77,27 @@ class SocketFolder {
   Fd folder_;
 };
 
+// Slurm's step daemon outlives the leader of its session.
+pid_t oldest_in_session() {
+  const pid_t session = ::getsid(0);
+  if (session <= 0 || !process_state(session).value_or(ProcessState{'X'}).has_ended()) return session;
+  pid_t oldest = ::getpid();
+  for (pid_t parent = ::getppid(); parent > 0 && ::getsid(parent) == session;
+       parent = process_state(parent).value_or(ProcessState()).parent)
+    oldest = parent;
+  return oldest;
+}
+
 // It holds none of the caller's descriptors and no folder, and is nobody's child: the program must not find it.
-void start_keeper(const Fd& listener, const fs::path& socket, bool has_own_session, const Environment& callers) {
+void start_keeper(const Fd& listener, const fs::path& socket, bool has_own_session, pid_t owner,
+                  const Environment& callers) {
   // It outlives the run, and so gets none of its variables but those by which it finds the driver and its own files.
   Environment environment;
   for (const char* name : {"GLOWPLUG_HOME", "HOME", "XDG_CACHE_HOME", "LD_LIBRARY_PATH"}) {
     if (const auto value = callers.get(name)) environment.set(name, *value);
   }
   environment.set(keeper_socket_variable, socket.string());
+  environment.set(keeper_owner_variable, std::to_string(owner));
   reap(fork_child([&] {
     has_own_session ? ::setpgid(0, 0) : ::setsid();
     const int kept = ::fcntl(listener.get(), F_DUPFD, keeper_listener_fd + 1);
@@ -112,7 +125,8 @@ std::vector<Channel> connect_to_all(const fs::path& folder, const std::string& p
 KeeperAddress::KeeperAddress(Environment environment)
     : environment_(std::move(environment)),
       has_terminal_(has_controlling_terminal()),
-      is_in_batch_job_(!batch_job_variable(environment_).empty()) {}
+      is_in_batch_job_(!batch_job_variable(environment_).empty()),
+      session_owner_(is_in_batch_job_ ? oldest_in_session() : ::getsid(0)) {}
 
 bool KeeperAddress::needs_own_session(For what) const {
   return what == For::spares ? stays_in_session() : is_in_batch_job_;
@@ -137,7 +151,7 @@ Channel KeeperAddress::connect_or_start(For what) const {
   if (Channel channel = folder.connect(name)) return channel;
   const Fd listener = folder.listen(name);
   Channel channel = folder.connect(name);  // first, so that the keeper does not find itself idle and leave
-  if (listener) start_keeper(listener, path / name, needs_own_session(what), environment_);
+  if (listener) start_keeper(listener, path / name, needs_own_session(what), session_owner_, environment_);
   if (!channel) throw Error("its keeper could not be reached");
   return channel;
 }

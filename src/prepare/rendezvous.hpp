@@ -12,6 +12,7 @@ namespace glowplug {
 // argv[0] of a keeper. It finds its listening socket on descriptor 3, and its socket's path in this variable.
 constexpr const char* keeper_title = "glowplug: keeper";
 constexpr const char* keeper_socket_variable = "GLOWPLUG_KEEPER_SOCKET";
+constexpr const char* keeper_owner_variable = "GLOWPLUG_KEEPER_OWNER";
 constexpr int keeper_listener_fd = 3;
 
 // A keeper serves the callers that share its confinement. A spare can join only a process group of its own session,
@@ -23,6 +24,8 @@ class KeeperAddress {
 
   [[nodiscard]] bool is_in_batch_job() const { return is_in_batch_job_; }
   [[nodiscard]] bool stays_in_session() const { return has_terminal_ || is_in_batch_job_; }
+  // The process with which the caller's terminal or job ends; 0 if it cannot be seen.
+  [[nodiscard]] pid_t session_owner() const { return session_owner_; }
 
   enum class For { spares, templates };
   // Closed if there is none.
@@ -38,6 +41,7 @@ class KeeperAddress {
   pid_t parent_ = ::getppid();
   bool has_terminal_;
   bool is_in_batch_job_;
+  pid_t session_owner_;
 };
 
 // A preparer's socket. While its run may be using the GPU it has a second name.
