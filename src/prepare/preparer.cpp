@@ -45,9 +45,11 @@ class Rounds {
 
   void make() {
     if (now() >= next_look_) {
+      const Instant before = now();
       study_.note_mapped(files_being_read(process_));
-      const Seconds age = now() - began_;
-      next_look_ = age < longest_start ? now() + Seconds(0.1) + age / 20 : Instant::max();
+      const Seconds age = before - began_;
+      // A look holds up the program's own mmap().
+      next_look_ = age < longest_start ? now() + Seconds(0.1) + age / 20 + (now() - before) * 20 : Instant::max();
     }
     if (now() >= next_lease_) {
       study_.keep_snapshot(shortest_lease + (now() - began_));  // a long job may be suspended for long

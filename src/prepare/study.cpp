@@ -42,6 +42,18 @@ std::set<std::string> failed_snapshots(const Events& journal) {
   return failed;
 }
 
+// One that other machines share costs too much to replace for a few milliseconds.
+bool is_outgrown(const Events& start, const Invocation& invocation) {
+  constexpr double seconds_worth_sharing = 0.1;
+  const auto* decided = last_of_kind<Decided>(start);
+  if (!has_outgrown_snapshot(start) || decided == nullptr) return false;
+  if (Store(invocation).shelf_of(decided->snapshot).readers() == Shelf::Readers::this_machine) return true;
+  double seconds = 0;
+  for (const auto& took : all_of_kind<protocol::ImportTook>(start))
+    seconds += late_around(took.name, decided->late) == nullptr ? took.seconds : 0;
+  return seconds > seconds_worth_sharing;
+}
+
 }  // namespace
 
 fs::path operator_record(const Request& request, int journal) {
@@ -52,7 +64,8 @@ bool Study::has_news(const Events& journal) const {
   const Events start = last_start(journal);
   if (all_of_kind<protocol::Import>(start).size() == imports_taken_in_) return false;
   const auto* decided = last_of_kind<Decided>(start);
-  return has<protocol::Observing>(start) || has_outgrown_snapshot(start) || (decided != nullptr && decided->awaits_gpu);
+  return has<protocol::Observing>(start) || is_outgrown(start, run_.request.invocation) ||
+         (decided != nullptr && decided->awaits_gpu);
 }
 
 void Study::take_in(bool has_ended) {
@@ -184,7 +197,7 @@ void Study::prepare_snapshot(bool has_ended) {
   const bool is_misplaced = served && !served->is_template && why_in_memory(request.settings, history_.serves_network);
   const bool awaits_gpu = decided_.awaits_gpu;  // then it stays for machines of other kinds
   const bool will_do = served && !wanted.unsuitable.contains(served->name) && !is_misplaced && !awaits_gpu &&
-                       (is_same_plan || (!has_outgrown_snapshot(start_) && !may_have_less_late));
+                       (is_same_plan || (!is_outgrown(start_, request.invocation) && !may_have_less_late));
   Strings replaced;
   if (snapshot_) replaced.push_back(snapshot_->name);
   if (served && !will_do && !awaits_gpu && !wanted.unsuitable.contains(served->name)) replaced.push_back(served->name);
