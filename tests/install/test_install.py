@@ -34,6 +34,13 @@ def does_its_job(program, folder, python=sys.executable):
     lab = Lab(str(program), folder)
     try:
         assert lab.cold_then_hot(python, lab.write("main.py", PROGRAM)).stdout.startswith("0.125 ")
+        call(python, "-m", "venv", "--without-pip", folder / "enabled")
+        enabled = folder / "enabled/bin/python"
+        expected = lab.bare(enabled, "main.py")
+        assert lab.bare(program, "enable", "--python", enabled).status == 0
+        for served_by in "none", "snapshot":
+            assert (lab.bare(enabled, "main.py"), lab.why()["served_by"]) == (expected, served_by)
+            lab.wait()
     finally:
         lab.stop()
 
@@ -66,17 +73,22 @@ def test_pip_offline(wheel, tmp_path, version):
     does_its_job(program, tmp_path, python)
 
 
-def test_pipx(wheel, tmp_path):
+@pytest.fixture(params=["wheel", pytest.param("git URL", marks=pytest.mark.slow)])
+def requirement(request):
+    return request.getfixturevalue("wheel") if request.param == "wheel" else f"git+file://{REPOSITORY}"
+
+
+def test_pipx(requirement, tmp_path):
     places = {f"PIPX_{name}": str(tmp_path / name) for name in ("HOME", "BIN_DIR", "MAN_DIR")}
-    call(tool("pipx"), "install", wheel, env={**os.environ, **places})
+    call(tool("pipx"), "install", requirement, env={**os.environ, **places})
     assert (tmp_path / "MAN_DIR/man1/glowplug.1").exists()
     does_its_job(tmp_path / "BIN_DIR/glowplug", tmp_path)
 
 
-def test_uv_tool_and_a_uv_venv(wheel, tmp_path):
+def test_uv_tool_and_a_uv_venv(requirement, tmp_path):
     places = {f"UV_{name}": str(tmp_path / name) for name in ("TOOL_DIR", "TOOL_BIN_DIR", "CACHE_DIR")}
-    variables = {**os.environ, **places, "UV_OFFLINE": "1", "UV_PYTHON": sys.executable}
-    call(tool("uv"), "tool", "install", wheel, env=variables)
+    variables = {**os.environ, **places, "UV_OFFLINE": str(int(isinstance(requirement, Path))), "UV_PYTHON": sys.executable}
+    call(tool("uv"), "tool", "install", requirement, env=variables)
     call(tool("uv"), "venv", tmp_path / "venv", env=variables)
     does_its_job(tmp_path / "TOOL_BIN_DIR/glowplug", tmp_path, tmp_path / "venv/bin/python")
 
