@@ -87,7 +87,12 @@ def test_pipx(requirement, tmp_path):
 
 def test_uv_tool_and_a_uv_venv(requirement, tmp_path):
     places = {f"UV_{name}": str(tmp_path / name) for name in ("TOOL_DIR", "TOOL_BIN_DIR", "CACHE_DIR")}
-    variables = {**os.environ, **places, "UV_OFFLINE": str(int(isinstance(requirement, Path))), "UV_PYTHON": sys.executable}
+    variables = {
+        **os.environ,
+        **places,
+        "UV_OFFLINE": str(int(isinstance(requirement, Path))),
+        "UV_PYTHON": sys.executable,
+    }
     call(tool("uv"), "tool", "install", requirement, env=variables)
     call(tool("uv"), "venv", tmp_path / "venv", env=variables)
     does_its_job(tmp_path / "TOOL_BIN_DIR/glowplug", tmp_path, tmp_path / "venv/bin/python")
