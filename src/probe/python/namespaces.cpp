@@ -101,7 +101,7 @@ PyObject* compare_globals(PyObject*, PyObject* arguments) {
   Growing<Binding> current;
   const std::string_view seen = view(PyTuple_GetItem(arguments, 1));
   const auto* old = reinterpret_cast<const Binding*>(seen.data());
-  const auto* const end = old + seen.size() / sizeof(Binding);
+  const auto* const end = reinterpret_cast<const Binding*>(seen.data() + seen.size());
   PyObject *before = PyDict_New(), *now = PyDict_New();
   Binding each{};
   for (ssize_t at = 0; PyDict_Next(PyTuple_GetItem(arguments, 0), &at, &each.name, &each.value) != 0;) {
