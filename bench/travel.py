@@ -40,7 +40,6 @@ class Site:
     def __init__(self, glowplug: str, scratch: Path, rounds: int) -> None:
         self.scratch, self.rounds = scratch, rounds
         self.files, self.shared = scratch / "files", scratch / "shared"
-        scratch.chmod(0o755)
         for folder in self.files / "home", self.shared:
             folder.mkdir(parents=True)
         self.glowplug = shutil.copy(glowplug, scratch)
@@ -52,7 +51,16 @@ class Site:
         self._nodes = itertools.count()
 
     def add_install(self) -> None:
-        subprocess.run(["cp", "-a", sys.prefix, self.files / "env"], check=True)
+        """One copy serves all parts."""
+        copy = self.scratch.parent / "env"
+        if not copy.exists():
+            subprocess.run(["cp", "-a", sys.prefix, copy], check=True)
+        copy.rename(self.files / "env")
+
+    def give_back_install(self) -> None:
+        if (self.files / "env").exists():
+            shutil.rmtree(self.files / "env/share/glowplug", ignore_errors=True)
+            (self.files / "env").rename(self.scratch.parent / "env")
 
     def new_node(self) -> list[str]:
         return node(self.scratch / f"node{next(self._nodes)}")
@@ -136,14 +144,13 @@ def shared_home(site: Site) -> Iterator[None]:
 def first_container(site: Site) -> None:
     site.add_install()
     site.run(*after(bind(site.files, site.shared)), site.glowplug, "warm", "--", *site.program)
-    layer = site.scratch / "layer"
-    subprocess.run(["cp", "-a", site.files, layer], check=True)  # new inodes and times of change, as unpacking gives
+    subprocess.run(["chmod", "-R", "u+r", site.files], check=True)  # new times of change, as unpacking a layer gives
     site.environment = {**site.environment, "HOME": "/", "XDG_RUNTIME_DIR": ""}
 
     def start(words: list[str]) -> Start:
         # Without the time that making the namespaces takes.
         clock = ["bash", "-c", 'TIMEFORMAT=%R; time "$@"', "bash"]
-        *lines, seconds = site.run(*container((layer, site.shared)), *clock, *words, *site.program)[1].splitlines()
+        *lines, seconds = site.run(*container((site.files, site.shared)), *clock, *words, *site.program)[1].splitlines()
         return float(seconds), "\n".join(lines), 0, 0
 
     start([])
@@ -185,9 +192,12 @@ def main() -> None:
     parser.add_argument("--glowplug", default=str(REPOSITORY / "build/release/glowplug"))
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    for name in arguments.parts:
-        with tempfile.TemporaryDirectory(dir="/opt") as scratch:  # nodes and containers hide /tmp and /var/tmp
-            parts[name](Site(arguments.glowplug, Path(scratch), arguments.rounds))
+    with tempfile.TemporaryDirectory(dir="/opt") as scratch:  # nodes and containers hide /tmp and /var/tmp
+        os.chmod(scratch, 0o755)
+        for name in arguments.parts:
+            site = Site(arguments.glowplug, Path(scratch, name), arguments.rounds)
+            parts[name](site)
+            site.give_back_install()
 
 
 if __name__ == "__main__":
