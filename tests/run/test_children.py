@@ -47,6 +47,25 @@ def test_multiprocessing(lab, method):
     assert check_resumed(lab, PYTHON, "main.py").stdout.startswith("1 True")
 
 
+def test_forks_that_each_import_a_library_leave_nothing_late(lab):
+    lab.install("part.py", "VALUE = 1")
+    lab.install("library.py", "import part\npart.VALUE = 2")
+    lab.install("user.py", "import part\nVALUE = part.VALUE")
+    source = """
+        import os, sys
+        for last in False, True:
+            if os.fork() == 0:
+                sys.path.append(str(last))
+                import library
+                if last:
+                    import user
+                sys.exit()
+            os.wait()
+        """
+    lab.check(source)
+    assert lab.left_out() == ""
+
+
 def test_the_parent_has_its_id_descriptors_signals_and_errors(lab):
     lab.write("child.py", "import job, os, sys\nos.write(int(sys.argv[1]), b'%d' % os.getpid())\nsys.stdin.read()")
     lab.write("orphan", "#!/nowhere/python\n")

@@ -85,10 +85,13 @@ class Builder:
     def import_all(self, events: list[Event]) -> None:
         """What a module imports is taken one by one only if that module is late."""
         done_from = None
+        has_met_late = False
         for event in events:
             depth = event.depth if isinstance(event, (Import, Patched, SetVariable)) else 0
             if done_from is not None and depth >= done_from:
                 continue
+            if isinstance(event, Patched) and depth and not has_met_late:
+                continue  # a second worker's, from an import that is preloaded already
             done_from = None
             if not isinstance(event, Import):
                 self.preloader.replay(event)
@@ -99,7 +102,9 @@ class Builder:
                     self._try(behind, False)
             if not self._is_late(event.name):
                 done_from = depth + 1
-            elif event.file:
+                continue
+            has_met_late = True
+            if event.file:
                 self.preloader.guards.add(Question.content, event.file, event.name)
         self._checkpoints.drop()
 
