@@ -71,6 +71,15 @@ def test_one_that_has_asked_none_of_it_holds_when_all_of_it_changes(lab, tmp_pat
     assert len(lab.prepared()) == 1
 
 
+def test_an_install_that_is_reached_by_a_link_holds_no_secret(lab):
+    lab.bare(PYTHON, "-m", "venv", "--without-pip", lab.folder / "real")
+    (lab.folder / "link").symlink_to(lab.folder / "real")
+    lab.write(lab.folder / "real/etc/public.conf", "")
+    lab.install("library.py", "import sys\nopen(sys.prefix + '/etc/public.conf').close()")
+    script = lab.write("main.py", "import library")
+    assert lab.cold_then_hot(lab.folder / "link/bin/python", script).served_by == "snapshot"
+
+
 def test_packages_in_another_home_are_found(lab, tmp_path):
     lab.check("import importlib.util\nprint(bool(importlib.util.find_spec('mine')))", env={"HOME": "/var"})
     folder = lab.bare(PYTHON, "-c", "import site; print(site.USER_SITE)", env={"HOME": str(tmp_path)}).stdout.strip()

@@ -33,7 +33,8 @@ OF_THIS_PROCESS = ("/environ", "/cmdline")
 # Libraries read these from the user's home, and they hold settings or a cache.
 HARMLESS_NAMES = ("matplotlibrc", "fontlist-v", "stylelib", "keras.json")
 SHARED_FOLDERS = ("bin", "etc", "include", "lib", "lib64", "share", "ssl", "conda-meta", "pyvenv.cfg")
-SYSTEM = ("/usr/", *(f"{root}/{name}" for root in ("", sys.prefix, sys.base_prefix) for name in SHARED_FOLDERS))
+PREFIXES = ("", real_path(sys.prefix), real_path(sys.base_prefix))
+SYSTEM = ("/usr/", *(f"{root}/{name}" for root in PREFIXES for name in SHARED_FOLDERS))
 
 
 def may_hold_secrets(path: str) -> bool:
