@@ -100,14 +100,18 @@ def mount(site: Site) -> None:
 
 def volume(site: Site) -> None:
     def start(words: list[str]) -> Start:
-        with cold_disk(disk, site.shared, DELAY_MS) as server:
+        with cold_disk(disk, site.shared, DELAY_MS, is_parallel=True) as server:
             return (*site.run(*site.new_node(), *words, *site.program), server.requests, server.bytes_read)
 
     site.add_install()
-    builder = [*after(bind(site.files, site.shared)), site.glowplug]
-    site.run(*builder, "warm", "--", *site.program)
-    site.run(*builder, *site.program)
     disk = make_disk(site.files, site.scratch / "disk", "8G")
+    builder = [
+        *after(f"mount -o loop {disk} {site.shared}"),
+        "sh",
+        "-ec",
+        '"$0" warm -- "$@"; "$0" "$@"; "$0" status --wait',
+    ]
+    site.run(*builder, site.glowplug, *site.program)
     site.compare("cold block device", start, 8)
 
 

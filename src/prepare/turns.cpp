@@ -12,7 +12,7 @@ namespace glowplug {
 Fd wait_for_turn(const fs::path& cache, const std::string& identity, Visitors& visitors) {
   // A byte of one file stands for each plan.
   Fd file(::open((cache / "building").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
-  flock byte{
+  struct flock byte{
       .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = std::stol(identity.substr(0, 7), nullptr, 16), .l_len = 1};
   while (::fcntl(file.get(), F_SETLK, &byte) != 0 && (errno == EAGAIN || errno == EACCES))
     visitors.wait_for(-1, now() + Seconds(0.05));

@@ -22,11 +22,14 @@ def make_disk(source, folder, size="32M"):
 
 
 @contextlib.contextmanager
-def cold_disk(disk, mountpoint, delay_ms):
+def cold_disk(disk, mountpoint, delay_ms, is_parallel=False):
     """Shows what make_disk() made at `mountpoint`, read-only. Gives the mount that counts its requests."""
     mountpoint.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch, slow_mount(disk.parent, scratch, delay_ms, cache_s=600) as remote:
         subprocess.run(["mount", "-o", "loop,ro", remote.path / disk.name, mountpoint], check=True)
+        if is_parallel:  # otherwise a loop device serves one request at a time
+            device = subprocess.check_output(["findmnt", "-no", "SOURCE", mountpoint], text=True).strip()
+            subprocess.run(["losetup", "--direct-io=on", device], check=True)
         try:
             yield remote
         finally:
