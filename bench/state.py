@@ -24,11 +24,13 @@ HERE = Path(__file__).resolve().parent
 CLONE_NEWUTS, CLONE_NEWNET = 0x04000000, 0x40000000
 # Each with the reason that it is harmless.
 EXCEPTIONS = {
-    r"is frozen at \d{14,15}$|0x7f[0-9a-f]{10}": "an address, or the id() of an object: a snapshot keeps its layout",
+    r"is frozen at \d{14,15}$|0x7[0-9a-f]{11}": "an address, or the id() of an object: a snapshot keeps its layout",
     r"^scipy\.stats\.\S+__doc__ ": "a docstring whose example was drawn at random",
     r"^scipy\.sparse\._data:name |:banned_attrs |:_typ\.__slots__ ": "a set's order, which follows addresses",
     r"^numpy\.f2py\.rules:generationtime ": "it counts whole seconds, and two prepared runs fit into one",
     r"^platform:_uname_cache ": "a cache, which is emptied so that each run asks its own machine",
+    r"^fsspec\.asyn:lock ": "its handler for a fork, which a resume runs too, sets a global that nothing reads",
+    r"array_api_compat\.numpy:Inf ": "SciPy's private copy of NumPy's names lacks an alias that a late module adds",
     r":HfFileSystem\._latest ": "the key of a cache within the process",
 }
 

@@ -226,3 +226,13 @@ def test_a_new_import_patches_what_a_preloaded_one_copies(lab):
     lab.write("main.py", "import patcher, library\nprint(library.dumps('a'))")
     assert lab.again(level=None).stdout == "'a'\n"
     lab.again()
+
+
+def test_cached_bytecode_is_not_taken_for_a_file_of_settings(lab):
+    lab.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    install_native(lab, "import os\nVALUE = os.environ.get('THE_SETTING')")
+    lab.install("late.py", "WORDS = ' THE_SETTING '\nopen('out/log', 'a')")
+    lab.check("import late, native")
+    lab.again()
+    lab.write("main.py", "import late, native  # edited")
+    lab.again()

@@ -47,8 +47,9 @@ class Risks:
 
     def _data(self) -> bytes:
         """The arguments, and the small files that the program has read, in this run or the last."""
+        bytecode = self._launch.observation.bytecode  # glowplug's own, which names the variables that modules read
         for path in [*self._launch.data_files, *to_text(native.data_files_read()).split("\0")]:
-            if path and path not in self._settings:
+            if path and path not in self._settings and not (bytecode and path.startswith(bytecode)):
                 self._settings[path] = native.read_small_file(to_bytes(path))
         return b"\n".join([*map(to_bytes, self._launch.invocation.argv[1:]), *self._settings.values()])
 
