@@ -131,8 +131,8 @@ def slurm(site: Site) -> None:
 
     site.add_install()
     with shared_home(site):
-        start([site.glowplug])
-        site.compare("four ranks of a later Slurm job", start, 20)
+        site.run(*site.new_node(), site.glowplug, "warm", "--", *site.program)
+        site.compare("a Slurm job's four ranks, after warm", start, 20)
 
 
 @contextlib.contextmanager

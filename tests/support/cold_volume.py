@@ -17,7 +17,11 @@ needs_volumes = pytest.mark.skipif(
 
 def make_disk(source, folder, size="32M"):
     folder.mkdir()
-    subprocess.run(["mkfs.ext4", "-q", "-b4096", "-O^has_journal", "-d", source, folder / "disk", size], check=True)
+    subprocess.run(
+        ["mkfs.ext4", "-q", "-b4096", "-O^has_journal", "-d", source, folder / "disk", size],
+        check=True,
+        capture_output=True,
+    )
     return folder / "disk"
 
 
