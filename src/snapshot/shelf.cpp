@@ -145,6 +145,7 @@ void Shelf::sweep() const {
   for (const auto& name : names(retired_ending)) drop(name);
   for (const fs::path file : list_folder(folder_)) {
     const std::string name = file.stem();
+    if (name.size() < 12 || name.find_first_not_of("0123456789abcdef") < 12) continue;  // not ours
     const bool is_kept =
         file.extension() == history_ending || ::access(path_of(name).c_str(), F_OK) == 0 || is_leased(name);
     // Any other was left by a process that was killed, or belongs to a snapshot that was deleted by hand.

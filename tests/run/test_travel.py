@@ -1,17 +1,13 @@
 """A snapshot holds on another machine or in another job, as far as its imports have not asked about the difference."""
 
-import json
 import os
-import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from support.lab import PYTHON
 from support.nodes import ONE_CORE, after, bind, needs_namespaces, needs_two_cores, rename_host
 
-HAS_DRIVER = os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/dxg")
 CGROUP_LIMIT = ("mount -t tmpfs none /sys/fs/cgroup", "echo 4096 > /sys/fs/cgroup/memory.max")
 OTHER_HOST = {"prefix": after(rename_host("elsewhere"))}
 OTHER_KERNEL = {"prefix": ["setarch", "--uname-2.6"]}
@@ -80,6 +76,11 @@ def test_an_install_that_is_reached_by_a_link_holds_no_secret(lab):
     assert lab.cold_then_hot(lab.folder / "link/bin/python", script).served_by == "snapshot"
 
 
+def test_a_temporary_folder_that_an_import_chooses_stays_chosen(lab):
+    lab.install("library.py", "import tempfile\ntempfile.tempdir = '/var/tmp'\ntempfile.gettempdir()")
+    assert lab.check("import library, tempfile\nprint(tempfile.gettempdir())").stdout == "/var/tmp\n"
+
+
 def test_packages_in_another_home_are_found(lab, tmp_path):
     lab.check("import importlib.util\nprint(bool(importlib.util.find_spec('mine')))", env={"HOME": "/var"})
     folder = lab.bare(PYTHON, "-c", "import site; print(site.USER_SITE)", env={"HOME": str(tmp_path)}).stdout.strip()
@@ -125,12 +126,6 @@ def test_pytorch_sizes_its_pools_and_finds_its_folders_anew(lab, tmp_path, built
     assert ours == lab.bare(PYTHON, script, cwd=tmp_path / "job", **job)
 
 
-def compile_library(path, source, *flags):
-    path.parent.mkdir(exist_ok=True)
-    subprocess.run(["gcc", "-xc", "-", "-shared", "-fPIC", "-o", path, *flags], input=source, text=True, check=True)
-    return str(path)
-
-
 @needs_two_cores
 def test_gnu_openmp_has_the_new_count_in_every_thread(lab):
     gomp = subprocess.check_output(["gcc", "-print-file-name=libgomp.so.1"], text=True).strip()
@@ -138,69 +133,3 @@ def test_gnu_openmp_has_the_new_count_in_every_thread(lab):
     source = "import library, threading\nthreading.Thread(target=lambda: print(library.count())).start()"
     assert lab.check(source, prefix=ONE_CORE).stdout == "1\n"
     assert lab.again().stdout == f"{len(os.sched_getaffinity(0))}\n"
-
-
-def test_a_library_that_was_sought_in_vain_is_found_once_it_is_there(lab):
-    folder = lab.folder / "libraries"
-    source = '#include <dlfcn.h>\nint seek() { return dlopen("libwanted.so.1", RTLD_LAZY) != 0; }'
-    lab.install(
-        "library.py", f"import ctypes\nFOUND = ctypes.CDLL({compile_library(lab.site / 'libs.so', source)!r}).seek()"
-    )
-    lab.env["LD_LIBRARY_PATH"] = str(folder)
-    lab.check("import library\nprint(library.FOUND)")
-    compile_library(folder / "libunrelated.so", "")
-    assert lab.again().stdout == "0\n"
-    compile_library(folder / "libwanted.so.1", "")
-    assert lab.again(level="plain").stdout == "1\n"
-
-
-def test_a_library_still_opens_others_by_its_own_search_path(lab):
-    compile_library(lab.site / "inner/libwanted.so", "")
-    source = '#include <dlfcn.h>\nint seek() { return dlopen("libwanted.so", RTLD_LAZY) != 0; }'
-    library = compile_library(lab.site / "libs.so", source, "-Wl,--enable-new-dtags,-rpath,$ORIGIN/inner")
-    assert lab.check(f"import ctypes\nprint(ctypes.CDLL({library!r}).seek())").stdout == "1\n"
-
-
-@pytest.mark.skipif(HAS_DRIVER, reason="needs a machine with no GPU")
-def test_one_built_with_no_driver_leaves_questions_about_the_gpu_to_the_run(lab, driver):
-    folder = lab.folder / "driver"
-    lab.env["LD_LIBRARY_PATH"] = str(folder)
-    asks = "import ctypes\ntry:\n    HAS_GPU = bool(ctypes.CDLL('libcuda.so.1'))\nexcept OSError:\n    HAS_GPU = False"
-    lab.install("asks.py", asks)
-    lab.install("library.py", "import decimal")
-    lab.write("main.py", "import library, asks\nprint(asks.HAS_GPU)")
-    ahead = json.loads(lab.bare(lab.glowplug, "warm", "--json", "--", PYTHON, "main.py").stdout)["snapshot"]["path"]
-    assert "asks" not in lab.prepared()[0]["imports"]
-    folder.symlink_to(driver)
-    assert lab.again().stdout == "True\n"
-    assert "asks" in lab.prepared()[0]["imports"]
-    lab.again()
-    assert ahead in [each["path"] for each in lab.prepared()]
-
-
-# Where each word of cuBLASLt's variables points into the driver. Other addresses differ from run to run.
-POINTERS_INTO_THE_DRIVER = """
-    import array, ctypes, library
-    rows = [line.split() for line in open("/proc/self/maps")]
-    driver = [int(each, 16) for row in rows if "libcuda.so" in row[-1] for each in row[0].split("-")]
-    start = ctypes.c_size_t.from_address(library.cublas._handle).value
-    headers = start + ctypes.c_size_t.from_address(start + 32).value
-    for header in range(headers, headers + 56 * ctypes.c_uint16.from_address(start + 56).value, 56):
-        kind, _, address, _, _, size, _ = array.array("Q", ctypes.string_at(header, 56))
-        if kind == 1 | 6 << 32:  # loaded, to be read and written
-            words = array.array("Q", ctypes.string_at(start + address // 8 * 8, size // 8 * 8))
-            low, high = min(driver), max(driver)
-            print([(place, word - low) for place, word in enumerate(words) if low <= word < high])
-"""
-
-
-@pytest.mark.skipif(HAS_DRIVER or not shutil.which("nvcc"), reason="needs CUDA and no GPU")
-def test_cublas_that_was_loaded_with_no_driver_has_its_functions_as_a_bare_one_does(lab, driver):
-    cublas = next(Path(shutil.which("nvcc")).resolve().parents[1].glob("lib64/libcublasLt.so.*"))
-    lab.env["LD_LIBRARY_PATH"] = str(lab.folder / "driver")
-    lab.install("library.py", f"import ctypes\ncublas = ctypes.CDLL({str(cublas)!r})")
-    lab.write("main.py", POINTERS_INTO_THE_DRIVER)
-    lab.bare(lab.glowplug, "warm", "--", PYTHON, "main.py")
-    assert "library" in lab.prepared()[0]["imports"]
-    (lab.folder / "driver").symlink_to(driver)
-    assert "[(" in lab.again().stdout

@@ -46,7 +46,8 @@ class Tempfile(Inquirer):
     repeated = ("gettempdir", "gettempdirb")
 
     def forget_answers(self, module: Any) -> None:
-        module.tempdir = None
+        if module.tempdir and module.tempdir == module._get_default_tempdir():  # and not one that an import chose
+            module.tempdir = None
 
 
 class Site(Preloaded):

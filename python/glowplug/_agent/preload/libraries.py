@@ -14,7 +14,7 @@ from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.tracker import Tracker
 from glowplug._agent.preload.variables import Variables
 from glowplug._agent.protocol import Question
-from glowplug._agent.system import open_descriptors, read_file, real_path, to_text
+from glowplug._agent.system import open_descriptors, read_file, real_path, to_bytes, to_text
 
 HARMLESS_DEVICES = ("/dev/null", "/dev/urandom", "/dev/random")
 LARGEST_SCANNED_BYTES = 8 << 20
@@ -55,15 +55,27 @@ class Reopen(Effect):
 
 
 class Libraries(Tracker):
-    def __init__(self, record: Callable[[Effect], None], graph: Graph, guards: Guards, variables: Variables) -> None:
+    def __init__(
+        self, record: Callable[[Effect], None], graph: Graph, guards: Guards, variables: Variables, observed: list[str]
+    ) -> None:
         super().__init__(record)
         self._graph, self._guards, self._variables = graph, guards, variables
         self._known = set(native.loaded_libraries())
         self._loads = native.count_library_loads()
         self._descriptors: dict[int, str] = {}
+        self._observed = observed
 
     def begin(self, step: Step) -> None:
         self._descriptors = open_descriptors()
+
+    def _refuse_another_copy(self, library: str) -> None:
+        """A name is loaded once. A late module may have brought the program its own copy, before this import."""
+        name = library.rpartition("/")[2]
+        copies = {real_path(path) for path in self._observed if path.endswith(f"/{name}") and posix.access(path, 0)}
+        if copies and copies.isdisjoint(
+            real_path(to_text(path)) for path in native.loaded_libraries() if path.endswith(to_bytes(name))
+        ):
+            raise Obstacle(f"it would load another {name} than the program has by then")
 
     def changes(self, node: Node) -> list[Effect]:
         if native.count_library_loads() == self._loads:
@@ -72,6 +84,7 @@ class Libraries(Tracker):
         for library in set(native.loaded_libraries()) - self._known:
             self._known.add(library)
             node.loads_native_code = True
+            self._refuse_another_copy(to_text(library))
             is_quiet = native.is_quiet(library) or is_standard_library(to_text(library))
             if not is_quiet and native.library_imports(library, b"Py_AtExit"):
                 self._graph.finalised.add(node.name)

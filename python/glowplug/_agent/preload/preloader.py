@@ -76,7 +76,7 @@ class Preloader:
         self._trackers: list[Tracker] = [
             TemporaryFolders(record),  # which removes its own before Obstacles looks for any
             *(variables, self.surroundings, MainModule(record, guards, order), self._streams, self._obstacles),
-            *(Libraries(record, self.graph, guards, variables), Freshness(record, self._current)),
+            *(Libraries(record, self.graph, guards, variables, order.plan.libraries), Freshness(record, self._current)),
             *(self.machine, Inquiries(record, guards, self.machine, self._current, self._set_aside)),
             GpuQuestions(record, guards, self._current, self._fail),
             Rewritten(record, order.plan.events),

@@ -1,0 +1,96 @@
+"""Which libraries an import finds, and the driver among them, is as in a bare run."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.lab import PYTHON
+
+HAS_DRIVER = os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/dxg")
+
+
+def compile_library(path, source, *flags):
+    path.parent.mkdir(exist_ok=True)
+    subprocess.run(["gcc", "-xc", "-", "-shared", "-fPIC", "-o", path, *flags], input=source, text=True, check=True)
+    return str(path)
+
+
+def test_a_library_that_was_sought_in_vain_is_found_once_it_is_there(lab):
+    folder = lab.folder / "libraries"
+    source = '#include <dlfcn.h>\nint seek() { return dlopen("libwanted.so.1", RTLD_LAZY) != 0; }'
+    lab.install(
+        "library.py", f"import ctypes\nFOUND = ctypes.CDLL({compile_library(lab.site / 'libs.so', source)!r}).seek()"
+    )
+    lab.env["LD_LIBRARY_PATH"] = str(folder)
+    lab.check("import library\nprint(library.FOUND)")
+    compile_library(folder / "libunrelated.so", "")
+    assert lab.again().stdout == "0\n"
+    compile_library(folder / "libwanted.so.1", "")
+    assert lab.again(level="plain").stdout == "1\n"
+
+
+def test_of_two_copies_of_a_library_the_first_imports_wins_even_if_that_is_late(lab):
+    for name, value in ("first", 1), ("second", 2):
+        folder = lab.site / name
+        compile_library(folder / "libdual.so", f"int get() {{ return {value}; }}", "-Wl,-soname,libdual.so")
+        source = "int get(); int ask() { return get(); }"
+        user = compile_library(folder / f"lib{name}.so", source, f"-L{folder}", "-ldual", f"-Wl,-rpath,{folder}")
+        lateness = "import os; os.system('true')" if name == "first" else ""
+        lab.install(f"uses_{name}.py", f"import ctypes\n{lateness}\nask = ctypes.CDLL({user!r}).ask")
+    assert lab.check("import uses_first, uses_second\nprint(uses_second.ask())").stdout == "1\n"
+
+
+def test_a_library_still_opens_others_by_its_own_search_path(lab):
+    compile_library(lab.site / "inner/libwanted.so", "")
+    source = '#include <dlfcn.h>\nint seek() { return dlopen("libwanted.so", RTLD_LAZY) != 0; }'
+    library = compile_library(lab.site / "libs.so", source, "-Wl,--enable-new-dtags,-rpath,$ORIGIN/inner")
+    assert lab.check(f"import ctypes\nprint(ctypes.CDLL({library!r}).seek())").stdout == "1\n"
+
+
+@pytest.mark.skipif(HAS_DRIVER, reason="needs a machine with no GPU")
+def test_one_built_with_no_driver_leaves_questions_about_the_gpu_to_the_run(lab, driver):
+    folder = lab.folder / "driver"
+    lab.env["LD_LIBRARY_PATH"] = str(folder)
+    asks = "import ctypes\ntry:\n    HAS_GPU = bool(ctypes.CDLL('libcuda.so.1'))\nexcept OSError:\n    HAS_GPU = False"
+    lab.install("asks.py", asks)
+    lab.install("library.py", "import decimal")
+    lab.write("main.py", "import library, asks\nprint(asks.HAS_GPU)")
+    ahead = json.loads(lab.bare(lab.glowplug, "warm", "--json", "--", PYTHON, "main.py").stdout)["snapshot"]["path"]
+    assert "asks" not in lab.prepared()[0]["imports"]
+    folder.symlink_to(driver)
+    assert lab.again().stdout == "True\n"
+    assert "asks" in lab.prepared()[0]["imports"]
+    lab.again()
+    assert ahead in [each["path"] for each in lab.prepared()]
+
+
+# Where each word of cuBLASLt's variables points into the driver. Other addresses differ from run to run.
+POINTERS_INTO_THE_DRIVER = """
+    import array, ctypes, library
+    rows = [line.split() for line in open("/proc/self/maps")]
+    driver = [int(each, 16) for row in rows if "libcuda.so" in row[-1] for each in row[0].split("-")]
+    start = ctypes.c_size_t.from_address(library.cublas._handle).value
+    headers = start + ctypes.c_size_t.from_address(start + 32).value
+    for header in range(headers, headers + 56 * ctypes.c_uint16.from_address(start + 56).value, 56):
+        kind, _, address, _, _, size, _ = array.array("Q", ctypes.string_at(header, 56))
+        if kind == 1 | 6 << 32:  # loaded, to be read and written
+            words = array.array("Q", ctypes.string_at(start + address // 8 * 8, size // 8 * 8))
+            low, high = min(driver), max(driver)
+            print([(place, word - low) for place, word in enumerate(words) if low <= word < high])
+"""
+
+
+@pytest.mark.skipif(HAS_DRIVER or not shutil.which("nvcc"), reason="needs CUDA and no GPU")
+def test_cublas_that_was_loaded_with_no_driver_has_its_functions_as_a_bare_one_does(lab, driver):
+    cublas = next(Path(shutil.which("nvcc")).resolve().parents[1].glob("lib64/libcublasLt.so.*"))
+    lab.env["LD_LIBRARY_PATH"] = str(lab.folder / "driver")
+    lab.install("library.py", f"import ctypes\ncublas = ctypes.CDLL({str(cublas)!r})")
+    lab.write("main.py", POINTERS_INTO_THE_DRIVER)
+    lab.bare(lab.glowplug, "warm", "--", PYTHON, "main.py")
+    assert "library" in lab.prepared()[0]["imports"]
+    (lab.folder / "driver").symlink_to(driver)
+    assert "[(" in lab.again().stdout
