@@ -7,6 +7,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <ctime>
 #include <span>
 
 #include "base/detach.hpp"
@@ -45,11 +46,12 @@ class Rounds {
 
   void make() {
     if (now() >= next_look_) {
-      const Instant before = now();
+      const std::clock_t before = std::clock();
       study_.note_mapped(files_being_read(process_));
-      const Seconds age = before - began_;
+      const Seconds age = now() - began_;
+      const Seconds work(static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC);
       // A look holds up the program's own mmap().
-      next_look_ = age < longest_start ? now() + Seconds(0.1) + age / 20 + (now() - before) * 20 : Instant::max();
+      next_look_ = age < longest_start ? now() + Seconds(0.1) + age / 20 + work * 20 : Instant::max();
     }
     if (now() >= next_lease_) {
       study_.keep_snapshot(shortest_lease + (now() - began_));  // a long job may be suspended for long

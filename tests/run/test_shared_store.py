@@ -190,10 +190,11 @@ class TestColdDisk:
         lab.write(
             "main.py",
             f"""
-            import mmap, sys
+            import mmap, sys, time
             sys.stdin.readline()
             weights, data = (mmap.mmap((file := open(f"{tmp_path}/mount/{{name}}")).fileno(), 0, prot=1) for name in ("weights", "data"))
             print(sum(weights[::4096]), data[0])
+            time.sleep(1)  # as a model is built from them
         """,
         )
         with slow_mount(tmp_path / "server", tmp_path / "mount", delay_ms=10):

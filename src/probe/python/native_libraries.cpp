@@ -77,7 +77,9 @@ PyObject* run_constructor(PyObject*, PyObject* arguments) {
 }
 
 PyObject* writable_memory(PyObject*, PyObject* arguments) {
-  const LoadedObject library = LoadedObject::named(view(PyTuple_GetItem(arguments, 0)).data());
+  const char* path = nullptr;
+  if (PyArg_ParseTuple(arguments, "y", &path) == 0) return nullptr;
+  const LoadedObject library = LoadedObject::named(path);
   PyObject* parts = PyList_New(0);
   for (const auto& segment : library.segments) {
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) == 0) continue;
