@@ -88,6 +88,7 @@ class Desk:
         return len(sizes), sum(sizes)
 
     def show_growth(self) -> None:
+        self.state_after_sweep(100)  # which leaves a snapshot, for the next to leave its footprint
         before, after = self.state_after_sweep(100), self.state_after_sweep(1000)
         files, size = after[0] - before[0], after[1] - before[1]
         print(f"1,000 more trials: {files:+} files, {size:+} bytes  {verdict(files <= 0 and size < 1000)}", flush=True)
