@@ -49,7 +49,7 @@ def try_edits(glowplug, style, names, clock):
             reasons = [reason["evidence"] for reason in lab.why()["reasons"]]
             bare, bare_s = timed(edited)
             # Where a rerun saves next to nothing, keeping up with it does not count.
-            is_same, is_fast = ours == bare, bare_s - ours_s >= 0.8 * (bare_s - unchanged_s) > 0.2 * bare_s
+            is_same, is_fast = ours == bare, bare_s - ours_s >= 0.8 * (bare_s - unchanged_s) > 0.4 * bare_s
             note = differences(bare, ours) if not is_same else "" if is_fast else "slow: " + "; ".join(reasons)
             print(f"{style:12} {name:34} {bare_s:6.2f} s {unchanged_s:6.2f} s {ours_s:6.2f} s  {note}", flush=True)
             outcomes.append((is_same, is_fast))

@@ -167,6 +167,17 @@ def test_a_changed_library_is_noticed(lab):
     assert lab.again().stdout == "2\n"
 
 
+def test_another_number_of_cores_gets_another_snapshot(lab):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two cores")
+    lab.install("library.py", "import os\nCORES = len(os.sched_getaffinity(0))")
+    lab.check("import library\nprint(library.CORES)")
+    one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    assert lab.again(level="plain", prefix=one_core).reason_ids[0] == "machine_changed"
+    lab.again(prefix=one_core)
+    lab.again()
+
+
 def test_the_store_keeps_to_its_cap(lab):
     lab.env["GLOWPLUG_MAX_SNAPSHOT_DISK_MIB"] = "1"
     result = lab.check("import json")
@@ -176,6 +187,7 @@ def test_the_store_keeps_to_its_cap(lab):
         lab.cold_then_hot(PYTHON, lab.write(f"uses_{name}.py", f"import {name}"))
     sizes = [path.stat().st_size for path in lab.home.glob("cache/snapshots/*.snapshot")]
     assert 1 < len(sizes) < 6 and sum(sizes) <= 40 << 20
+    assert sum(path.stat().st_size for path in lab.home.glob("cache/snapshots/*")) <= 40 << 20
 
 
 def test_a_run_goes_on_when_its_snapshot_is_removed(lab):
