@@ -46,6 +46,7 @@ struct Caller {
   enum class Awaits { nothing, preparation, stop } awaits = Awaits::nothing;
   std::optional<EmptyGroup> group;
   pid_t program = 0;  // the spare that it was given
+  bool has_program_begun = false;
   bool has_program_ended = false;
 };
 
@@ -70,6 +71,7 @@ class Keeper {
       if (is_idle || inode_of(socket_) != socket_inode_ || (session_leader_ && session_leader_->has_ended())) retire();
       answer_waiting();
       if (!listener_ && callers_.empty() && has_cleaned_up()) return;
+      if (!listener_) leave_ended_session();
       sleep();
     }
   }
@@ -131,7 +133,10 @@ class Keeper {
   }
 
   void on_message(Caller& caller, Received& received) {
-    if (received.as<protocol::Began>() != nullptr) return caller.group.reset();
+    if (received.as<protocol::Began>() != nullptr) {
+      caller.has_program_begun = true;
+      return caller.group.reset();
+    }
     if (received.as<protocol::Wait>() != nullptr) caller.awaits = Caller::Awaits::preparation;
     if (received.as<protocol::Stop>() != nullptr) {
       caller.awaits = Caller::Awaits::stop;
@@ -197,11 +202,20 @@ class Keeper {
     if (inode_of(socket_) == socket_inode_) ::unlink(socket_.c_str());
     listener_.reset();
     retired_at_ = now();
-    // With their parent out of the session, the jobs of a shell that has gone are orphaned as they would have been.
-    if (session_leader_ && session_leader_->has_ended()) ::setsid();
     templates_.release_all();
     spares_.release_all();
     reaper_.kill(helper_);
+  }
+
+  // With their parent out of the session, the jobs of a shell that has gone are orphaned as they would have been.
+  // All of gVisor freezes if this is done while a child, even a dead one, is still in our own process group.
+  void leave_ended_session() {
+    const bool is_handing_over = std::ranges::any_of(callers_, [](const Caller& caller) {
+      return caller.program != 0 && !caller.has_program_begun && !caller.has_program_ended;
+    });
+    if (!session_leader_ || !session_leader_->has_ended() || reaper_.is_waiting() || is_handing_over) return;
+    ::setsid();
+    session_leader_.reset();
   }
 
   BlockedSignals signals_;

@@ -73,9 +73,7 @@ print(f'"{lab.why()["level"]}"')
     assert in_sandbox(source) == level
 
 
-def test_a_prepared_run_has_its_callers_terminal(in_sandbox, level, request):
-    if level == "context" and not request.config.getoption("--slow"):
-        pytest.skip("with a spare it sometimes hangs, for a cause that is not known; add --slow")
+def test_a_prepared_run_has_its_callers_terminal(in_sandbox, level):
     source = """
 lab.check(ON_A_GPU + "import os\\nif os.isatty(0):\\n    assert os.tcgetpgrp(0) == os.getpgrp()", level=level)
 pid, terminal = pty.fork()
@@ -87,3 +85,20 @@ assert os.waitpid(pid, 0)[1] == 0, "the program was not in its terminal's foregr
 print((lab.folder / "report.json").read_text())
 """
     assert in_sandbox(source)["level"] == level
+
+
+@pytest.mark.parametrize("level", ["context"])
+def test_a_terminal_may_close_while_a_spare_waits(in_sandbox):
+    source = """
+lab.check(ON_A_GPU, level=level)
+for _ in range(5):
+    lab.stop()
+    pid, terminal = pty.fork()
+    if pid == 0:
+        lab.run(PYTHON, "main.py")
+        os._exit(len(lab.wait()["spares"]))
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 1
+    eventually(lambda: not lab.status()["spares"])
+print(f'"{lab.run(PYTHON, "main.py").level}"')
+"""
+    assert in_sandbox(source) == "fork"
