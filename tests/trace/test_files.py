@@ -68,7 +68,10 @@ def test_the_page(trace, gpu_program, tmp_path):
         page.click(box("reset")["x"] + 5, box("reset")["y"] + 5)
         assert shown_range() == whole
         page.click(x, y, count=2)
-        assert shown_range()[0] == pytest.approx(jit["start_s"], abs=jit["seconds"] / 10)
+        # The view is a tenth wider than the bar, and is off centre if the run ends with it.
+        (start, end), rounding = shown_range(), 0.011
+        assert start - rounding < jit["start_s"] and jit["start_s"] + jit["seconds"] < end + rounding
+        assert end - start == pytest.approx(jit["seconds"] * 1.1, abs=rounding)
 
         assert page.seen("Runtime.exceptionThrown") == page.seen("Log.entryAdded") == []
         assert [sent["request"]["url"] for sent in page.seen("Network.requestWillBeSent")] == [
