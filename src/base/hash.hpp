@@ -11,5 +11,6 @@ namespace glowplug {
 std::string digest(std::string_view bytes);
 // Lists that differ only in where they are split get different digests.
 std::string digest_of_parts(const Strings& parts);
+bool is_digest(std::string_view text);
 
 }  // namespace glowplug

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include <functional>
@@ -28,6 +29,8 @@ int shell_status(int wait_status);
 
 // Ends this process in the way that the wait status describes, by the same signal if there was one.
 [[noreturn]] void exit_like(int wait_status);
+
+rlim_t soft_limit(int resource);
 
 struct ChildResult {
   std::string output;

@@ -11,16 +11,11 @@
 
 #include "base/fd.hpp"
 #include "base/files.hpp"
+#include "base/process.hpp"
 #include "prepare/preparer.hpp"
 
 namespace glowplug {
 namespace {
-
-rlim_t soft_limit(int resource) {
-  rlimit limit{};
-  ::getrlimit(static_cast<__rlimit_resource>(resource), &limit);
-  return limit.rlim_cur;
-}
 
 Reason unusual(const char* detail) {
   return {.id = ReasonId::unusual_caller, .detail = detail};

@@ -44,7 +44,7 @@ std::optional<Reason> why_unusable(Snapshot& snapshot, const Store& store, const
   const Shelf& own = store.shelves().front();
   const std::string vouched_before = own.read(snapshot.name, vouched_ending).value_or("");
   std::string vouched = vouched_before;
-  const bool is_kept = !shelf.is_remote() || shelf.note_use(snapshot.name, shortest_lease);
+  const bool is_kept = !shelf.is_remote() || shelf.note_use(snapshot.name);
   std::optional<Reason> broken;
   parallel_for(snapshot.is_cold ? 2 : 1, 2, [&](std::size_t task) {
     if (task == 0) broken = first_broken_by_files(snapshot.manifest.guards, invocation, snapshot.is_cold, &vouched);

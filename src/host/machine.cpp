@@ -16,6 +16,7 @@
 
 #include "base/files.hpp"
 #include "base/hash.hpp"
+#include "base/process.hpp"
 #include "host/kernel_cache.hpp"
 
 namespace glowplug {
@@ -59,7 +60,7 @@ std::string all_cores() {
 std::string own_cores(const Environment& environment) {
   cpu_set_t allowed{};
   ::sched_getaffinity(0, sizeof allowed, &allowed);
-  const bool is_bound = std::ranges::any_of(Strings{"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"},
+  const bool is_bound = std::ranges::any_of(words(protocol::binding_variables),
                                             [&](const auto& name) { return environment.is_on(name); });
   return fmt::format("{} {}", CPU_COUNT(&allowed),
                      is_bound ? digest({reinterpret_cast<char*>(&allowed), sizeof allowed}) : "");
@@ -81,12 +82,6 @@ std::string cgroup_limits() {
     }
   }
   return limits;
-}
-
-rlim_t soft_limit_on(__rlimit_resource resource) {
-  rlimit limit{};
-  ::getrlimit(resource, &limit);
-  return limit.rlim_cur;
 }
 
 // Which of a machine's GPUs a job gets matters only if they are of several kinds.
@@ -137,9 +132,9 @@ std::string machine_fact(Fact fact, const Environment& environment) {
     case Fact::cgroup:
       return cgroup_limits();
     case Fact::stack_limit:
-      return std::to_string(soft_limit_on(RLIMIT_STACK));
+      return std::to_string(soft_limit(RLIMIT_STACK));
     case Fact::memory_limit:
-      return fmt::format("{} {}", soft_limit_on(RLIMIT_AS), soft_limit_on(RLIMIT_DATA));
+      return fmt::format("{} {}", soft_limit(RLIMIT_AS), soft_limit(RLIMIT_DATA));
     case Fact::gpus:
       return gpus(environment);
     case Fact::user_site:

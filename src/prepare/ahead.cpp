@@ -40,6 +40,7 @@ std::variant<Provided, Reason> prepare_ahead(const Request& request, Visitors& v
   Wanted wanted{request, keeper, plan_from(statements, profile.imports, history.lessons),
                 history.runs > 0 ? history.serves_network : imports_web_framework(statements)};
   wanted.is_ahead = true;
+  wanted.sources = sources_of(statements, request.invocation);
   wanted.plan.is_before_gpu =
       !resolve_library("libcuda.so.1", Library(), LibrarySearch::of_this_machine(request.environment())).is_found();
   std::ranges::copy_if(profile.files, std::back_inserter(wanted.plan.libraries), is_library_name);

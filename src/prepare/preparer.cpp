@@ -15,9 +15,9 @@
 #include "base/signals.hpp"
 #include "host/state_folders.hpp"
 #include "prepare/mapped_files.hpp"
+#include "prepare/run_lease.hpp"
 #include "profile/read_ahead.hpp"
 #include "profile/store.hpp"
-#include "snapshot/shelf.hpp"
 
 namespace glowplug {
 namespace {
@@ -40,7 +40,7 @@ Seconds first_settling_time(const WatchedRun& run, bool is_all_there_is) {
 // What is seen to at intervals while the run lasts.
 class Rounds {
  public:
-  Rounds(Study& study, pid_t process) : study_(study), process_(process) {}
+  Rounds(Study& study, RunLease& lease, pid_t process) : study_(study), lease_(lease), process_(process) {}
 
   [[nodiscard]] Instant next() const { return std::min(next_look_, next_lease_); }
 
@@ -54,8 +54,8 @@ class Rounds {
       next_look_ = age < longest_start ? now() + Seconds(0.1) + age / 20 + work * 20 : Instant::max();
     }
     if (now() >= next_lease_) {
-      study_.keep_snapshot(shortest_lease + (now() - began_));  // a long job may be suspended for long
-      next_lease_ = now() + shortest_lease / 12;
+      lease_.renew();
+      next_lease_ = now() + std::min<Seconds>(now() - began_, Seconds(600));
     }
   }
 
@@ -63,17 +63,31 @@ class Rounds {
   static constexpr Seconds longest_start{300};
 
   Study& study_;
+  RunLease& lease_;
   pid_t process_;
   Instant began_ = now();
   Instant next_look_ = began_ + Seconds(0.3);
-  Instant next_lease_ = began_ + shortest_lease / 12;
+  Instant next_lease_ = began_ + Seconds(2);  // a shorter run has the lease that all share
 };
 
-void follow(const WatchedRun& run, Journal& journal, const ProcessWatch& process, Pack* pack, Visitors& visitors,
-            pid_t process_id, pid_t& reader) {
+struct Watching {
+  const WatchedRun& run;
+  Journal& journal;
+  Pack* pack;
+  PreparerSocket socket;
+  ProcessWatch process;
+  pid_t process_id;
+};
+
+void end_reader(pid_t& reader) {
+  if (reader > 0 && ::kill(reader, SIGKILL) == 0) reap(std::exchange(reader, 0));
+}
+
+void follow(const Watching& watching, Visitors& visitors, RunLease& lease, pid_t& reader) {
+  const auto& [run, journal, pack, socket, process, process_id] = watching;
   const bool is_first_process = process_id == 1;
   Study study(run, journal, visitors);
-  Rounds rounds(study, process_id);
+  Rounds rounds(study, lease, process_id);
   Seconds settling_time = first_settling_time(run, is_first_process);
   Instant settled_at = Instant::max();
   std::size_t bytes_seen = 0;
@@ -101,17 +115,10 @@ void follow(const WatchedRun& run, Journal& journal, const ProcessWatch& process
     }
   }
   visitors.note_end_of_run();
+  end_reader(reader);
+  lease.give_back_if_unused();
   study.take_in(true);
 }
-
-struct Watching {
-  const WatchedRun& run;
-  Journal& journal;
-  Pack* pack;
-  PreparerSocket socket;
-  ProcessWatch process;
-  pid_t process_id;
-};
 
 int be_preparer(Watching& watching) {
   const WatchedRun& run = watching.run;
@@ -128,6 +135,7 @@ int be_preparer(Watching& watching) {
   const Environment environment = run.request.environment();
   const fs::path record = operator_record(run.request, watching.journal.id());
   Visitors visitors(std::move(watching.socket), std::move(job));
+  RunLease lease(run.request.invocation, watching.journal, watching.process_id == 1);
   pid_t reader = 0;
   try {
     if (watching.pack != nullptr || !run.history.mapped_files.empty()) {
@@ -142,16 +150,15 @@ int be_preparer(Watching& watching) {
         return 0;
       });
     }
-    follow(run, watching.journal, watching.process, watching.pack, visitors, watching.process_id, reader);
+    follow(watching, visitors, lease, reader);
   } catch (const Visitors::Dismissed&) {  // NOLINT(bugprone-empty-catch): all is cleaned up on the way here
   } catch (const std::exception&) {       // NOLINT(bugprone-empty-catch): with nowhere to write, nothing is learned
   }
-  // Nobody will be left to renew it.
-  if (!watching.process.has_ended() && !has<protocol::Exited>(watching.journal.read()))
-    Study(run, watching.journal, visitors).keep_snapshot(shortest_lease * 24 * 7);
+  end_reader(reader);
+  const bool goes_on = !watching.process.has_ended() && !has<protocol::Exited>(watching.journal.read());
+  goes_on ? lease.renew() : lease.give_back_if_unused();
   watching.journal.hold_exit(false);
   ::unlink(record.c_str());
-  if (reader > 0 && ::kill(reader, SIGKILL) == 0) reap(reader);
   return 0;
 }
 
@@ -191,6 +198,7 @@ pid_t start_preparer(const WatchedRun& run, Journal& journal, Pack* pack) {
     if (preparer == 0) ::_exit(let_go() ? be_preparer(watching) : 1);
     write_all(answer.write.get(), {reinterpret_cast<const char*>(&preparer), sizeof preparer});
     if (must_stay_between) release_inherited_descriptors({});
+    static_cast<void>(Journal(std::move(journal)));  // this process is none of the run's
     while (must_stay_between && ::wait(nullptr) > 0) {
     }
     ::_exit(0);

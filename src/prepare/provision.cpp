@@ -1,7 +1,6 @@
 #include "prepare/provision.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstring>
@@ -19,6 +18,7 @@
 #include "profile/history.hpp"
 #include "snapshot/footprint.hpp"
 #include "snapshot/guards.hpp"
+#include "snapshot/onlooker.hpp"
 #include "snapshot/shared_history.hpp"
 #include "snapshot/store.hpp"
 
@@ -56,18 +56,18 @@ std::optional<Snapshot> find_existing(const Wanted& wanted, const Store& store, 
   return std::nullopt;
 }
 
-bool holds_only_public_files(const Manifest& manifest) {
-  return std::ranges::all_of(manifest.guards, [](const Guard& guard) {
-    struct stat status{};
-    return guard.question != Question::content || ::stat(guard.subject.c_str(), &status) != 0 ||
-           (status.st_mode & S_IROTH) != 0;
-  });
+bool may_be_public(const Shelf& shelf, const Manifest& manifest, const Wanted& wanted) {
+  if (shelf.readers() != Shelf::Readers::everyone) return false;
+  Onlooker onlooker(shelf.folder());
+  const fs::path folder = wanted.request.invocation.folder;
+  return std::ranges::all_of(wanted.sources, [&](const auto& path) { return onlooker.can_read(path); }) &&
+         std::ranges::all_of(manifest.guards, [&](const Guard& guard) { return onlooker.can_check(guard, folder); });
 }
 
 std::optional<Reason> save_on(const Shelf& shelf, Builder& builder, Snapshot& snapshot, double mib,
-                              const Settings& settings) {
-  if (auto trouble = shelf.make_room(mib, cap_on(shelf, settings))) return trouble;
-  Shelf::Draft draft(shelf, snapshot.name, snapshot_ending);
+                              const Wanted& wanted) {
+  if (auto trouble = shelf.make_room(mib, cap_on(shelf, wanted.request.settings))) return trouble;
+  Shelf::Draft draft(shelf, snapshot.name, snapshot_ending, may_be_public(shelf, snapshot.manifest, wanted));
   auto failure = draft.fd() >= 0 ? builder.save(draft.fd()) : std::strerror(errno);
   if (!failure && !(append_manifest(draft.fd(), snapshot.manifest) && draft.publish())) failure = std::strerror(errno);
   if (failure) return Reason{ReasonId::no_room, shelf.folder(), "", *failure};
@@ -78,8 +78,8 @@ std::optional<Reason> save_on(const Shelf& shelf, Builder& builder, Snapshot& sn
 std::optional<Reason> save_to_disk(Builder& builder, Snapshot& snapshot, double mib, const Store& store,
                                    const Wanted& wanted) {
   std::optional<Reason> trouble;
-  for (const Shelf& shelf : store.shelves_to_fill(wanted.is_ahead && holds_only_public_files(snapshot.manifest))) {
-    if (trouble = save_on(shelf, builder, snapshot, mib, wanted.request.settings); !trouble) break;
+  for (const Shelf& shelf : store.shelves_to_fill(wanted.is_ahead)) {
+    if (trouble = save_on(shelf, builder, snapshot, mib, wanted); !trouble) break;
   }
   return trouble;
 }
@@ -181,7 +181,7 @@ void adopt_snapshot(const Request& request, const protocol::Use& use, const Stri
       return goes;
     });
   });
-  share_history(Store(request.invocation), request.command, changed, replaced);
+  share_history(Store(request.invocation), request.command, changed, replaced, request.invocation.folder);
   drop_if_unused(let_go, request);
 }
 

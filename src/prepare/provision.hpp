@@ -16,6 +16,7 @@ struct Wanted {
   std::set<std::string> unsuitable;  // snapshots that have failed this command
   int niceness = 0;
   bool is_ahead = false;  // the user has asked for it, and waits
+  Strings sources;        // of the user's, from which the plan was read ahead
 };
 
 struct Provided {

@@ -149,15 +149,6 @@ void Study::drop_what_is_spoilt() {
   release(runtime_folder(run_.request.environment()), {.templates = {decided_.snapshot}});
 }
 
-void Study::keep_snapshot(Seconds lasting) const {
-  for (const auto& decided : all_of_kind<Decided>(journal_.read())) {
-    const Store store(run_.request.invocation);
-    // Also one that has been dropped since.
-    for (const Shelf& shelf : decided.served_by != ServedBy::none ? store.shelves() : std::vector<Shelf>())
-      shelf.extend_lease(decided.snapshot, lasting);
-  }
-}
-
 std::optional<Reason> Study::why_not_prepare() const {
   const Request& request = run_.request;
   if (request.settings.ceiling.level == Level::plain) return request.settings.ceiling.why;
@@ -208,7 +199,7 @@ void Study::prepare_snapshot(bool has_ended) {
     snapshot_ = std::move(served);
     const Store store(request.invocation);
     const Shelf& shelf = store.shelf_of(snapshot_->name);
-    shelf.note_use(snapshot_->name, shortest_lease);
+    shelf.note_use(snapshot_->name);
     if (has<protocol::TouchedFile>(start_)) save_footprint(shelf, snapshot_->name, start_, request.invocation);
   } else if (!snapshot_ || has_news(events_) || history_.serves_network != snapshot_->is_template) {
     auto result = provide_snapshot(wanted, visitors_);

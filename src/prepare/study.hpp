@@ -32,8 +32,6 @@ class Study {
   // Whether the run has by now imported something that the next one could have ready.
   [[nodiscard]] bool has_news(const Events& journal) const;
   void take_in(bool has_ended);
-  // Keeps a file server from deleting the run's snapshot for this long.
-  void keep_snapshot(Seconds lasting) const;
   void note_mapped(const Strings& files) { mapped_files_.insert(files.begin(), files.end()); }
 
  private:

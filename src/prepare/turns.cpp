@@ -27,7 +27,7 @@ Claim::Claim(const Shelf& shelf, const std::string& plan) {
   } catch (const Error&) {
     return;  // nor can a snapshot go there
   }
-  const fs::path path = shelf.path_of(plan, ".claim");
+  const fs::path path = shelf.path_of(plan, claim_ending);
   const std::string host = machine_fact(protocol::Fact::host_name, {});
   // A job's end kills its builder.
   if (const auto owner = try_read_file(path);

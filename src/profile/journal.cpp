@@ -39,6 +39,11 @@ void Journal::hold_exit(bool is_held) {
   header().is_exit_held = is_held ? 1 : 0;
 }
 
+bool Journal::is_attached_elsewhere() const {
+  shmid_ds status{};
+  return ::shmctl(id_, IPC_STAT, &status) != 0 || status.shm_nattch > 1;
+}
+
 std::size_t Journal::size() const {
   return header().used;
 }

@@ -21,6 +21,7 @@ class Journal {
   void write(const protocol::Event& event);
   // While it is held, the run waits for a moment as it exits.
   void hold_exit(bool is_held);
+  [[nodiscard]] bool is_attached_elsewhere() const;
   [[nodiscard]] std::size_t size() const;
   [[nodiscard]] Events read() const;
 

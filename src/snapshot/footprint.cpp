@@ -12,6 +12,7 @@
 #include "profile/page_cache.hpp"
 #include "profile/read_ahead.hpp"
 #include "snapshot/inputs.hpp"
+#include "snapshot/onlooker.hpp"
 
 namespace glowplug {
 namespace {
@@ -86,9 +87,14 @@ std::vector<Touched> as_footprint(const std::vector<Touched>& mappings, const st
 void save_footprint(const Shelf& shelf, const std::string& name, const Events& start, const Invocation& invocation) {
   std::vector<Touched> mappings;
   for (const auto& each : all_of_kind<protocol::TouchedFile>(start)) mappings.push_back({each.path, each.stretches});
-  const protocol::Footprint footprint{as_footprint(mappings, name, invocation)};
+  protocol::Footprint footprint{as_footprint(mappings, name, invocation)};
+  const bool is_public = shelf.is_public(name);
+  if (is_public) {
+    Onlooker onlooker(shelf.folder());
+    std::erase_if(footprint.files, [&](const Touched& file) { return !file.path.empty() && !onlooker.can_read(file.path); });
+  }
   if (std::ranges::count(footprint.files, "", &Touched::path) > 0)
-    shelf.write(name, footprint_ending, protocol::encode(footprint));
+    shelf.write(name, footprint_ending, protocol::encode(footprint), is_public);
 }
 
 void fetch_footprint(const Shelf& shelf, const Snapshot& snapshot) {

@@ -46,6 +46,10 @@ Strings possible_secrets(const Invocation& invocation) {
   return secrets;
 }
 
+bool holds_any(const std::string& path, const Strings& secrets) {
+  return std::ranges::any_of(secrets, [&](const auto& secret) { return contains(path, secret); });
+}
+
 Strings modules_in_line(const std::string& line) {
   std::string spaced = line.substr(0, line.find_first_of("#;"));
   std::ranges::replace(spaced, ',', ' ');
@@ -84,14 +88,18 @@ Inputs inputs_of(const Invocation& invocation, const History& history, std::int6
 }
 
 bool may_reveal_secret(const std::string& path, const Invocation& invocation) {
-  return std::ranges::any_of(possible_secrets(invocation), [&](const auto& secret) { return contains(path, secret); });
+  return holds_any(path, possible_secrets(invocation));
 }
 
-void note_users_files(History& history, const Events& start, const Invocation& invocation) {
+Strings sources_of(const Events& start, const Invocation& invocation) {
   std::set<std::string> sources{script_of(invocation)};
   for (const auto& source : all_of_kind<protocol::RanSource>(start)) sources.insert(real_path(source.path));
   std::erase_if(sources, [](const auto& path) { return FileStamp::of(path.c_str()).kind != FileStamp::Kind::file; });
-  history.sources.assign(sources.begin(), sources.end());
+  return {sources.begin(), sources.end()};
+}
+
+void note_users_files(History& history, const Events& start, const Invocation& invocation) {
+  history.sources = sources_of(start, invocation);
 
   const Strings secrets = possible_secrets(invocation);
   history.data_files.clear();
@@ -100,10 +108,8 @@ void note_users_files(History& history, const Events& start, const Invocation& i
     const auto* import = std::get_if<protocol::Import>(&event);
     if (import != nullptr && !import->place.empty()) before_last_import = history.data_files.size();
     const auto* read = std::get_if<protocol::ReadData>(&event);
-    if (read != nullptr && history.data_files.size() < most_data_files &&
-        std::ranges::none_of(secrets, [&](const auto& secret) { return contains(read->path, secret); })) {
+    if (read != nullptr && history.data_files.size() < most_data_files && !holds_any(read->path, secrets))
       history.data_files.push_back(read->path);
-    }
   }
   if (!has<protocol::SetVariable>(start)) history.data_files.resize(before_last_import);
 

@@ -17,6 +17,9 @@ Inputs inputs_of(const Invocation& invocation, const History& history, std::int6
 // Whether the path may have been made from an argument or a variable that is not known to be harmless.
 bool may_reveal_secret(const std::string& path, const Invocation& invocation);
 
+// The files of the user's own code that ran.
+Strings sources_of(const Events& start, const Invocation& invocation);
+
 // Puts the user's files that a run has used into its command's history, and the variables that they name.
 void note_users_files(History& history, const Events& start, const Invocation& invocation);
 

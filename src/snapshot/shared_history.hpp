@@ -13,8 +13,9 @@ History as_seen_elsewhere(const History& own);
 void add_history(History& own, const History& other);
 History with_shared_history(History own, const Store& store, const std::string& command);
 
-// After the command has taken `history.uses.front()` for its own, and let go of `replaced`.
-void share_history(const Store& store, const std::string& command, const History& history, const Strings& replaced);
+// After the command has taken `history.uses.front()` for its own, and let go of `replaced`. Its relative
+// paths start at `folder`, if that is known.
+void share_history(const Store& store, const std::string& command, const History& history, const Strings& replaced, const fs::path& folder);
 void forget_shared_history(const Store& store, const std::string& command);
 
 std::vector<History> all_shared_histories(const Store& store);

@@ -10,7 +10,9 @@
 
 #include "base/error.hpp"
 #include "base/file_stamp.hpp"
+#include "base/hash.hpp"
 #include "host/filesystems.hpp"
+#include "snapshot/snapshot_name.hpp"
 
 namespace glowplug {
 namespace {
@@ -18,9 +20,38 @@ namespace {
 constexpr std::string_view lease_ending = ".lease";
 constexpr std::string_view retired_ending = ".retired";
 constexpr double mebibyte = 1 << 20;
+constexpr Seconds shared_lease{3600};
+
+// The parts of NAME.ENDING or NAME.ENDING.XXXXXX, if it is a file that a shelf can have.
+struct OwnFile {
+  std::string name;
+  std::string ending;
+  bool is_unique = false;  // a draft, or one run's lease
+};
+
+std::optional<OwnFile> as_own_file(const std::string& file) {
+  const Strings parts = split(file, '.');
+  if (parts.size() != 2 && (parts.size() != 3 || parts[2].size() != 6)) return std::nullopt;
+  const OwnFile own{parts[0], "." + parts[1], parts.size() == 3};
+  const std::set of_snapshots{snapshot_ending, footprint_ending, vouched_ending, lease_ending, retired_ending};
+  const bool is_own = own.ending == history_ending ? is_digest(own.name)
+                      : own.ending == claim_ending ? is_plan_part(own.name)
+                                                   : of_snapshots.contains(own.ending) && is_snapshot_name(own.name);
+  return is_own ? std::optional(own) : std::nullopt;
+}
+
+bool is_running(const fs::path& lease) {
+  // Opening it makes NFS ask the server for its time.
+  const Fd file(::open(lease.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  return FileStamp::of(lease.c_str()).modified_ns > wall_clock_ns();
+}
 
 double hours_since(std::int64_t time_ns) {
   return std::max(0.0, static_cast<double>(wall_clock_ns() - time_ns) / 3.6e12);
+}
+
+std::int64_t nanoseconds_after(Seconds time) {
+  return wall_clock_ns() + static_cast<std::int64_t>(time.count() * 1e9);
 }
 
 double mib_of(const fs::path& path) {
@@ -37,11 +68,11 @@ void make_public_folder(const fs::path& path) {
 
 }  // namespace
 
-Shelf::Draft::Draft(const Shelf& shelf, const std::string& name, std::string_view ending)
+Shelf::Draft::Draft(const Shelf& shelf, const std::string& name, std::string_view ending, bool is_public)
     : path_(shelf.path_of(name, ending)),
       draft_(path_.native() + ".XXXXXX"),
       file_(::mkostemp(draft_.data(), O_CLOEXEC)) {
-  if (file_ && shelf.readers_ == Readers::everyone) ::fchmod(fd(), 0644);
+  if (file_ && is_public && shelf.readers_ == Readers::everyone) ::fchmod(fd(), 0644);
 }
 
 Shelf::Draft::~Draft() {
@@ -64,9 +95,15 @@ fs::path Shelf::path_of(const std::string& name, std::string_view ending) const 
 Strings Shelf::names(std::string_view ending) const {
   Strings names;
   for (const auto& file : list_folder(folder_)) {
-    if (file.ends_with(ending)) names.push_back(file.substr(0, file.size() - ending.size()));
+    if (const auto own = as_own_file(file); own && own->ending == ending && !own->is_unique) names.push_back(own->name);
   }
   return names;
+}
+
+bool Shelf::is_public(const std::string& name) const {
+  struct stat status{};
+  return readers_ == Readers::everyone && ::stat(path_of(name).c_str(), &status) == 0 &&
+         (status.st_mode & S_IROTH) != 0;
 }
 
 std::int64_t Shelf::last_use_ns(const std::string& name) const {
@@ -89,46 +126,55 @@ std::optional<std::string> Shelf::read(const std::string& name, std::string_view
   }
 }
 
-bool Shelf::write(const std::string& name, std::string_view ending, std::string_view content) const {
+bool Shelf::write(const std::string& name, std::string_view ending, std::string_view content, bool is_public) const {
   try {
     create();
   } catch (const Error&) {
     return false;
   }
-  Draft draft(*this, name, ending);
+  Draft draft(*this, name, ending, is_public);
   return draft.fd() >= 0 && write_all(draft.fd(), content) && draft.publish();
 }
 
-bool Shelf::note_use(const std::string& name, Seconds lasting) const {
+bool Shelf::note_use(const std::string& name) const {
   const auto server = remote_filesystem(folder_);
   if (!server) return ::utimensat(AT_FDCWD, path_of(name).c_str(), nullptr, 0), true;
   // Not the snapshot's own time: other machines would throw away what they have cached of it.
   const fs::path lease = path_of(name, lease_ending);
-  const auto lasting_ns = static_cast<std::int64_t>(lasting.count() * 1e9);
-  if (FileStamp::of(lease.c_str()).modified_ns > wall_clock_ns() + lasting_ns) return true;
+  if (FileStamp::of(lease.c_str()).modified_ns > nanoseconds_after(shared_lease)) return true;
   const Fd file(::open(lease.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
-  const timespec end{.tv_sec = (wall_clock_ns() + lasting_ns + lasting_ns / 4) / 1'000'000'000};  // a little to spare
+  // With a little to spare, most runs need not write. FUSE keeps a file that is open, and is how a container's
+  // read-only image is mounted.
+  return (file && renew_lease(lease, shared_lease * 1.25)) || (server == "fuse" && errno == EROFS);
+}
+
+fs::path Shelf::take_own_lease(const std::string& name) const {
+  const fs::path shared = path_of(name, lease_ending);
+  std::string own = shared.native() + ".XXXXXX";
+  return ::access(shared.c_str(), F_OK) == 0 && Fd(::mkostemp(own.data(), O_CLOEXEC)) ? own : "";
+}
+
+bool Shelf::renew_lease(const fs::path& lease, Seconds lasting) {
+  const timespec end{.tv_sec = nanoseconds_after(lasting) / 1'000'000'000};
   const timespec times[] = {end, end};
-  // FUSE keeps a file that is open, and is how a container's read-only image is mounted.
-  return (file && ::utimensat(AT_FDCWD, lease.c_str(), times, AT_SYMLINK_NOFOLLOW) == 0) ||
-         (server == "fuse" && errno == EROFS);
+  return ::utimensat(AT_FDCWD, lease.c_str(), times, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-void Shelf::extend_lease(const std::string& name, Seconds lasting) const {
-  if (::access(path_of(name, lease_ending).c_str(), F_OK) == 0) note_use(name, lasting);
-}
-
-bool Shelf::is_leased(const std::string& name) const {
-  // Opening it makes NFS ask the server for its time.
-  const Fd lease(::open(path_of(name, lease_ending).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  return lease && FileStamp::of(path_of(name, lease_ending).c_str()).modified_ns > wall_clock_ns();
+std::set<std::string> Shelf::leased_names() const {
+  std::set<std::string> leased;
+  for (const auto& file : list_folder(folder_)) {
+    const auto own = as_own_file(file);
+    if (own && own->ending == lease_ending && !leased.contains(own->name) && is_running(folder_ / file))
+      leased.insert(own->name);
+  }
+  return leased;
 }
 
 void Shelf::drop(const std::string& name) const {
   // First out of sight, so that no run takes a lease between the look at it and the deletion.
   ::rename(path_of(name).c_str(), path_of(name, retired_ending).c_str());
   for (const auto ending : {footprint_ending, vouched_ending}) ::unlink(path_of(name, ending).c_str());
-  if (is_leased(name)) return;
+  if (is_running(path_of(name, lease_ending)) || leased_names().contains(name)) return;
   for (const auto ending : {retired_ending, lease_ending}) ::unlink(path_of(name, ending).c_str());
 }
 
@@ -143,12 +189,13 @@ void Shelf::drop_all() const {
 
 void Shelf::sweep() const {
   for (const auto& name : names(retired_ending)) drop(name);
-  for (const fs::path file : list_folder(folder_)) {
-    const std::string name = file.stem();
-    if (name.size() < 12 || name.find_first_not_of("0123456789abcdef") < 12) continue;  // not ours
+  for (const auto& file : list_folder(folder_)) {
+    const auto own = as_own_file(file);
+    if (!own) continue;
     const bool is_kept =
-        file.extension() == history_ending || ::access(path_of(name).c_str(), F_OK) == 0 || is_leased(name);
-    // Any other was left by a process that was killed, or belongs to a snapshot that was deleted by hand.
+        !own->is_unique && (own->ending == history_ending || own->ending == retired_ending ||
+                            ::access(path_of(own->name).c_str(), F_OK) == 0);
+    // Any other was left by a process that was killed, or belongs to a snapshot that is gone.
     if (!is_kept && hours_since(FileStamp::of((folder_ / file).c_str()).modified_ns) > 1)
       ::unlink((folder_ / file).c_str());
   }
@@ -172,9 +219,10 @@ std::optional<Reason> Shelf::make_room(double mib, double cap_mib) const {
   double used_mib = 0;
   double leased_mib = 0;
   for (const auto& name : names(retired_ending)) leased_mib += mib_of(path_of(name, retired_ending));
+  const std::set<std::string> leased = leased_names();
   for (const auto& name : names()) {
-    (is_leased(name) ? leased_mib : used_mib) += mib_of(path_of(name));
-    if (is_leased(name)) continue;
+    (leased.contains(name) ? leased_mib : used_mib) += mib_of(path_of(name));
+    if (leased.contains(name)) continue;
     const auto found = open(name);
     const double seconds = found.index() == 0 ? std::get<Snapshot>(found).manifest.seconds : 0;
     by_worth.emplace(seconds / (mib_of(path_of(name)) + 100) / (hours_since(last_use_ns(name)) + 1), name);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "base/files.hpp"
 #include "snapshot/snapshot_file.hpp"
 
@@ -8,19 +10,21 @@
 //   NAME.snapshot
 //   NAME.footprint      what a run has touched of it
 //   NAME.vouched        the stamps under which its guards last held on this machine
-//   NAME.lease          on a file server: its time of modification is when the last reader may have ended
+//   NAME.lease          on a file server: its time of modification is when the last short run may have ended
+//   NAME.lease.XXXXXX   the same for one longer run, which removes it as it ends
 //   NAME.retired        dropped while its lease ran
+//   PLAN_PART.claim     names the machine that is building it
 //   COMMAND_ID.history  for machines that have none of their own
 //
 // A file server does not keep a deleted file for other machines, and their programs would crash; hence the leases.
+// The folder may be a link to one that holds other things, so no file with another name is touched.
 namespace glowplug {
 
 constexpr std::string_view snapshot_ending = ".snapshot";
 constexpr std::string_view footprint_ending = ".footprint";
 constexpr std::string_view vouched_ending = ".vouched";
 constexpr std::string_view history_ending = ".history";
-
-constexpr Seconds shortest_lease{3600};
+constexpr std::string_view claim_ending = ".claim";
 
 class Shelf {
  public:
@@ -28,10 +32,10 @@ class Shelf {
 
   Shelf(fs::path folder, Readers readers) : folder_(std::move(folder)), readers_(readers) {}
 
-  // A file that is removed again unless it is published.
+  // A file that is removed again unless it is published. Only its owner can read it, unless it is public.
   class Draft {
    public:
-    Draft(const Shelf& shelf, const std::string& name, std::string_view ending);
+    Draft(const Shelf& shelf, const std::string& name, std::string_view ending, bool is_public = false);
     Draft(const Draft&) = delete;
     Draft& operator=(const Draft&) = delete;
     ~Draft();
@@ -50,17 +54,20 @@ class Shelf {
   [[nodiscard]] bool is_remote() const;
   [[nodiscard]] fs::path path_of(const std::string& name, std::string_view ending = snapshot_ending) const;
   [[nodiscard]] Strings names(std::string_view ending = snapshot_ending) const;
+  // Whether other users can read the snapshot.
+  [[nodiscard]] bool is_public(const std::string& name) const;
   [[nodiscard]] std::int64_t last_use_ns(const std::string& name) const;
 
   [[nodiscard]] std::variant<Snapshot, Reason> open(const std::string& name) const;
   // Of a small file. Nothing if someone who is not trusted could have written it.
   [[nodiscard]] std::optional<std::string> read(const std::string& name, std::string_view ending) const;
-  bool write(const std::string& name, std::string_view ending, std::string_view content) const;
+  bool write(const std::string& name, std::string_view ending, std::string_view content, bool is_public = false) const;
 
-  // For a run that will read the snapshot for this much longer at most. False if nothing keeps it there for that long.
-  bool note_use(const std::string& name, Seconds lasting) const;
-  // The same for a run that is under way, if it took a lease here.
-  void extend_lease(const std::string& name, Seconds lasting) const;
+  // For a run that is starting. False if nothing keeps the snapshot there for the next hour.
+  bool note_use(const std::string& name) const;
+  // A file that keeps it there for as long as it is renewed. Empty if the run has needed or got no lease as it started.
+  [[nodiscard]] fs::path take_own_lease(const std::string& name) const;
+  static bool renew_lease(const fs::path& lease, Seconds lasting);
   // Runs that have it mapped go on.
   void drop(const std::string& name) const;
   void drop_all() const;
@@ -72,7 +79,7 @@ class Shelf {
   [[nodiscard]] std::optional<Reason> make_room(double mib, double cap_mib) const;
 
  private:
-  [[nodiscard]] bool is_leased(const std::string& name) const;
+  [[nodiscard]] std::set<std::string> leased_names() const;
   void sweep() const;
 
   fs::path folder_;

@@ -12,6 +12,7 @@ namespace glowplug {
 namespace {
 
 constexpr std::size_t part_digits = 12;
+constexpr std::size_t plan_part_size = 2 * (part_digits + 1);
 constexpr std::size_t unique_digits = 8;
 
 }  // namespace
@@ -40,9 +41,14 @@ bool is_of_plan(const std::string& name, const Invocation& invocation, const std
   return name.starts_with(plan_part(invocation, plan_identity));
 }
 
-bool is_snapshot_name(std::string_view name) {
-  return name.size() == 2 * (part_digits + 1) + unique_digits &&
+bool is_plan_part(std::string_view name) {
+  return name.size() == plan_part_size && name[part_digits] == '-' && name.back() == '-' &&
          name.find_first_not_of("0123456789abcdef-") == std::string_view::npos;
+}
+
+bool is_snapshot_name(std::string_view name) {
+  return name.size() == plan_part_size + unique_digits && is_plan_part(name.substr(0, plan_part_size)) &&
+         name.find_first_not_of("0123456789abcdef", plan_part_size) == std::string_view::npos;
 }
 
 }  // namespace glowplug

@@ -12,6 +12,7 @@ std::string interpreter_part(const Invocation& invocation);
 std::string plan_part(const Invocation& invocation, const std::string& plan_identity);
 std::string new_snapshot_name(const Invocation& invocation, const std::string& plan_identity);
 bool is_of_plan(const std::string& name, const Invocation& invocation, const std::string& plan_identity);
+bool is_plan_part(std::string_view name);
 bool is_snapshot_name(std::string_view name);
 
 }  // namespace glowplug

@@ -17,7 +17,7 @@ class Store {
   [[nodiscard]] const std::vector<Shelf>& shelves() const { return shelves_; }
   // That holds it; or else the cache's.
   [[nodiscard]] const Shelf& shelf_of(const std::string& name) const;
-  // Where a new one should go, the best first. `may_serve_others` says that it is built ahead, from public files.
+  // Where a new one should go, the best first. Only one that is built ahead may serve others.
   [[nodiscard]] std::vector<Shelf> shelves_to_fill(bool may_serve_others) const;
 
   // The most recently used first.

@@ -12,8 +12,9 @@
 //
 //   bundle  = "glowplug cache 1\n" frame* table trailer
 //   frame   = one entry's bytes, as a Zstandard frame
-//   table   = a Message: "driver", "gpu"*, then "kind", "name", "needs", "build", "size", "stored" and "digest" for
-//   each frame trailer = the table's size in 20 decimal digits, and its digest
+//   table   = a Message: "driver", "gpu"*, then a row for each frame
+//   row     = "kind", "name", "needs", "build", "size", "stored", "digest"
+//   trailer = the table's size in 20 decimal digits, and its digest
 //
 // Entries in a row with one kind and name are the pieces of one file.
 // The table's digest covers the digests of the frames, which follow one another, so every byte is checked.

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/hash.hpp"
 #include "host/filesystems.hpp"
 #include "host/gpus.hpp"
 #include "host/kernel_cache.hpp"
@@ -44,17 +45,18 @@ Stocks with_snapshots(Stocks stocks, const Store& store) {
 }
 
 bool is_entry_name(const std::string& kind, std::string_view name) {
-  if (kind == "snapshot") return name.ends_with(snapshot_ending);
+  if (kind == "snapshot" || kind == "footprint") return is_snapshot_name(name);
   if (kind == "kernel") return is_kernel_file_name(name);
-  constexpr std::size_t digits = 32;
-  return name.size() >= digits &&
-         name.substr(0, digits).find_first_not_of("0123456789abcdef") == std::string_view::npos &&
-         name.substr(digits) == (kind == "profile" ? ".json" : "");
+  const std::string_view ending = kind == "profile" ? ".json" : "";
+  return name.ends_with(ending) && is_digest(name.substr(0, name.size() - ending.size()));
 }
 
 Strings entry_names(const Stock& place) {
   Strings names = place.kind == "kernel" ? kernel_file_names(place.folder) : list_folder(place.folder);
-  std::erase_if(names, [&](const auto& name) { return !is_entry_name(place.kind, name); });
+  std::erase_if(names, [&](const fs::path& name) {
+    return place.kind == "snapshot" ? name.extension() != snapshot_ending || !is_snapshot_name(name.stem().native())
+                                    : !is_entry_name(place.kind, name.native());
+  });
   return names;
 }
 
@@ -133,8 +135,7 @@ class Importer {
         kernels_(choose_kernel_cache(environment)),
         result_{.taken = places(environment)} {
     for (const BundleEntry& entry : bundle_.entries()) {
-      if (is_about_a_snapshot(entry) ? !has_sound_name(entry)
-                                     : place_of(entry) != nullptr && !is_entry_name(entry.kind, entry.name)) {
+      if ((is_about_a_snapshot(entry) || place_of(entry) != nullptr) && !is_entry_name(entry.kind, entry.name)) {
         throw Error(fmt::format("it is damaged: '{}' cannot be the name of a {}", printable(entry.name), entry.kind));
       }
     }

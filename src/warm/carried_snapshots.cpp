@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/hash.hpp"
 #include "host/settings.hpp"
 #include "host/state_folders.hpp"
 #include "profile/history.hpp"
@@ -47,7 +48,7 @@ void import_history(const std::string& command, History history, const Environme
   std::erase_if(history.uses,
                 [&](const auto& use) { return ::access(store.path_of(use.snapshot).c_str(), F_OK) != 0; });
   if (history.uses.empty()) return;
-  share_history(store, command, history, {});
+  share_history(store, command, history, {}, "");
   change_history(cache_folder(environment), command, [&](History& own) { add_history(own, history); });
 }
 
@@ -69,18 +70,13 @@ Stock export_snapshots(BundleWriter& bundle, const Environment& environment) {
   for (const auto& command : list_folder(cache_folder(environment) / history_subfolder)) {
     const BundleEntry entry{"history", command, "", own_build()};
     const History history = as_seen_elsewhere(load_history(cache_folder(environment), command));
-    if (has_sound_name(entry) && !history.uses.empty()) bundle.add(entry, encode_history(history));
+    if (is_digest(command) && !history.uses.empty()) bundle.add(entry, encode_history(history));
   }
   return stock;
 }
 
 bool is_about_a_snapshot(const BundleEntry& entry) {
   return entry.kind == "snapshot" || entry.kind == "footprint" || entry.kind == "history";
-}
-
-bool has_sound_name(const BundleEntry& entry) {
-  if (entry.kind != "history") return is_snapshot_name(entry.name);
-  return entry.name.size() == 32 && entry.name.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
 void import_snapshot_file(BundleReader& bundle, std::span<const BundleEntry> pieces, const Environment& environment,

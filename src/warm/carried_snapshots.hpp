@@ -12,9 +12,7 @@ namespace glowplug::warm {
 
 Stock export_snapshots(BundleWriter& bundle, const Environment& environment);
 
-// Whether the entry is one of those, and its name one that they can have.
 bool is_about_a_snapshot(const BundleEntry& entry);
-bool has_sound_name(const BundleEntry& entry);
 
 // The pieces of one file.
 void import_snapshot_file(BundleReader& bundle, std::span<const BundleEntry> pieces, const Environment& environment,

@@ -42,7 +42,7 @@ def in_sandbox(glowplug, tmp_path, driver, level):
             input="",
             capture_output=True,
             text=True,
-            timeout=120,
+            timeout=60,
         )
         if os.path.ismount(tmp_path / "runsc/null-netns"):
             subprocess.run(["umount", tmp_path / "runsc/null-netns"], check=True)
@@ -95,7 +95,7 @@ for _ in range(5):
     lab.stop()
     pid, terminal = pty.fork()
     if pid == 0:
-        lab.run(PYTHON, "main.py")
+        lab.run(PYTHON, "main.py", stdin=0)
         os._exit(len(lab.wait()["spares"]))
     assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 1
     eventually(lambda: not lab.status()["spares"])

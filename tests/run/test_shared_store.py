@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from support.cold_volume import cold_volume, needs_volumes
-from support.lab import PYTHON, eventually
+from support.lab import PYTHON, eventually, is_alive
 from support.machine import REPOSITORY
 from support.nodes import after, bind, container, needs_namespaces, node
 from support.slow_mount import can_mount, slow_mount
@@ -43,6 +44,15 @@ def cluster(lab, tmp_path):
         lab.on = on
         yield lab
         lab.stop()
+
+
+def preparer_in(lab):
+    [preparer] = [
+        pid
+        for pid in lab.own_processes("HOME")
+        if Path(f"/proc/{pid}/cmdline").read_bytes().startswith(b"glowplug: preparer")
+    ]
+    return preparer
 
 
 @needs_mounts
@@ -83,6 +93,36 @@ class TestCluster:
         assert not list(cluster.shelf.glob(f"{old.stem}.*"))
         assert cluster.on("first").again().stdout == "2\n"
 
+    @pytest.mark.parametrize("what_happens", ["preparer_is_killed", "program_forks_a_daemon"])
+    def test_it_outlives_a_reader_that_nobody_watches(self, cluster, what_happens):
+        leave = "os.fork() and sys.exit()" if what_happens == "program_forks_a_daemon" else ""
+        cluster.write("main.py", f"import library, os, sys\n{leave}\nsys.stdin.read()")
+        cluster.bare(cluster.glowplug, "warm", "--", PYTHON, "main.py")
+        [snapshot] = cluster.shelf.glob("*.snapshot")
+        with subprocess.Popen([cluster.glowplug, PYTHON, "main.py"], **cluster.options(stdin=subprocess.PIPE)) as run:
+            lease = eventually(lambda: next(cluster.shelf.glob("*.lease.*"), None))
+            eventually(lambda: lease.stat().st_mtime > snapshot.stat().st_mtime + 7 * 24 * 3600)
+            if leave:
+                run.wait()
+                cluster.wait()
+            else:
+                os.kill(preparer_in(cluster), signal.SIGKILL)
+            os.utime(snapshot.with_suffix(".lease"), (0, 0))  # hours pass
+            cluster.bare(cluster.glowplug, "cache", "clear")
+            assert snapshot.with_suffix(".retired").exists()
+
+    def test_a_job_that_is_cancelled_gives_its_lease_back(self, cluster):
+        cluster.write("main.py", "import library, os, sys\nos.fork() or os._exit(0)\nsys.stdin.read()")
+        cluster.bare(cluster.glowplug, "warm", "--", PYTHON, "main.py")
+        with subprocess.Popen([cluster.glowplug, PYTHON, "main.py"], **cluster.options(stdin=subprocess.PIPE)) as run:
+            lease = eventually(lambda: next(cluster.shelf.glob("*.lease.*"), None))
+            preparer = preparer_in(cluster)
+            eventually(lambda: lease.stat().st_mtime > cluster.folder.stat().st_mtime + 3600)
+            os.kill(preparer, signal.SIGTERM)
+            run.terminate()
+        eventually(lambda: not is_alive(preparer))
+        assert not list(cluster.shelf.glob("*.lease.*"))
+
     @pytest.mark.slow
     @pytest.mark.skipif(not shutil.which("slurmctld"), reason="needs Slurm")
     def test_the_ranks_of_a_slurm_job_resume_what_the_login_node_built(self, cluster, glowplug):
@@ -115,26 +155,80 @@ class TestCluster:
 
 @needs_namespaces
 @pytest.mark.skipif(not os.path.exists("/usr/bin/python3"), reason="needs a Python that any user can run")
-def test_an_image_built_as_root_runs_as_anyone_from_a_read_only_filesystem(lab):
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
-        image, layer = Path(scratch, "image"), Path(scratch, "layer")
-        os.chmod(scratch, 0o755)
-        subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", image], check=True)
-        glowplug, python = shutil.copy(lab.glowplug, image / "bin"), image / "bin/python"
-        lab.write(next(image.glob("lib/*/site-packages")) / "library.py", "import decimal\nVALUE = 1")
-        script = lab.write(
-            image / "main.py",
-            "import library, os\nprint(library.VALUE, os.getpid(), os.getuid())\n"
-            "print('.snapshot' in open('/proc/self/maps').read())",
-        )
-        lab.env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": str(lab.folder), "XDG_RUNTIME_DIR": str(lab.folder)}
-        assert lab.bare(glowplug, "warm", "--", python, script, umask=0o077).status == 0
+class TestImage:
+    @pytest.fixture
+    def image(self, lab, glowplug):
+        """An install that all can read, and beside it a folder that only root can."""
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+            os.chmod(scratch, 0o755)
+            image = Path(scratch, "image")
+            subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", image], check=True)
+            lab.glowplug, lab.python = shutil.copy(lab.glowplug, image / "bin"), image / "bin/python"
+            lab.site = next(image.glob("lib/*/site-packages"))
+            lab.install("library.py", "import decimal\nVALUE = 1")
+            lab.private = Path(scratch, CANARY)
+            lab.private.mkdir(0o700)
+            lab.env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": str(lab.folder)}
+            lab.env["XDG_RUNTIME_DIR"] = str(lab.folder)
+            yield image
+            lab.stop()
+            lab.glowplug = glowplug
+
+    @staticmethod
+    def public_files(image):
+        return {path: path.read_bytes() for path in image.glob("share/glowplug/*") if path.stat().st_mode & 0o044}
+
+    def test_one_built_as_root_runs_as_anyone_from_a_read_only_filesystem(self, lab, image):
+        source = f"import library, os\nprint(library.VALUE, os.getpid(), os.getuid())\n{SAYS_IF_RESUMED}"
+        command, layer = [lab.python, lab.write(image / "main.py", source)], image.with_name("layer")
+        assert lab.bare(lab.glowplug, "warm", "--", *command, umask=0o077).status == 0
         subprocess.run(["cp", "-a", image, layer], check=True)  # as a layer is unpacked
         variables = {"HOME": "/", "XDG_RUNTIME_DIR": None}
-        result = lab.bare(glowplug, python, script, prefix=container((layer, image)), env=variables, cwd=image)
+        result = lab.bare(lab.glowplug, *command, prefix=container((layer, image)), env=variables, cwd=image)
         assert (result.stdout, result.stderr) == ("1 1 65534\nTrue\n", "")
-        assert lab.bare(glowplug, "cache", "clear").status == 0
+        assert lab.bare(lab.glowplug, "cache", "clear").status == 0
         assert not (image / "share/glowplug").exists()
+
+    @pytest.mark.parametrize("what", ["script", "own module", "installed module"])
+    def test_what_comes_from_a_private_folder_stays_private(self, lab, image, what):
+        folder = lab.private / "site-packages" if what == "installed module" else lab.private
+        lab.write(folder / "hidden.py", "import library")
+        lab.env["PYTHONPATH"] = str(folder)
+        script = folder / "hidden.py" if what == "script" else lab.write(image / "main.py", "import hidden, library")
+        assert lab.bare(lab.glowplug, "warm", "--", lab.python, script).status == 0
+        assert lab.run(lab.python, script).served_by == "snapshot"
+        lab.wait()
+        assert list(image.glob("share/glowplug/*.snapshot"))
+        assert self.public_files(image) == {}
+
+    def test_a_run_by_root_tells_others_nothing_of_its_files_and_variables(self, lab, image):
+        lab.write(lab.private / "data", "1")
+        os.symlink(lab.private, image / "link")
+        shutil.copy(next(Path("/usr/lib").glob("*/libz.so.1")), lab.private / "libhidden.so")
+        source = "import ctypes, os\nopen(os.readlink('link') + '/data').close()\nimport library\n"
+        source += "os.getenv('ROOTS_VARIABLE')\nctypes.CDLL(os.readlink('link') + '/libhidden.so').zlibVersion()"
+        command = [lab.python, lab.write(image / "main.py", source)]
+        assert lab.bare(lab.glowplug, "warm", "--", *command, cwd=image).status == 0
+        lab.write(image / "main.py", source + "  # an edit")
+        result = lab.run(*command, cwd=image, env={"ROOTS_VARIABLE": "1"})
+        assert (result.status, result.served_by) == (0, "snapshot")
+        lab.wait()
+        public = self.public_files(image)
+        assert {path.suffix for path in public} == {".snapshot", ".history", ".footprint"}
+        assert [path for path, data in public.items() if CANARY.encode() in data or b"ROOTS_VARIABLE" in data] == []
+
+
+def test_other_files_in_a_linked_folder_of_snapshots_are_left_alone(lab):
+    lab.check("import decimal")
+    lab.wait()
+    shelf, elsewhere = lab.home / "cache/snapshots", lab.folder / "scratch"
+    shelf.rename(elsewhere)
+    shelf.symlink_to(elsewhere)
+    names = {"model.snapshot", "shell.history", "old.retired", "0123456789abcdef.bin", "0123456789abcdef" * 2 + ".pt"}
+    for name in names:
+        os.utime(lab.write(elsewhere / name, "the user's"), (0, 0))
+    assert lab.bare(lab.glowplug, "cache", "clear").status == 0
+    assert {path.name for path in elsewhere.iterdir()} == names
 
 
 class TestBundle:

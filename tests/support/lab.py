@@ -193,12 +193,13 @@ class Lab:
     def again(self, *arguments, level="fork", **options):
         return self.same(PYTHON, "main.py", *arguments, level=level, **options)
 
-    def own_processes(self):
-        """Every live process that has this lab's state folder in its first environment."""
+    def own_processes(self, variable="GLOWPLUG_HOME"):
+        """Every live process that has this lab's value of a variable in its first environment."""
+        value = self.env.get(variable, self.home)
         found = []
         for entry in Path("/proc").glob("[0-9]*"):
             try:
-                if f"GLOWPLUG_HOME={self.home}\0".encode() in (entry / "environ").read_bytes():
+                if f"{variable}={value}\0".encode() in (entry / "environ").read_bytes():
                     found.append(int(entry.name))
             except OSError:
                 continue

@@ -8,11 +8,9 @@ from glowplug._agent import native
 from glowplug._agent.messages import take_notes
 from glowplug._agent.preload.graph import Effect
 from glowplug._agent.preload.symbols import find_variables
-from glowplug._agent.protocol import AskedOfMachine, Fact
+from glowplug._agent.protocol import BINDING_VARIABLES, AskedOfMachine, Fact
 from glowplug._agent.system import to_bytes, to_text
 
-# Threads that are bound to cores keep them.
-BINDING_VARIABLES = (b"OMP_PROC_BIND", b"OMP_PLACES", b"GOMP_CPU_AFFINITY", b"KMP_AFFINITY", b"KMP_HW_SUBSET")
 # Their count is never above the cores'. The first that is set decides.
 OPENBLAS_VARIABLES = (b"OPENBLAS_NUM_THREADS", b"OPENBLAS_DEFAULT_NUM_THREADS", b"GOTO_NUM_THREADS", b"OMP_NUM_THREADS")
 OPENBLAS_SPELLINGS = (b"openblas_%s", b"openblas_%s64_", b"scipy_openblas_%s", b"scipy_openblas_%s64_")
@@ -108,7 +106,7 @@ def remove_openmp_marker() -> None:
 def pool_in(path: str) -> Pool | None:
     """What a run does for a library that has asked which cores it has. None if nothing can be done."""
     library = to_bytes(path)
-    if not library or any(native.getenv(name) for name in BINDING_VARIABLES):
+    if not library or any(native.getenv(name) for name in BINDING_VARIABLES.encode().split()):
         return None
     name = library.rpartition(b"/")[2]
     if b"blas" in name and (openblas := OpenBlas(library)).is_usable():
