@@ -40,7 +40,8 @@ void RunLease::renew() {
 }
 
 void RunLease::give_back_if_unused() {
-  if (is_first_process_ || !has<protocol::Forked>(journal_.read()) || !journal_.is_attached_elsewhere()) return give_back();
+  if (is_first_process_ || !has<protocol::Forked>(journal_.read()) || !journal_.is_attached_elsewhere())
+    return give_back();
   renew();
   // A loader's workers, and a client that stood in for the program, end a moment after it.
   for (const Instant end = now() + Seconds(0.2); !file_.empty() && now() < end;) {

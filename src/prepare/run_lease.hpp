@@ -9,7 +9,8 @@ namespace glowplug {
 // outlive its preparer, and so it must be given back: SIGTERM, which a job's end sends to all, waits until then.
 class RunLease {
  public:
-  RunLease(const Invocation& invocation, const Journal& journal, bool is_first_process) : invocation_(invocation), journal_(journal), is_first_process_(is_first_process) {}
+  RunLease(const Invocation& invocation, const Journal& journal, bool is_first_process)
+      : invocation_(invocation), journal_(journal), is_first_process_(is_first_process) {}
 
   void renew();
   // After the run. It stays if a fork of the program lives on, and is taken now if the run was short.

@@ -91,7 +91,8 @@ void save_footprint(const Shelf& shelf, const std::string& name, const Events& s
   const bool is_public = shelf.is_public(name);
   if (is_public) {
     Onlooker onlooker(shelf.folder());
-    std::erase_if(footprint.files, [&](const Touched& file) { return !file.path.empty() && !onlooker.can_read(file.path); });
+    std::erase_if(footprint.files,
+                  [&](const Touched& file) { return !file.path.empty() && !onlooker.can_read(file.path); });
   }
   if (std::ranges::count(footprint.files, "", &Touched::path) > 0)
     shelf.write(name, footprint_ending, protocol::encode(footprint), is_public);

@@ -26,7 +26,8 @@ void add_uses(History& history, const std::vector<Use>& others) {
 bool make_fit_for_all(History& history, const Shelf& shelf, const fs::path& folder) {
   Onlooker onlooker(shelf.folder());
   const bool is_title_known = !history.title.starts_with("-c") || onlooker.can_find(folder / "any");
-  if (!is_title_known || !std::ranges::all_of(history.sources, [&](const auto& path) { return onlooker.can_read(path); }))
+  if (!is_title_known ||
+      !std::ranges::all_of(history.sources, [&](const auto& path) { return onlooker.can_read(path); }))
     return false;
   for (Strings* paths : {&history.data_files, &history.mapped_files})
     std::erase_if(*paths, [&](const auto& path) { return !onlooker.can_read(folder / path); });
@@ -65,7 +66,8 @@ History with_shared_history(History own, const Store& store, const std::string& 
   return own;
 }
 
-void share_history(const Store& store, const std::string& command, const History& history, const Strings& replaced, const fs::path& folder) {
+void share_history(const Store& store, const std::string& command, const History& history, const Strings& replaced,
+                   const fs::path& folder) {
   const std::string& name = history.uses.front().snapshot;
   const Shelf& shelf = store.shelf_of(name);
   if (shelf.readers() == Shelf::Readers::this_machine) return;

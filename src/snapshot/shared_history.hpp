@@ -15,7 +15,8 @@ History with_shared_history(History own, const Store& store, const std::string& 
 
 // After the command has taken `history.uses.front()` for its own, and let go of `replaced`. Its relative
 // paths start at `folder`, if that is known.
-void share_history(const Store& store, const std::string& command, const History& history, const Strings& replaced, const fs::path& folder);
+void share_history(const Store& store, const std::string& command, const History& history, const Strings& replaced,
+                   const fs::path& folder);
 void forget_shared_history(const Store& store, const std::string& command);
 
 std::vector<History> all_shared_histories(const Store& store);

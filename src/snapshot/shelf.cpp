@@ -192,9 +192,8 @@ void Shelf::sweep() const {
   for (const auto& file : list_folder(folder_)) {
     const auto own = as_own_file(file);
     if (!own) continue;
-    const bool is_kept =
-        !own->is_unique && (own->ending == history_ending || own->ending == retired_ending ||
-                            ::access(path_of(own->name).c_str(), F_OK) == 0);
+    const bool is_kept = !own->is_unique && (own->ending == history_ending || own->ending == retired_ending ||
+                                             ::access(path_of(own->name).c_str(), F_OK) == 0);
     // Any other was left by a process that was killed, or belongs to a snapshot that is gone.
     if (!is_kept && hours_since(FileStamp::of((folder_ / file).c_str()).modified_ns) > 1)
       ::unlink((folder_ / file).c_str());
