@@ -86,7 +86,7 @@ class Inquiries(Tracker):
         original = vars(module)[function]
         calls: list[CallAgain] = []
 
-        def before(*arguments: object, **_options: object) -> None:
+        def before(*arguments: object, **options: object) -> None:
             self._depth += 1
             if self._depth > 1:
                 return
@@ -95,7 +95,7 @@ class Inquiries(Tracker):
                 native.getenv(answer) if isinstance(answer, bytes) else self._machine.ask(
                     (answer,), self._current().name
                 )
-            self._machine.looked_up.update(adapter.libraries_sought(arguments))
+            self._machine.looked_up.update(adapter.libraries_sought((*arguments, *options.values())))
             if function in adapter.repeated:
                 calls.append(CallAgain(original))
                 self.record(calls[-1])
