@@ -27,7 +27,8 @@ bool is_one_of(const protocol::Event& event) {
 
 // Each run checks these for itself, so programs that differ in them can share a snapshot.
 bool is_checked_in_each_run(const protocol::Event& event) {
-  return is_one_of<protocol::SetSearchPath, protocol::SetArguments, protocol::SetFolder>(event);
+  return is_one_of<protocol::SetSearchPath, protocol::SetArguments, protocol::SetFolder, protocol::OfferedLibraries>(
+      event);
 }
 
 bool is_circumstance(const protocol::Event& event) {

@@ -9,14 +9,9 @@ from pathlib import Path
 import pytest
 
 from support.lab import PYTHON
+from support.native import compile_library
 
 HAS_DRIVER = os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/dxg")
-
-
-def compile_library(path, source, *flags):
-    path.parent.mkdir(exist_ok=True)
-    subprocess.run(["gcc", "-xc", "-", "-shared", "-fPIC", "-o", path, *flags], input=source, text=True, check=True)
-    return str(path)
 
 
 def test_a_library_that_was_sought_in_vain_is_found_once_it_is_there(lab):
@@ -42,6 +37,59 @@ def test_of_two_copies_of_a_library_the_first_imports_wins_even_if_that_is_late(
         lateness = "import os; os.system('true')" if name == "first" else ""
         lab.install(f"uses_{name}.py", f"import ctypes\n{lateness}\nask = ctypes.CDLL({user!r}).ask")
     assert lab.check("import uses_first, uses_second\nprint(uses_second.ask())").stdout == "1\n"
+
+
+LATE_EXTENSION = """
+#include <Python.h>
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "first"};
+PyObject* PyInit_first() { system("true"); return PyModule_Create(&definition); }
+"""
+
+
+def test_a_late_module_that_brings_the_compilers_runtime_makes_no_other_late(lab):
+    def with_own_runtime(name):
+        runtime = subprocess.check_output(["gcc", "-print-file-name=libgcc_s.so.1"], text=True).strip()
+        (lab.folder / name).mkdir()
+        return "-Wl,--no-as-needed", shutil.copy(runtime, lab.folder / name), f"-Wl,-rpath,{lab.folder / name}"
+
+    headers = lab.bare(PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout.strip()
+    compile_library(lab.site / "first.so", LATE_EXTENSION, f"-I{headers}", "-xnone", *with_own_runtime("one"))
+    second = compile_library(lab.site / "libsecond.so", "", "-xnone", *with_own_runtime("two"))
+    lab.install("second.py", f"import ctypes\nctypes.CDLL({second!r})")
+    rest = "import second\nprint({line.split('/')[-2] for line in open('/proc/self/maps') if 'libgcc_s' in line})"
+    assert lab.check("import first\n" + rest).stdout == "{'one'}\n"
+    assert "second" in lab.prepared()[0]["imports"]
+    lab.write("main.py", rest)
+    assert lab.again(level="plain").stdout == "{'two'}\n"
+    lab.again()
+    assert "second" in lab.prepared()[0]["imports"]
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [
+        'FILE* log = fopen(LOG, "a"); fputc(120, log); fclose(log)',
+        'int log = open(LOG, O_WRONLY | O_APPEND | O_CREAT, 0644); write(log, "x", 1); close(log)',
+        'system("printf x >> " LOG)',
+        'pclose(popen("printf x >> " LOG, "r"))',
+        'if (fork() == 0) execlp("sh", "sh", "-c", "printf x >> " LOG, NULL); wait(NULL)',
+        "struct stat log = {}; stat(LOG, &log); truncate(LOG, log.st_size + 1)",
+    ],
+    ids=["fopen", "open", "system", "popen", "fork", "truncate"],
+)
+@pytest.mark.parametrize("when", ["__attribute__((constructor)) void start()", "void call()"], ids=["load", "call"])
+def test_an_effect_of_an_imports_native_code_is_done_once_in_each_run(lab, effect, when):
+    log = lab.write("log", "", lab.folder)
+    headers = "".join(
+        f"#include <{name}.h>\n" for name in ("fcntl", "stdio", "stdlib", "sys/stat", "sys/wait", "unistd")
+    )
+    library = compile_library(lab.site / "libs.so", f"{headers}{when} {{ {effect}; }}", f'-DLOG="{log}"')
+    lab.install("library.py", f"import ctypes\ngetattr(ctypes.CDLL({library!r}), 'call', int)()")
+    lab.install("other.py", "")
+    lab.check("import library, other")
+    lab.wait()
+    assert log.stat().st_size == 3
+    assert "library: it" in lab.left_out()
 
 
 def test_a_library_still_opens_others_by_its_own_search_path(lab):

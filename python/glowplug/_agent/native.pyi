@@ -118,6 +118,9 @@ def loaded_libraries() -> list[bytes]: ...
 def count_library_loads() -> int: ...
 def library_imports(library: bytes, symbol: bytes, /) -> int: ...
 def library_exports(library: bytes, symbol: bytes, /) -> int: ...
+def provider_of(library: bytes | None, symbol: bytes, /) -> bytes | None:
+    """The first that has it of a library and those that it needs, or else of the global ones. Empty for the program."""
+
 def call_library(library: bytes, function: bytes, argument: int | bytes, /) -> int | None:
     """None if the loaded library has no such function."""
 
@@ -128,6 +131,10 @@ def find_default(library: bytes, getter: bytes, /) -> int | None:
     """The address, within the library, of the word from which the function answers a new thread."""
 
 def load_library(path: bytes, /) -> int: ...
+
+# offers.cpp
+def take_offers() -> list[bytes]:
+    """The names that dlopen was given with RTLD_GLOBAL since the last call, the latest first."""
 
 # process.cpp
 def environments() -> tuple[list[bytes], list[bytes]]:

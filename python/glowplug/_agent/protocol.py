@@ -360,6 +360,13 @@ class SetSetting(Event):
     value: str
 
 
+class OfferedLibraries(Event):
+    """They were opened with RTLD_GLOBAL, or are needed by one that was."""
+
+    paths: list[bytes]
+    depth: int
+
+
 class RanSource(Event):
     path: str
 

@@ -4,11 +4,15 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <pthread.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
 
+#include "probe/loaded_objects.hpp"
 #include "probe/python/effects.hpp"
 #include "probe/python/module.hpp"
 
@@ -24,6 +28,9 @@ HookEntry** list_head = nullptr;
 HookEntry* our_entry = nullptr;
 void (*on_ready)() = nullptr;
 PyObject* listener = nullptr;
+pid_t listening_process = 0;
+pthread_t listening_thread = 0;
+thread_local bool is_inside = false;
 
 constexpr std::string_view effect_free_events[] = {
     "builtins.id", "object.", "sys._",     "function.",   "code.",      "marshal.",        "compile", "import",
@@ -46,12 +53,11 @@ int hook(const char* event, PyObject* arguments, void*) {
   }
   if (listener == nullptr) {
     // vfork cannot be interposed, and ctypes can reach libc's own functions.
-    if (name.starts_with("ctypes.dl") || name.starts_with("subprocess.")) before_effect();
+    if (name.starts_with("ctypes.dlsym") || name.starts_with("subprocess.")) before_effect();
     // Python would free our entry with another allocator than made it.
     if (!is_watching_effects() || name == "cpython._PySys_ClearAuditHooks") unlink_hook();
     return 0;
   }
-  static thread_local bool is_inside = false;
   for (const std::string_view prefix : effect_free_events) {
     if (is_inside || name.starts_with(prefix)) return 0;
   }
@@ -63,6 +69,8 @@ int hook(const char* event, PyObject* arguments, void*) {
 
 PyObject* listen(PyObject*, PyObject* arguments) {
   remember(listener, PyTuple_GetItem(arguments, 0));
+  listening_process = ::getpid();
+  listening_thread = ::pthread_self();
   listener != nullptr ? link_audit_hook() : unlink_hook();
   return none();
 }
@@ -73,6 +81,20 @@ void link_audit_hook() {
   if (list_head == nullptr || *list_head == our_entry) return;
   our_entry->next = *list_head;
   *list_head = our_entry;
+}
+
+void audit_native_effect(const char* function, const void* caller, const char* path) {
+  if (listener == nullptr || ::getpid() != listening_process) return;
+  if (::pthread_equal(::pthread_self(), listening_thread) == 0 || is_inside) return;
+  const LoadedObject library = LoadedObject::at(caller);
+  if (library && library.is_code(reinterpret_cast<void*>(Py_GetVersion))) return;
+  const int error = errno;
+  is_inside = true;
+  const int state = PyGILState_Ensure();
+  tell_agent(listener, Py_BuildValue("(s(ysy))", "native", path, function, library ? library.path : ""));
+  PyGILState_Release(state);
+  is_inside = false;
+  errno = error;
 }
 
 void call_when_interpreter_is_ready(void (*ready)()) {

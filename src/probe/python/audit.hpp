@@ -9,4 +9,8 @@ void call_when_interpreter_is_ready(void (*ready)());
 // It unlinks itself again once nobody listens and no effect is awaited.
 void link_audit_hook();
 
+// While a snapshot imports, tells the agent of an effect that native code is about to have, as Python does of its own.
+// The agent may end the process. `caller` is null if it is not known.
+void audit_native_effect(const char* function, const void* caller, const char* path = "");
+
 }  // namespace glowplug::probe

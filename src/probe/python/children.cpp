@@ -1,5 +1,6 @@
 // What the program starts takes the follower along, so that a Python among its descendants goes through glowplug too.
 #include "probe/follow/starting.hpp"
+#include "probe/python/audit.hpp"
 #include "probe/python/effects.hpp"
 #include "probe/python/interpose.hpp"
 #include "probe/python/module.hpp"
@@ -15,6 +16,7 @@ PyObject* follow_children(PyObject*, PyObject* arguments) {
 }  // namespace
 
 void before_starting_a_program() {
+  audit_native_effect("exec", nullptr);
   before_effect();
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "probe/python/audit.hpp"
 #include "probe/python/effects.hpp"
 #include "probe/python/interpose.hpp"
 #include "probe/python/machine_questions.hpp"
@@ -24,7 +25,9 @@ bool only_asks(long system_call) {
 
 }  // namespace
 
-#define EFFECT(name) BEFORE(name, before_effect())
+#define EFFECT(name) BEFORE(name, audit_native_effect(#name, __builtin_return_address(0)); before_effect())
+// Of the process alone, which a builder looks at after each import.
+#define CHANGE(name) BEFORE(name, before_effect())
 #define EFFECT_ON_INHERITED(name, fd) BEFORE(name, if (is_inherited(fd)) before_effect())
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
@@ -46,12 +49,13 @@ EFFECT(send) EFFECT(sendto) EFFECT(sendmsg) EFFECT(sendmmsg) EFFECT(recv) EFFECT
 EFFECT(msgget) EFFECT(msgsnd) EFFECT(msgrcv) EFFECT(msgctl) EFFECT(semget) EFFECT(semop) EFFECT(semtimedop)
 EFFECT(semctl) EFFECT(shmget) EFFECT(shmat) EFFECT(shmctl) EFFECT(sem_open) EFFECT(shm_open) EFFECT(mq_open)
 
-EFFECT(fork) EFFECT(forkpty) EFFECT(popen) EFFECT(pthread_create)
-EFFECT(kill) EFFECT(killpg) EFFECT(raise) EFFECT(abort) EFFECT(_exit) EFFECT(alarm) EFFECT(setitimer)
-EFFECT(umask) EFFECT(nice) EFFECT(setpriority) EFFECT(setrlimit) EFFECT(setrlimit64) EFFECT(prlimit64)
-EFFECT(setsid) EFFECT(setpgid) EFFECT(setpgrp) EFFECT(sched_setaffinity) EFFECT(sched_setscheduler)
-EFFECT(setuid) EFFECT(seteuid) EFFECT(setresuid) EFFECT(setgid) EFFECT(setegid) EFFECT(setresgid) EFFECT(setgroups)
-EFFECT(chroot) EFFECT(unshare)
+EFFECT(fork) EFFECT(forkpty) EFFECT(popen) EFFECT(kill) EFFECT(killpg)
+
+CHANGE(pthread_create) CHANGE(raise) CHANGE(abort) CHANGE(_exit) CHANGE(alarm) CHANGE(setitimer)
+CHANGE(umask) CHANGE(nice) CHANGE(setpriority) CHANGE(setrlimit) CHANGE(setrlimit64) CHANGE(prlimit64)
+CHANGE(setsid) CHANGE(setpgid) CHANGE(setpgrp) CHANGE(sched_setaffinity) CHANGE(sched_setscheduler)
+CHANGE(setuid) CHANGE(seteuid) CHANGE(setresuid) CHANGE(setgid) CHANGE(setegid) CHANGE(setresgid) CHANGE(setgroups)
+CHANGE(chroot) CHANGE(unshare)
 
 EFFECT_ON_INHERITED(read, a) EFFECT_ON_INHERITED(readv, a) EFFECT_ON_INHERITED(close, a)
 EFFECT_ON_INHERITED(dup, a) EFFECT_ON_INHERITED(dup2, b) EFFECT_ON_INHERITED(dup3, b)

@@ -54,6 +54,7 @@ void start_agent() {
                     add_leaving,
                     add_namespaces,
                     add_native_libraries,
+                    add_offers,
                     add_process,
                     add_questions,
                     add_recording,

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "probe/python/audit.hpp"
 #include "probe/python/disk_use.hpp"
 #include "probe/python/effects.hpp"
 #include "probe/python/interpose.hpp"
@@ -26,12 +27,13 @@ void on_asking(Question question, long folder, long address) {
   if (question != Question::listing) notice_reading(path, question == Question::content);
 }
 
-void on_opening(long folder, long address, long flags) {
+void on_opening(long folder, long address, long flags, const void* caller) {
   if ((flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY)
     return on_asking((flags & O_DIRECTORY) != 0 ? Question::listing : Question::content, folder, address);
   const std::string_view path = address != 0 ? reinterpret_cast<const char*>(address) : "";
   if (path == "/dev/null") return;
   if ((flags & O_ACCMODE) == O_RDWR && !path.starts_with("/dev/nvidia")) has_opened_both_ways = true;
+  audit_native_effect("open", caller, path.data());
   before_effect();
 }
 
@@ -50,16 +52,18 @@ bool may_have_mapped_for_writing() {
 
 using namespace glowplug::probe;
 
+#define OPENS(name, folder, path, flags) BEFORE(name, on_opening(folder, path, flags, __builtin_return_address(0)))
+
 // Which of these a library calls depends on the age of the glibc that it was built with.
 // NOLINTBEGIN(bugprone-reserved-identifier)
-BEFORE(open, on_opening(AT_FDCWD, a, b))
-BEFORE(open64, on_opening(AT_FDCWD, a, b))
-BEFORE(__open_2, on_opening(AT_FDCWD, a, b))
-BEFORE(__open64_2, on_opening(AT_FDCWD, a, b))
-BEFORE(openat, on_opening(a, b, c))
-BEFORE(openat64, on_opening(a, b, c))
-BEFORE(fopen, on_opening(AT_FDCWD, a, flags_of(b)))
-BEFORE(fopen64, on_opening(AT_FDCWD, a, flags_of(b)))
+OPENS(open, AT_FDCWD, a, b)
+OPENS(open64, AT_FDCWD, a, b)
+OPENS(__open_2, AT_FDCWD, a, b)
+OPENS(__open64_2, AT_FDCWD, a, b)
+OPENS(openat, a, b, c)
+OPENS(openat64, a, b, c)
+OPENS(fopen, AT_FDCWD, a, flags_of(b))
+OPENS(fopen64, AT_FDCWD, a, flags_of(b))
 BEFORE(opendir, on_asking(Question::listing, AT_FDCWD, a))
 BEFORE(access, on_asking((b & W_OK) == 0 ? Question::presence : Question::permission, AT_FDCWD, a))
 BEFORE(stat, on_asking(Question::presence, AT_FDCWD, a))

@@ -11,6 +11,7 @@
 #include "probe/loaded_objects.hpp"
 #include "probe/python/interpose.hpp"
 #include "probe/python/journal.hpp"
+#include "probe/python/offers.hpp"
 
 namespace glowplug::probe {
 namespace {
@@ -69,6 +70,7 @@ std::int64_t pending_once_flag(const LoadedObject& library) {
 
 // Out of line, so that dlopen stays a jump: the loader searches the folders of whoever called it.
 __attribute__((noinline)) void on_seeking(long name, long flags, const void* caller) {
+  if (name != 0 && (flags & RTLD_GLOBAL) != 0) notice_offer(reinterpret_cast<const char*>(name));
   if (current_notes() == nullptr || name == 0 || (flags & RTLD_NOLOAD) != 0) return;
   entry::SoughtLibrary sought{reinterpret_cast<const char*>(name), library_at(caller)};
   if (sought.name.starts_with("libcuda.so")) sought.constructor = running_constructor(LoadedObject::at(caller));

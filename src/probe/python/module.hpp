@@ -28,6 +28,7 @@ void add_large_allocations(PyObject* module);
 void add_leaving(PyObject* module);
 void add_namespaces(PyObject* module);
 void add_native_libraries(PyObject* module);
+void add_offers(PyObject* module);
 void add_process(PyObject* module);
 void add_questions(PyObject* module);
 void add_recording(PyObject* module);

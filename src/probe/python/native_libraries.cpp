@@ -47,6 +47,13 @@ PyObject* library_exports(PyObject*, PyObject* arguments) {
   return integer(address != nullptr && LoadedObject::named(path).is_code(address) ? 1 : 0);
 }
 
+PyObject* provider_of(PyObject*, PyObject* arguments) {
+  PyObject* library = PyTuple_GetItem(arguments, 0);
+  const char* path = library != none_object() ? view(library).data() : nullptr;
+  const LoadedObject provider = LoadedObject::at(symbol_in(path, view(PyTuple_GetItem(arguments, 1)).data()));
+  return provider ? bytes(provider.path) : none();
+}
+
 PyObject* call_library(PyObject*, PyObject* arguments) {
   const char *path, *symbol;
   long argument = 0;
@@ -134,6 +141,7 @@ void add_native_libraries(PyObject* module) {
   define(module, "count_library_loads", count_library_loads);
   define(module, "library_imports", library_imports);
   define(module, "library_exports", library_exports);
+  define(module, "provider_of", provider_of);
   define(module, "call_library", call_library);
   define(module, "write_into_library", write_into_library);
   define(module, "run_constructor", run_constructor);

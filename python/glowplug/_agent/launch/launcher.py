@@ -12,6 +12,7 @@ from glowplug._agent.gpu.spare_guards import SpareGuards, Unsuitable
 from glowplug._agent.launch import handover
 from glowplug._agent.launch.fallback import Fallback
 from glowplug._agent.launch.finish import Finisher
+from glowplug._agent.launch.new_offers import NewOffers
 from glowplug._agent.launch.program import NeedsFreshPython, Program
 from glowplug._agent.launch.reveal import Revealer
 from glowplug._agent.launch.risks import Risks
@@ -121,6 +122,9 @@ class Launcher:
         observer = Observer(launch.observation, self._patches, is_ordinary=False)
         risks = Risks(self._graph, launch, self._patches)
         fallback.risks.append(risks.first_open)
+        offers = NewOffers(self._graph, observer)
+        if not launch.is_repeat:
+            fallback.risks.append(offers.first_clash_ahead)
         fallback.reasons_to_hold.append(risks.has_pending_import)
 
         written_by_import: set[bytes] = set()
@@ -156,7 +160,7 @@ class Launcher:
             self._finisher.program_returned(status, bool(was_interrupted))
 
         observer.after_import = after_import
-        self._revealer.activate(observer, fallback)
+        self._revealer.activate(observer, fallback, offers)
         self._finisher.activate(is_spare=spare is not None)
         if spare:
             spare.activate(fallback, risks, observer)

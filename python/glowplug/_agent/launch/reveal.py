@@ -11,6 +11,7 @@ from glowplug._agent import frameworks, native
 from glowplug._agent.hooks import Hook
 from glowplug._agent.installed import places_of
 from glowplug._agent.launch.fallback import Fallback
+from glowplug._agent.launch.new_offers import NewOffers
 from glowplug._agent.launch.search_path import Installs, SearchPath, first_moved
 from glowplug._agent.observe.observer import Observer
 from glowplug._agent.observe.patches import PatchWatch
@@ -34,8 +35,8 @@ class Revealer:
         name = first_moved(self._search_path.local_names(self._graph.lookups), self._graph.lookups)
         return moved(name) if name else None
 
-    def activate(self, observer: Observer, fallback: Fallback) -> None:
-        self._observer, self._fallback = observer, fallback
+    def activate(self, observer: Observer, fallback: Fallback, offers: NewOffers) -> None:
+        self._observer, self._fallback, self._offers = observer, fallback, offers
         self._installs = Installs(self._search_path.installed_folders)
         self._cpus, self._laziness = sched_getaffinity(0), lazy_import_mode()
         Hook(bootstrap, "_find_and_load", self._before_import)
@@ -65,6 +66,8 @@ class Revealer:
 
     def _reveal(self, name: str, node: Node) -> None:
         batch, is_whole_step = self._batch_for(node)
+        if clash := self._offers.first_clash(batch.nodes):
+            self._fallback.guard_failed(clash)  # a library that is loaded would not be linked again
         if not self._forgotten.isdisjoint(batch.nodes if self._forgotten else ()):
             self._forgotten.add(node)
             return

@@ -15,12 +15,14 @@ from glowplug._agent.installed import file_of, has_usual_loader, is_installed, i
 from glowplug._agent.messages import journal
 from glowplug._agent.observe.circumstances import Circumstances
 from glowplug._agent.observe.patches import PatchWatch
+from glowplug._agent.offers import take_offers
 from glowplug._agent.protocol import (
     Forked,
     Import,
     ImportTook,
     Late,
     Observation,
+    OfferedLibraries,
     RanSource,
     ReadInstalled,
     SetVariable,
@@ -56,6 +58,8 @@ class Observer:
         self._lazy_packages: tuple[str, ...] = ()  # each with a dot after it
         self._unattached = set(frameworks.OBSERVED)
         self._is_users_file: dict[str, bool] = {}
+        self._offered: list[bytes] = []
+        native.take_offers()  # which were the snapshot's
         Hook(bootstrap, "_load_unlocked", self._before_load, self._after_load)
         Hook(loaders.SourceLoader, "get_code", self._before_get_code)
         register_at_fork(before=lambda: journal(Forked()), after_in_child=self._note_fork)
@@ -100,7 +104,15 @@ class Observer:
             journal(SetVariable(name, value, self.depth, "" if self.depth else self.users_place()))
             self._circumstances.note_variable(name, None if self.depth else value)
 
+    def note_offers(self) -> list[bytes]:
+        """Returns all of this run's."""
+        if new := [path for path in take_offers() if path not in self._offered]:
+            self._offered += new
+            journal(OfferedLibraries(new, self.depth))
+        return self._offered
+
     def note_import(self, name: str, file: str, is_ready: bool, rewriter: str = "") -> None:
+        self.note_offers()
         depth = self.depth
         self._circumstances.note_patches(depth)
         if not depth:
@@ -116,6 +128,7 @@ class Observer:
             native.excuse_effects(True)
 
     def leave(self) -> None:
+        self.note_offers()
         was_within = self._depths[get_ident()].pop()
         if self.depth:
             return

@@ -29,6 +29,7 @@ from glowplug._agent.protocol import (
     Import,
     Importing,
     Late,
+    OfferedLibraries,
     Patched,
     Preloaded,
     Question,
@@ -87,7 +88,7 @@ class Builder:
         done_from = None
         has_met_late = False
         for event in events:
-            depth = event.depth if isinstance(event, (Import, Patched, SetVariable)) else 0
+            depth = event.depth if isinstance(event, (Import, Patched, SetVariable, OfferedLibraries)) else 0
             if done_from is not None and depth >= done_from:
                 continue
             if isinstance(event, Patched) and depth and not has_met_late:
@@ -106,6 +107,7 @@ class Builder:
             has_met_late = True
             if event.file:
                 self.preloader.guards.add(Question.content, event.file, event.name)
+                self.preloader.libraries.load_runtimes_of(to_bytes(event.file))
         self._checkpoints.drop()
 
     def _load_later_libraries(self) -> None:
@@ -115,6 +117,8 @@ class Builder:
             is_for_gpu = not name.startswith(("libmkl", "libtorch_cpu", "libtorch_python", "libtorch.", "libc10."))
             is_unfit = name.startswith(DRIVER_LIBRARIES) or "openblas" in name or not native.is_quiet(to_bytes(library))
             if is_unfit or (is_for_gpu and self._order.plan.is_before_gpu):
+                continue
+            if self.preloader.offers.clashes_with(to_bytes(library)):
                 continue
             loads = native.count_library_loads()
             native.load_library(to_bytes(library))

@@ -82,6 +82,8 @@ class Step:
         self.is_of_native_package = False
         # The names by which a program could make its import fail, where it could not be done afresh.
         self.upset_by: frozenset[str] = frozenset()
+        # The offered libraries that its own were found not to need.
+        self.offers_considered: frozenset[tuple[bytes, int, int]] = frozenset()
         self.is_touched = False
         self.is_revealed = False
 
@@ -107,7 +109,7 @@ class Node:
         self.uses_folder = False
         self.prints = False
         self.is_rewritten = False
-        self.loads_native_code = False
+        self.libraries: tuple[bytes, ...] = ()
         self.is_of_native_package = False
         self.is_revealed = False
 
@@ -230,6 +232,7 @@ class Graph:
         # For every process that resumes the snapshot, before it may start a GPU.
         self.arrival_effects: list[Effect] = []
         self.finders: list[object] = []
+        self.libraries: frozenset[bytes] = frozenset()
         self.lookups: dict[str, list[str] | None] = {}
         # Packages whose import may have left its mark on another, or in native code.
         self.entangled: set[str] = set()
@@ -242,7 +245,7 @@ class Graph:
     def sum_up(self) -> None:
         """Works out, once all is imported, what a run must be quick to know."""
         nodes = [node for step in self.steps for node in step.nodes if not node.is_standard]
-        native_packages = {package_of(node.name) for node in nodes if node.loads_native_code}
+        native_packages = {package_of(node.name) for node in nodes if node.libraries}
         for node in nodes:
             node.is_of_native_package = package_of(node.name) in native_packages
         for step in self.steps:

@@ -9,7 +9,7 @@ from posix import X_OK, _exit, access, fspath, fstat, lseek, rmdir, umask, unlin
 from typing import Any, Callable
 
 from glowplug._agent import native
-from glowplug._agent.installed import is_installed
+from glowplug._agent.installed import is_installed, is_standard_library
 from glowplug._agent.preload.graph import Effect, Node, Obstacle, Step
 from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.machine import LOADERS_CACHE
@@ -20,6 +20,8 @@ from glowplug._agent.system import WRITING_FLAGS, frames, lazy_import_mode, list
 HARMLESS_EVENTS = ("ctypes.", "socket.__new__", "socket.bind", "socket.gethostname", "mmap.", "fcntl.", "os.getxattr")
 # These threads come with fork handlers but do not end in them.
 HARMLESS_THREADS = (b"jemalloc_bg_thd\n",)
+# LLVM's and Intel's OpenMP. thread_pools.py sees to the file in which each registers itself.
+KEEP_A_MARKER = ("libomp", "libiomp", "libgomp")
 # They have no effect, and what they print follows from their arguments, installed files and the kind of machine.
 ANSWERING_PROGRAMS = ("ldconfig", "uname", "lscpu", "file", "objdump", "ld", "gcc", "cc", "echo")
 FACTS_IN_OUTPUT = {"uname": (Fact.host_name, Fact.kernel), "lscpu": (Fact.all_cores,)}
@@ -59,6 +61,11 @@ def remove_tree(path: str) -> None:
         rmdir(path)
 
 
+def refuse_unjudged_program() -> None:
+    if not any(frame.f_code.co_name == "_execute_child" for frame in frames()):
+        raise Obstacle("it starts a program")
+
+
 class RaiseRecursionLimit(Effect):
     changed_by = ("setrecursionlimit",)
 
@@ -90,6 +97,8 @@ class Obstacles(Tracker):
         path = to_text(arguments[0]) if arguments and isinstance(arguments[0], (str, bytes)) else ""
         if event == "exec":
             self._judge_code(arguments[0])
+        elif event == "native":
+            self._judge_native_effect(path, *arguments[1:])
         elif event.startswith("tempfile."):
             self._scratch.append(path)
         elif (event == "open" and not arguments[2] & WRITING_FLAGS) or (
@@ -101,10 +110,18 @@ class Obstacles(Tracker):
         elif event == "subprocess.Popen":
             self._judge_program([to_text(fspath(each)) for each in arguments[1]], node)
         elif event in ("os.posix_spawn", "_posixsubprocess.fork_exec"):
-            if not any(frame.f_code.co_name == "_execute_child" for frame in frames()):
-                raise Obstacle("it starts a program")
+            refuse_unjudged_program()
         elif not event.startswith(HARMLESS_EVENTS) and not self._is_scratch_work(event, arguments):
             raise Obstacle(f"it has an effect outside Python ({event})")
+
+    def _judge_native_effect(self, path: str, function: str, library: bytes) -> None:
+        """The standard library's calls have been judged by their own events."""
+        name = to_text(library).rpartition("/")[2]
+        if function == "exec":
+            return refuse_unjudged_program()
+        is_known = native.is_quiet(library) or is_standard_library(to_text(library)) or name.startswith(KEEP_A_MARKER)
+        if not is_known and not path.startswith(tuple(self._scratch)):
+            raise Obstacle(f"its native code has an effect outside the process ({function}, in {name})")
 
     def _judge_program(self, command: list[str], node: Node) -> None:
         name = command[0].rpartition("/")[2]

@@ -28,6 +28,7 @@ from glowplug._agent.preload.machine import Machine
 from glowplug._agent.preload.main_module import MainModule
 from glowplug._agent.preload.mentions import mentions_in
 from glowplug._agent.preload.obstacles import Obstacles
+from glowplug._agent.preload.offered_libraries import LateOffers
 from glowplug._agent.preload.patches import ABSENT, Patch, Patches
 from glowplug._agent.preload.rewritten import Rewritten
 from glowplug._agent.preload.settings import Settings
@@ -73,10 +74,12 @@ class Preloader:
         self.machine = Machine(record, self.graph, guards)
         self._obstacles = Obstacles(record, guards, self.surroundings.scratch)
         self._streams = Streams(record, self._current)
+        self.libraries = Libraries(record, self.graph, guards, variables, order.plan.libraries)
+        self.offers = LateOffers(record, self.graph)
         self._trackers: list[Tracker] = [
             TemporaryFolders(record),  # which removes its own before Obstacles looks for any
             *(variables, self.surroundings, MainModule(record, guards, order), self._streams, self._obstacles),
-            *(Libraries(record, self.graph, guards, variables, order.plan.libraries), Freshness(record, self._current)),
+            *(self.libraries, self.offers, Freshness(record, self._current)),
             *(self.machine, Inquiries(record, guards, self.machine, self._current, self._set_aside)),
             GpuQuestions(record, guards, self._current, self._fail),
             Rewritten(record, order.plan.events),

@@ -7,8 +7,8 @@ from posix import getpid, getuid, sched_getaffinity, unlink
 from glowplug._agent import native
 from glowplug._agent.messages import take_notes
 from glowplug._agent.preload.graph import Effect
-from glowplug._agent.preload.symbols import find_variables
 from glowplug._agent.protocol import BINDING_VARIABLES, AskedOfMachine, Fact
+from glowplug._agent.symbols import LibraryFile
 from glowplug._agent.system import to_bytes, to_text
 
 # Their count is never above the cores'. The first that is set decides.
@@ -38,7 +38,7 @@ class Mkl(Pool):
 
     def __init__(self, library: bytes) -> None:
         super().__init__(library)
-        self._flags = find_variables(library, MKL_HAS_COUNTED)
+        self._flags = LibraryFile(library).variables(MKL_HAS_COUNTED)
 
     def is_usable(self) -> bool:
         """Whether this version does count again once its flags are put back."""
