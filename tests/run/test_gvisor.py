@@ -84,7 +84,8 @@ if pid == 0:
 assert os.waitpid(pid, 0)[1] == 0, "the program was not in its terminal's foreground group"
 print((lab.folder / "report.json").read_text())
 """
-    assert in_sandbox(source)["level"] == level
+    report = in_sandbox(source)
+    assert report["level"] == level, report["reason"]
 
 
 @pytest.mark.parametrize("level", ["context"])
