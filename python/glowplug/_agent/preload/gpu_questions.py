@@ -5,19 +5,17 @@ The answers hold while the machine has the same kinds of GPU and the same driver
 
 from __future__ import annotations
 
-import marshal
 import sys
-from posix import O_CLOEXEC, _exit, close, pipe2, waitpid
 from typing import Any, Callable, NoReturn
 
 from glowplug._agent import frameworks, native
 from glowplug._agent.frameworks.roles import GpuOracle
 from glowplug._agent.hooks import Hook
+from glowplug._agent.preload.forks import answer_of_a_fork
 from glowplug._agent.preload.fresh_values import is_plain
 from glowplug._agent.preload.graph import Effect, Node, Obstacle, Step
 from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.tracker import Tracker
-from glowplug._agent.system import read_all, write_all
 
 CHOOSING_VARIABLES = (b"CUDA_VISIBLE_DEVICES", b"CUDA_DEVICE_ORDER", b"CUDA_MPS_PIPE_DIRECTORY")
 
@@ -82,24 +80,12 @@ class GpuQuestions(Tracker):
         return answer
 
     def _in_a_fork(self, ask: Callable[[], Any]) -> object:
-        reader, writer = pipe2(O_CLOEXEC)
-        child = native.fork_natively()
-        if not child:
-            try:
-                native.listen(None)
-                native.watch_calls(None)
-                self.finish()
-                value = ask()
-                write_all(writer, marshal.dumps(value if is_plain(value) else attributes_of(value)))
-            finally:
-                _exit(0)
-        close(writer)
-        answer = read_all(reader)
-        close(reader)
-        waitpid(child, 0)
-        if not answer:
-            self._fail(Obstacle("it asks about a GPU that is not there"))
-        return marshal.loads(answer)
+        def ask_unwatched() -> object:
+            self.finish()
+            value = ask()
+            return value if is_plain(value) else attributes_of(value)
+
+        return answer_of_a_fork(ask_unwatched, lambda: self._fail(Obstacle("it asks about a GPU that is not there")))
 
     def leftovers(self, step: Step) -> list[Effect]:
         while self._lent:
