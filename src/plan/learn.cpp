@@ -48,6 +48,7 @@ bool is_given_up(const Lesson& lesson) {
 std::string why_given_up(const Reason& why) {
   if (why.id == ReasonId::risk_open) return "the program may change " + why.subject + " after its first effect";
   if (why.id == ReasonId::state_changed) return why.detail;
+  if (why.id == ReasonId::library_changed) return "it brings a library that the program looks for before that import";
   if (why.id == ReasonId::machine_changed) return "it asks for the " + why.subject + ", which changes";
   return "it reads " + (why.subject.empty() ? "the arguments, the folder or the terminal" : why.subject) +
          ", which keeps changing";
@@ -203,7 +204,8 @@ void learn_lessons(std::vector<Lesson>& lessons, const Events& journal, const En
   const bool is_of_machine = failure->id == ReasonId::machine_changed && is_cheap(failure->module, journal);
   known->failures += is_of_machine ? changes_to_give_up : is_in_the_code ? 2 : 1;
   known->answer = harmless_answer(journal, callers, failure->subject);
-  known->runs_left = is_in_the_code || is_of_machine ? 20 * runs_of_a_lesson : runs_of_a_lesson;
+  const bool will_last = is_in_the_code || is_of_machine || failure->id == ReasonId::library_changed;
+  known->runs_left = will_last ? 20 * runs_of_a_lesson : runs_of_a_lesson;
 }
 
 Strings given_up(const std::vector<Lesson>& lessons) {

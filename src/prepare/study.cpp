@@ -42,6 +42,14 @@ std::set<std::string> failed_snapshots(const Events& journal) {
   return failed;
 }
 
+// Only an ordinary run shows which libraries the program takes now.
+std::optional<Reason> wrong_library_in(const Events& start) {
+  const auto failures = all_of_kind<protocol::GuardFailed>(start);
+  const auto found =
+      std::ranges::find(failures, ReasonId::library_changed, [](const auto& failure) { return failure.why.id; });
+  return found != failures.end() ? std::optional(found->why) : std::nullopt;
+}
+
 // One that other machines share costs too much to replace for a few milliseconds.
 bool is_outgrown(const Events& start, const Invocation& invocation) {
   constexpr double seconds_worth_sharing = 0.1;
@@ -107,6 +115,7 @@ void Study::update_history(bool has_ended) {
     if (is_jupyter_kernel(request.invocation))  // which cannot start again by itself
       std::erase_if(history.uses,
                     [failed = failed_snapshots(events_)](const auto& use) { return failed.contains(use.snapshot); });
+    if (wrong_library_in(start_)) history.uses.clear();
     if (!is_whole) return;
     note_users_files(history, start_, request.invocation);
     if (has_ended || !mapped_files_.empty()) note_mapped_files(history, mapped_files_, start_, request.invocation);
@@ -152,7 +161,7 @@ void Study::drop_what_is_spoilt() {
 std::optional<Reason> Study::why_not_prepare() const {
   const Request& request = run_.request;
   if (request.settings.ceiling.level == Level::plain) return request.settings.ceiling.why;
-  if (decided_.served_by != ServedBy::none) return std::nullopt;
+  if (decided_.served_by != ServedBy::none) return wrong_library_in(start_);
   if (!has<protocol::Observing>(start_)) return Reason{ReasonId::not_python, request.invocation.name};
   if (const auto* obstacle = last_of_kind<protocol::Unrepeatable>(start_))
     return Reason{ReasonId::start_up_code, "", "", obstacle->what};

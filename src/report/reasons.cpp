@@ -102,6 +102,7 @@ Wording about_preparation(const Reason& reason) {
     case ReasonId::machine_changed:
       return {fmt::format("the {} is not that of its snapshot", subject), next_is_prepared};
     case ReasonId::module_moved:
+    case ReasonId::library_changed:
       return {detail, next_is_prepared};
     case ReasonId::state_changed:
       return {module.empty() ? detail : fmt::format("{} had been preloaded, but {}", module, detail), next_is_prepared};

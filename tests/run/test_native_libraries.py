@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,16 @@ from support.lab import PYTHON
 from support.native import compile_library
 
 HAS_DRIVER = os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/dxg")
+
+
+@pytest.mark.parametrize("argument", ["'wanted'", "name='wanted'"])
+def test_find_library_is_asked_again_when_the_library_comes(lab, argument):
+    folder = lab.folder / "libraries"
+    lab.env["LD_LIBRARY_PATH"] = str(folder)
+    lab.install("library.py", f"import ctypes.util\nFOUND = ctypes.util.find_library({argument})")
+    assert lab.check("import library\nprint(library.FOUND)").stdout == "None\n"
+    compile_library(folder / "libwanted.so", "", "-Wl,-soname,libwanted.so")
+    assert lab.again(level="plain").stdout == "libwanted.so\n"
 
 
 def test_a_library_that_was_sought_in_vain_is_found_once_it_is_there(lab):
@@ -26,43 +35,6 @@ def test_a_library_that_was_sought_in_vain_is_found_once_it_is_there(lab):
     assert lab.again().stdout == "0\n"
     compile_library(folder / "libwanted.so.1", "")
     assert lab.again(level="plain").stdout == "1\n"
-
-
-def test_of_two_copies_of_a_library_the_first_imports_wins_even_if_that_is_late(lab):
-    for name, value in ("first", 1), ("second", 2):
-        folder = lab.site / name
-        compile_library(folder / "libdual.so", f"int get() {{ return {value}; }}", "-Wl,-soname,libdual.so")
-        source = "int get(); int ask() { return get(); }"
-        user = compile_library(folder / f"lib{name}.so", source, f"-L{folder}", "-ldual", f"-Wl,-rpath,{folder}")
-        lateness = "import os; os.system('true')" if name == "first" else ""
-        lab.install(f"uses_{name}.py", f"import ctypes\n{lateness}\nask = ctypes.CDLL({user!r}).ask")
-    assert lab.check("import uses_first, uses_second\nprint(uses_second.ask())").stdout == "1\n"
-
-
-LATE_EXTENSION = """
-#include <Python.h>
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "first"};
-PyObject* PyInit_first() { system("true"); return PyModule_Create(&definition); }
-"""
-
-
-def test_a_late_module_that_brings_the_compilers_runtime_makes_no_other_late(lab):
-    def with_own_runtime(name):
-        runtime = subprocess.check_output(["gcc", "-print-file-name=libgcc_s.so.1"], text=True).strip()
-        (lab.folder / name).mkdir()
-        return "-Wl,--no-as-needed", shutil.copy(runtime, lab.folder / name), f"-Wl,-rpath,{lab.folder / name}"
-
-    headers = lab.bare(PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout.strip()
-    compile_library(lab.site / "first.so", LATE_EXTENSION, f"-I{headers}", "-xnone", *with_own_runtime("one"))
-    second = compile_library(lab.site / "libsecond.so", "", "-xnone", *with_own_runtime("two"))
-    lab.install("second.py", f"import ctypes\nctypes.CDLL({second!r})")
-    rest = "import second\nprint({line.split('/')[-2] for line in open('/proc/self/maps') if 'libgcc_s' in line})"
-    assert lab.check("import first\n" + rest).stdout == "{'one'}\n"
-    assert "second" in lab.prepared()[0]["imports"]
-    lab.write("main.py", rest)
-    assert lab.again(level="plain").stdout == "{'two'}\n"
-    lab.again()
-    assert "second" in lab.prepared()[0]["imports"]
 
 
 @pytest.mark.parametrize(
@@ -90,6 +62,22 @@ def test_an_effect_of_an_imports_native_code_is_done_once_in_each_run(lab, effec
     lab.wait()
     assert log.stat().st_size == 3
     assert "library: it" in lab.left_out()
+
+
+def test_so_is_an_effect_of_a_thread_that_the_import_waits_for(lab):
+    log = lab.write("log", "", lab.folder)
+    source = """
+        #include <pthread.h>
+        #include <stdio.h>
+        void* work(void* unused) { FILE* log = fopen(LOG, "a"); fputc(120, log); fclose(log); return 0; }
+        void call() { pthread_t thread; pthread_create(&thread, 0, work, 0); pthread_join(thread, 0); }
+    """
+    library = compile_library(lab.site / "libs.so", source, f'-DLOG="{log}"', "-pthread")
+    lab.install("library.py", f"import ctypes, other\nctypes.PyDLL({library!r}).call()")
+    lab.install("other.py", "")
+    lab.check("import library")
+    assert "other" in lab.prepared()[0]["imports"]
+    assert log.stat().st_size == 3
 
 
 def test_a_library_still_opens_others_by_its_own_search_path(lab):

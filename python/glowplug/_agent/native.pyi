@@ -111,7 +111,7 @@ def may_have_mapped_for_writing() -> int: ...
 def watch_module(module: object, /) -> None: ...
 def take_written_globals() -> list[dict[str, Any]]: ...
 def compare_globals(namespace: dict[str, Any], seen: bytes, /) -> tuple[bytes, dict[str, int], dict[str, int]]:
-    """What to give as `seen` next time; and the identities, then and now, under the names that may have been rebound."""
+    """What to give as `seen` next time; and the identities, then and now, under names that may have been rebound."""
 
 # native_libraries.cpp
 def loaded_libraries() -> list[bytes]: ...
@@ -131,6 +131,10 @@ def find_default(library: bytes, getter: bytes, /) -> int | None:
     """The address, within the library, of the word from which the function answers a new thread."""
 
 def load_library(path: bytes, /) -> int: ...
+
+# loads.cpp
+def watch_loads(listener: Callable[[bytes, bytes], None] | None, /) -> None:
+    """Call the listener with the name and the calling library, before each dlopen by a thread that holds the GIL."""
 
 # offers.cpp
 def take_offers() -> list[bytes]:

@@ -8,12 +8,9 @@ from __future__ import annotations
 from posix import stat
 
 from glowplug._agent import native
+from glowplug._agent.loader import file_name
 from glowplug._agent.symbols import LibraryFile
 from glowplug._agent.system import to_text
-
-
-def file_name(path: bytes) -> bytes:
-    return path.rpartition(b"/")[2]
 
 
 def identity_of(path: bytes) -> tuple[bytes, int, int]:

@@ -92,6 +92,7 @@ class ReasonId(Choice):
     arguments_changed = "arguments_changed"
     machine_changed = "machine_changed"
     module_moved = "module_moved"
+    library_changed = "library_changed"
     state_changed = "state_changed"
     risk_open = "risk_open"
     import_skipped = "import_skipped"

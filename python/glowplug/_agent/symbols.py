@@ -6,10 +6,10 @@ from _io import FileIO
 from posix import pread
 from typing import Iterator
 
-SECTION_BYTES, SYMBOL_BYTES = 64, 24
+SECTION_BYTES, SYMBOL_BYTES, LONGEST_TEXT = 64, 24, 16384
 SYMBOL_TABLE, RELOCATIONS, DYNAMIC, WITHOUT_CONTENT, DYNAMIC_SYMBOLS = 2, 4, 6, 8, 11
 VERSIONS_DEFINED, VERSIONS_NEEDED, VERSION_OF_EACH = 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
-NEEDED = 1
+NEEDED, OWN_NAME, RPATH, RUNPATH = 1, 14, 15, 29
 # Variables and functions. A weak symbol is C++'s inline code, of which every copy is meant to be the same.
 STRONG_KINDS = (0x11, 0x12, 0x1A)
 
@@ -80,10 +80,18 @@ class LibraryFile:
             found.append((address, bytes(size) if home.kind == WITHOUT_CONTENT else value))
         return found
 
-    def needed(self) -> list[bytes]:
+    def texts_for_loader(self, wanted: int) -> list[bytes]:
+        """They lie among the names of all its symbols, which may be megabytes."""
         words = memoryview(self._content(DYNAMIC)).cast("Q")
-        names = self._names(DYNAMIC)
-        return [name_at(names, place) for tag, place in zip(words[::2], words[1::2]) if tag == NEEDED]
+        starts = [self._sections[each.link].offset for each in self._sections if each.kind == DYNAMIC]
+        places = [place for tag, place in zip(words[::2], words[1::2]) if tag == wanted]
+        return [name_at(self._read(starts[0] + place, LONGEST_TEXT), 0) for place in places]
+
+    def needed(self) -> list[bytes]:
+        return self.texts_for_loader(NEEDED)
+
+    def is_library(self) -> bool:
+        return bool(self._sections)
 
     def _version_names(self, names: bytes) -> dict[int, bytes]:
         defined, needed = self._content(VERSIONS_DEFINED), self._content(VERSIONS_NEEDED)

@@ -15,6 +15,7 @@
 #include "probe/loaded_objects.hpp"
 #include "probe/python/effects.hpp"
 #include "probe/python/module.hpp"
+#include "probe/python/quiet_libraries.hpp"
 
 namespace glowplug::probe {
 namespace {
@@ -85,9 +86,13 @@ void link_audit_hook() {
 
 void audit_native_effect(const char* function, const void* caller, const char* path) {
   if (listener == nullptr || ::getpid() != listening_process) return;
-  if (::pthread_equal(::pthread_self(), listening_thread) == 0 || is_inside) return;
   const LoadedObject library = LoadedObject::at(caller);
-  if (library && library.is_code(reinterpret_cast<void*>(Py_GetVersion))) return;
+  if (is_inside || (library && library.is_code(reinterpret_cast<void*>(Py_GetVersion)))) return;
+  if (::pthread_equal(::pthread_self(), listening_thread) == 0) {
+    // The agent cannot be asked, since the importing thread may hold the GIL while it waits for this one.
+    if (!library || !is_quiet_library(library.path)) ::_exit(0);
+    return;
+  }
   const int error = errno;
   is_inside = true;
   const int state = PyGILState_Ensure();

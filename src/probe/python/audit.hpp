@@ -10,7 +10,7 @@ void call_when_interpreter_is_ready(void (*ready)());
 void link_audit_hook();
 
 // While a snapshot imports, tells the agent of an effect that native code is about to have, as Python does of its own.
-// The agent may end the process. `caller` is null if it is not known.
+// The agent may end the process, and an effect of another thread does. `caller` is null if it is not known.
 void audit_native_effect(const char* function, const void* caller, const char* path = "");
 
 }  // namespace glowplug::probe

@@ -108,7 +108,7 @@ void notice_reading(std::string_view path, bool is_opened) {
   if (path.starts_with('/') && (holds("-packages") || holds("/lib/python"))) {
     if (is_opened && is_ordinary_process && installed_files_left-- > 0) journal(entry::ReadInstalled{path});
   } else if (!path.starts_with("/proc/") && !path.starts_with("/sys/") && !path.starts_with("/dev/")) {
-    notice_data_file(path);
+    if (!path.ends_with(".so") && !holds(".so.")) notice_data_file(path);  // the agent reads libraries
   }
 }
 

@@ -52,6 +52,7 @@ void start_agent() {
                     add_language_runtimes,
                     add_large_allocations,
                     add_leaving,
+                    add_loads,
                     add_namespaces,
                     add_native_libraries,
                     add_offers,

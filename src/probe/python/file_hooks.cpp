@@ -30,10 +30,11 @@ void on_asking(Question question, long folder, long address) {
 void on_opening(long folder, long address, long flags, const void* caller) {
   if ((flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY)
     return on_asking((flags & O_DIRECTORY) != 0 ? Question::listing : Question::content, folder, address);
-  const std::string_view path = address != 0 ? reinterpret_cast<const char*>(address) : "";
+  const char* text = address != 0 ? reinterpret_cast<const char*>(address) : "";
+  const std::string_view path = text;
   if (path == "/dev/null") return;
   if ((flags & O_ACCMODE) == O_RDWR && !path.starts_with("/dev/nvidia")) has_opened_both_ways = true;
-  audit_native_effect("open", caller, path.data());
+  audit_native_effect("open", caller, text);
   before_effect();
 }
 

@@ -11,17 +11,13 @@
 #include "probe/loaded_objects.hpp"
 #include "probe/python/interpose.hpp"
 #include "probe/python/journal.hpp"
+#include "probe/python/loads.hpp"
 #include "probe/python/offers.hpp"
 
 namespace glowplug::probe {
 namespace {
 
 using protocol::Fact;
-
-const char* library_at(const void* caller) {
-  const LoadedObject library = LoadedObject::at(caller);
-  return library && std::strstr(library.path, "/libpython3") == nullptr ? library.path : "";
-}
 
 void on_sysconf(int name, const void* caller) {
   if (name == _SC_NPROCESSORS_CONF || name == _SC_NPROCESSORS_ONLN) on_asking_machine(Fact::all_cores, caller);
@@ -71,7 +67,9 @@ std::int64_t pending_once_flag(const LoadedObject& library) {
 // Out of line, so that dlopen stays a jump: the loader searches the folders of whoever called it.
 __attribute__((noinline)) void on_seeking(long name, long flags, const void* caller) {
   if (name != 0 && (flags & RTLD_GLOBAL) != 0) notice_offer(reinterpret_cast<const char*>(name));
-  if (current_notes() == nullptr || name == 0 || (flags & RTLD_NOLOAD) != 0) return;
+  if (name == 0 || (flags & RTLD_NOLOAD) != 0) return;
+  notice_load(reinterpret_cast<const char*>(name), caller);
+  if (current_notes() == nullptr) return;
   entry::SoughtLibrary sought{reinterpret_cast<const char*>(name), library_at(caller)};
   if (sought.name.starts_with("libcuda.so")) sought.constructor = running_constructor(LoadedObject::at(caller));
   if (sought.constructor != 0) sought.once_flag = pending_once_flag(LoadedObject::at(caller));
@@ -79,6 +77,11 @@ __attribute__((noinline)) void on_seeking(long name, long flags, const void* cal
 }
 
 }  // namespace
+
+const char* library_at(const void* caller) {
+  const LoadedObject library = LoadedObject::at(caller);
+  return library && std::strstr(library.path, "/libpython3") == nullptr ? library.path : "";
+}
 
 void on_asking_machine(Fact fact, const void* caller) {
   if (current_notes() != nullptr) note(entry::AskedOfMachine{fact, library_at(caller)});

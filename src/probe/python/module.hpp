@@ -26,6 +26,7 @@ void add_journal(PyObject* module);
 void add_language_runtimes(PyObject* module);
 void add_large_allocations(PyObject* module);
 void add_leaving(PyObject* module);
+void add_loads(PyObject* module);
 void add_namespaces(PyObject* module);
 void add_native_libraries(PyObject* module);
 void add_offers(PyObject* module);

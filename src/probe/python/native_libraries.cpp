@@ -48,9 +48,11 @@ PyObject* library_exports(PyObject*, PyObject* arguments) {
 }
 
 PyObject* provider_of(PyObject*, PyObject* arguments) {
-  PyObject* library = PyTuple_GetItem(arguments, 0);
+  PyObject* library = nullptr;
+  const char* symbol = nullptr;
+  if (PyArg_ParseTuple(arguments, "Oy", &library, &symbol) == 0) return nullptr;
   const char* path = library != none_object() ? view(library).data() : nullptr;
-  const LoadedObject provider = LoadedObject::at(symbol_in(path, view(PyTuple_GetItem(arguments, 1)).data()));
+  const LoadedObject provider = LoadedObject::at(symbol_in(path, symbol));
   return provider ? bytes(provider.path) : none();
 }
 

@@ -11,6 +11,7 @@ from glowplug._agent import frameworks, native
 from glowplug._agent.hooks import Hook
 from glowplug._agent.installed import places_of
 from glowplug._agent.launch.fallback import Fallback
+from glowplug._agent.launch.hidden_libraries import HiddenLibraries
 from glowplug._agent.launch.new_offers import NewOffers
 from glowplug._agent.launch.search_path import Installs, SearchPath, first_moved
 from glowplug._agent.observe.observer import Observer
@@ -37,6 +38,7 @@ class Revealer:
 
     def activate(self, observer: Observer, fallback: Fallback, offers: NewOffers) -> None:
         self._observer, self._fallback, self._offers = observer, fallback, offers
+        self._libraries = HiddenLibraries(self._graph, fallback)
         self._installs = Installs(self._search_path.installed_folders)
         self._cpus, self._laziness = sched_getaffinity(0), lazy_import_mode()
         Hook(bootstrap, "_find_and_load", self._before_import)
@@ -68,6 +70,7 @@ class Revealer:
         batch, is_whole_step = self._batch_for(node)
         if clash := self._offers.first_clash(batch.nodes):
             self._fallback.guard_failed(clash)  # a library that is loaded would not be linked again
+        self._libraries.before_revealing(batch)
         if not self._forgotten.isdisjoint(batch.nodes if self._forgotten else ()):
             self._forgotten.add(node)
             return

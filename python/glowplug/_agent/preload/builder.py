@@ -107,7 +107,7 @@ class Builder:
             has_met_late = True
             if event.file:
                 self.preloader.guards.add(Question.content, event.file, event.name)
-                self.preloader.libraries.load_runtimes_of(to_bytes(event.file))
+                self.preloader.copies.load_runtimes_of(to_bytes(event.file))
         self._checkpoints.drop()
 
     def _load_later_libraries(self) -> None:

@@ -42,7 +42,7 @@ class Checkpoints:
             found += self._wait(reader)
             self._fork = -1
             rewind_streams()
-        self._tell([Late(name, "it crashes")])
+        self._tell([Late(name, "it crashes, or has an effect from another thread")])
         return found
 
     def _wait(self, reader: int) -> list[Late]:

@@ -149,6 +149,16 @@ class Node:
         )
 
 
+class Copy:
+    """The file that is loaded under a library's name."""
+
+    def __init__(self, path: bytes) -> None:
+        self.path = path
+        # The modules that would each load this file by themselves; and the others, with the file that each would take.
+        self.bringers: list[Node] = []
+        self.borrowers: dict[Node, bytes] = {}
+
+
 class Batch:
     """All that importing a module brings in, given what is there already."""
 
@@ -233,6 +243,10 @@ class Graph:
         self.arrival_effects: list[Effect] = []
         self.finders: list[object] = []
         self.libraries: frozenset[bytes] = frozenset()
+        self.library_path = b""
+        # By name. Each is taken out once the program would have it too.
+        self.copies: dict[bytes, Copy] = {}
+        self.borrowed_names: list[bytes] = []
         self.lookups: dict[str, list[str] | None] = {}
         # Packages whose import may have left its mark on another, or in native code.
         self.entangled: set[str] = set()

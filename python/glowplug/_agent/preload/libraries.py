@@ -9,21 +9,18 @@ from typing import Callable
 
 from glowplug._agent import native
 from glowplug._agent.installed import is_standard_library
-from glowplug._agent.preload.graph import Check, Effect, Graph, Node, Obstacle, Step
+from glowplug._agent.preload.graph import Effect, Graph, Node, Obstacle, Step
 from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.tracker import Tracker
 from glowplug._agent.preload.variables import Variables
 from glowplug._agent.protocol import Question
-from glowplug._agent.symbols import LibraryFile
-from glowplug._agent.system import open_descriptors, read_file, real_path, to_bytes, to_text
+from glowplug._agent.system import open_descriptors, read_file, real_path, to_text
 
 HARMLESS_DEVICES = ("/dev/null", "/dev/urandom", "/dev/random")
 LARGEST_SCANNED_BYTES = 8 << 20
 CAPITALS = bytes(code if chr(code) in "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_" else 32 for code in range(256))
 FEWEST_WITH_A_SHARED_START = 3
 STARTS_PROGRAMS = (b"execve", b"execv", b"execvp", b"posix_spawn", b"posix_spawnp")
-# Loading these does nothing, and nearly all native code needs them. conda and the system each have a copy.
-COMPILER_RUNTIMES = (b"libgcc_s.so.1", b"libstdc++.so.6")
 
 
 def variables_named_in(library: bytes) -> set[bytes]:
@@ -57,54 +54,16 @@ class Reopen(Effect):
             close(opened)
 
 
-class ComesAfter(Check):
-    """A late library chose the copy of a compiler's runtime. The copies are compatible, so no run is stopped for it."""
-
-    def __init__(self, library: bytes) -> None:
-        self._library = library
-
-    def objection(self) -> str:
-        if self._library in native.loaded_libraries() or not native.can_restart():
-            return ""
-        return f"{to_text(self._library)}, which chose its C++ runtime, is no longer loaded before it"
-
-
 class Libraries(Tracker):
-    def __init__(
-        self, record: Callable[[Effect], None], graph: Graph, guards: Guards, variables: Variables, observed: list[str]
-    ) -> None:
+    def __init__(self, record: Callable[[Effect], None], graph: Graph, guards: Guards, variables: Variables) -> None:
         super().__init__(record)
         self._graph, self._guards, self._variables = graph, guards, variables
         self._known = set(native.loaded_libraries())
         self._loads = native.count_library_loads()
         self._descriptors: dict[int, str] = {}
-        self._observed = observed
-        self._conditions: list[Effect] = []
 
     def begin(self, step: Step) -> None:
         self._descriptors = open_descriptors()
-
-    def _observed_copies(self, name: str) -> dict[str, str]:
-        return {real_path(path): path for path in self._observed if path.endswith(f"/{name}") and posix.access(path, 0)}
-
-    def load_runtimes_of(self, late_library: bytes) -> None:
-        """The copies that it brings the program, which would otherwise make all later native code late as well."""
-        needed = LibraryFile(late_library).needed()
-        loaded = {path.rpartition(b"/")[2] for path in self._known}
-        for name in [name for name in COMPILER_RUNTIMES if name in needed and name not in loaded]:
-            copies = list(self._observed_copies(to_text(name)).values())
-            if len(copies) == 1 and native.load_library(to_bytes(copies[0])):
-                self._known.update(native.loaded_libraries())
-                self._conditions.append(ComesAfter(late_library))
-
-    def _refuse_another_copy(self, library: str) -> None:
-        """A name is loaded once. A late module may have brought the program its own copy, before this import."""
-        name = library.rpartition("/")[2]
-        copies = self._observed_copies(name).keys()
-        if copies and copies.isdisjoint(
-            real_path(to_text(path)) for path in native.loaded_libraries() if path.endswith(to_bytes(name))
-        ):
-            raise Obstacle(f"it would load another {name} than the program has by then")
 
     def changes(self, node: Node) -> list[Effect]:
         if native.count_library_loads() == self._loads:
@@ -113,7 +72,6 @@ class Libraries(Tracker):
         for library in set(native.loaded_libraries()) - self._known:
             self._known.add(library)
             node.libraries += (library,)
-            self._refuse_another_copy(to_text(library))
             is_quiet = native.is_quiet(library) or is_standard_library(to_text(library))
             if not is_quiet and native.library_imports(library, b"Py_AtExit"):
                 self._graph.finalised.add(node.name)
@@ -121,7 +79,7 @@ class Libraries(Tracker):
                 if name in native.withheld_names():
                     raise Obstacle(f"a library that it loads looks for {to_text(name)} in the whole environment")
                 self._variables.read(name, native.getenv(name), node)
-        return self._conditions if node.libraries and not node.is_standard else []
+        return []
 
     def leftovers(self, step: Step) -> list[Effect]:
         effects: list[Effect] = []

@@ -6,6 +6,7 @@ from posix import access
 from typing import Callable
 
 from glowplug._agent import native
+from glowplug._agent.loader import LOADERS_CACHE
 from glowplug._agent.preload.driver_search import SeekAgain
 from glowplug._agent.preload.graph import Effect, Graph, Node
 from glowplug._agent.preload.guards import Guards
@@ -14,7 +15,6 @@ from glowplug._agent.preload.tracker import Tracker
 from glowplug._agent.protocol import AskedOfMachine, AskedOfPath, Fact, Note, Question, SoughtLibrary
 from glowplug._agent.system import read_file, real_path, to_bytes, to_text
 
-LOADERS_CACHE = "/etc/ld.so.cache"
 KERNELS_FOLDERS = ("/proc/", "/sys/", "/dev/")
 DRIVER_LIBRARIES = ("libcuda.", "libnvidia-")
 AS_ANY_FILE = ("/proc/sys/", "/proc/version", "/sys/", "/dev/")

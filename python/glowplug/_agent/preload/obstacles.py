@@ -10,9 +10,9 @@ from typing import Any, Callable
 
 from glowplug._agent import native
 from glowplug._agent.installed import is_installed, is_standard_library
+from glowplug._agent.loader import LOADERS_CACHE
 from glowplug._agent.preload.graph import Effect, Node, Obstacle, Step
 from glowplug._agent.preload.guards import Guards
-from glowplug._agent.preload.machine import LOADERS_CACHE
 from glowplug._agent.preload.tracker import Tracker
 from glowplug._agent.protocol import Fact, Question
 from glowplug._agent.system import WRITING_FLAGS, frames, lazy_import_mode, list_folder, read_file, real_path, to_text

@@ -22,6 +22,7 @@ from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.import_warnings import ImportWarnings
 from glowplug._agent.preload.inquiries import Inquiries
 from glowplug._agent.preload.libraries import Libraries
+from glowplug._agent.preload.library_copies import LibraryCopies
 from glowplug._agent.preload.lists import Lists
 from glowplug._agent.preload.loggers import Loggers
 from glowplug._agent.preload.machine import Machine
@@ -74,12 +75,13 @@ class Preloader:
         self.machine = Machine(record, self.graph, guards)
         self._obstacles = Obstacles(record, guards, self.surroundings.scratch)
         self._streams = Streams(record, self._current)
-        self.libraries = Libraries(record, self.graph, guards, variables, order.plan.libraries)
+        self.copies = LibraryCopies(record, self.graph, order.plan.libraries)
         self.offers = LateOffers(record, self.graph)
         self._trackers: list[Tracker] = [
             TemporaryFolders(record),  # which removes its own before Obstacles looks for any
             *(variables, self.surroundings, MainModule(record, guards, order), self._streams, self._obstacles),
-            *(self.libraries, self.offers, Freshness(record, self._current)),
+            *(self.copies, Libraries(record, self.graph, guards, variables), self.offers),
+            Freshness(record, self._current),
             *(self.machine, Inquiries(record, guards, self.machine, self._current, self._set_aside)),
             GpuQuestions(record, guards, self._current, self._fail),
             Rewritten(record, order.plan.events),
