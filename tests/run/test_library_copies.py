@@ -103,11 +103,14 @@ def test_after_an_effect_a_wrong_copy_stops_the_run_at_the_import_and_only_once(
 
 
 def with_own_runtime(folder):
-    runtime = subprocess.check_output(["gcc", "-print-file-name=libgcc_s.so.1"], text=True).strip()
     folder.mkdir()
-    with open(shutil.copy(runtime, folder), "a") as copy:
-        copy.write(folder.name)
-    return "-xnone", "-Wl,--no-as-needed", copy.name, f"-Wl,-rpath,{folder}"
+    copies = []
+    for name in "libstdc++.so.6", "libgcc_s.so.1":
+        runtime = subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
+        copies.append(shutil.copy(runtime, folder))
+        with open(copies[-1], "a") as copy:
+            copy.write(folder.name)
+    return "-xnone", "-Wl,--no-as-needed", *copies, f"-Wl,-rpath,{folder}"
 
 
 def test_no_run_is_stopped_for_another_copy_of_the_compilers_runtime(lab):

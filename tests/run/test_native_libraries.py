@@ -80,6 +80,14 @@ def test_so_is_an_effect_of_a_thread_that_the_import_waits_for(lab):
     assert log.stat().st_size == 3
 
 
+def test_to_look_up_localhost_is_no_effect(lab):
+    source = '#include <netdb.h>\nint seek() { struct addrinfo* found; return getaddrinfo("localhost", 0, 0, &found); }'
+    library = compile_library(lab.site / "libs.so", source)
+    lab.install("library.py", f"import ctypes\nSTATUS = ctypes.CDLL({library!r}).seek()")
+    lab.check("import library\nprint(library.STATUS)")
+    assert "library" in lab.prepared()[0]["imports"]
+
+
 def test_a_library_still_opens_others_by_its_own_search_path(lab):
     compile_library(lab.site / "inner/libwanted.so", "")
     source = '#include <dlfcn.h>\nint seek() { return dlopen("libwanted.so", RTLD_LAZY) != 0; }'

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <string_view>
 
 #include "probe/python/audit.hpp"
 #include "probe/python/effects.hpp"
@@ -21,6 +22,13 @@ bool only_asks(long system_call) {
       SYS_futex,       SYS_gettid,        SYS_getpid,        SYS_getdents64, SYS_sched_getaffinity,
       SYS_sched_yield, SYS_clock_gettime, SYS_get_mempolicy, getrandom,      statx};
   return std::ranges::count(harmless, system_call) > 0;
+}
+
+// No server is asked about "localhost".
+void on_looking_up(long address, const void* caller) {
+  if (address == 0 || std::string_view(reinterpret_cast<const char*>(address)) == "localhost") return;
+  audit_native_effect("getaddrinfo", caller);
+  before_effect();
 }
 
 }  // namespace
@@ -44,7 +52,8 @@ EFFECT(setxattr) EFFECT(lsetxattr) EFFECT(fsetxattr) EFFECT(removexattr) EFFECT(
 EFFECT(writev) EFFECT(pwrite) EFFECT(pwrite64) EFFECT(pwritev) EFFECT(pwritev64)
 EFFECT(sendfile) EFFECT(sendfile64) EFFECT(splice) EFFECT(tcsetattr) EFFECT(tcsetpgrp) EFFECT(openlog)
 
-EFFECT(connect) EFFECT(bind) EFFECT(accept) EFFECT(accept4) EFFECT(shutdown) EFFECT(getaddrinfo)
+EFFECT(connect) EFFECT(bind) EFFECT(accept) EFFECT(accept4) EFFECT(shutdown)
+BEFORE(getaddrinfo, on_looking_up(a, __builtin_return_address(0)))
 EFFECT(send) EFFECT(sendto) EFFECT(sendmsg) EFFECT(sendmmsg) EFFECT(recv) EFFECT(recvfrom) EFFECT(recvmsg)
 EFFECT(msgget) EFFECT(msgsnd) EFFECT(msgrcv) EFFECT(msgctl) EFFECT(semget) EFFECT(semop) EFFECT(semtimedop)
 EFFECT(semctl) EFFECT(shmget) EFFECT(shmat) EFFECT(shmctl) EFFECT(sem_open) EFFECT(shm_open) EFFECT(mq_open)

@@ -13,6 +13,7 @@ from glowplug._agent.protocol import Note, SoughtLibrary
 from glowplug._agent.system import to_bytes, to_text
 
 # Loading these does nothing, and nearly all native code needs them. conda and the system each have a copy.
+# The second needs the first, and would choose one by itself.
 COMPILER_RUNTIMES = (b"libgcc_s.so.1", b"libstdc++.so.6")
 
 
@@ -44,9 +45,9 @@ class LibraryCopies(Tracker):
     def load_runtimes_of(self, late_library: bytes) -> None:
         """The copies that it brings the program, which would otherwise make all later native code late as well."""
         self._take_new()
-        for name in self._loader.library(late_library).needed:
+        for name in filter(self._loader.library(late_library).needed.__contains__, COMPILER_RUNTIMES):
             copies = {native.real_path(path): path for path in self._observed.get(name, ())}
-            if name in COMPILER_RUNTIMES and len(copies) == 1 and self._open_copy(name) == b"":
+            if len(copies) == 1 and self._open_copy(name) == b"":
                 native.load_library(*copies.values())
                 self._take_new()
 
