@@ -137,5 +137,6 @@ def test_a_late_module_that_brings_the_compilers_runtime_makes_no_other_late(lab
     rest = "import second\nprint({line.split('/')[-2] for line in open('/proc/self/maps') if 'libgcc_s' in line})"
     assert lab.check("import first\n" + rest).stdout == "{'one'}\n"
     assert "second" in lab.prepared()[0]["imports"]
+    assert len(lab.prepared()[0]["left_out"]) == 1
     assert after_edit(lab, rest, "plain") == "{'two'}\n"
     assert "second" in lab.prepared()[0]["imports"]

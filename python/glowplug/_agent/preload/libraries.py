@@ -64,6 +64,8 @@ class Libraries(Tracker):
 
     def begin(self, step: Step) -> None:
         self._descriptors = open_descriptors()
+        if native.count_library_loads() != self._loads:
+            self._known.update(native.loaded_libraries())  # for a late module
 
     def changes(self, node: Node) -> list[Effect]:
         if native.count_library_loads() == self._loads:
