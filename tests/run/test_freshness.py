@@ -2,8 +2,9 @@
 
 import pytest
 
-from support.lab import PYTHON
+from support.lab import PYTHON, first_process
 from support.machine import environment
+from support.native import compile_library
 
 # Each leaves something in VALUE that no two bare runs share, and the program shows it by the expression.
 FRESH = {
@@ -35,6 +36,53 @@ def test_each_run_has_its_own(lab, name):
     assert [(result.level, result.stderr) for result in results] == [("plain", ""), ("fork", ""), ("fork", "")]
     assert len({result.stdout for result in results}) == 3
     assert lab.left_out() == ""
+
+
+AS_CYTHON_DOES = """
+#include <Python.h>
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "library"};
+PyObject* PyInit_library() {
+  PyObject* module = PyModule_Create(&definition);
+  PyModule_AddObject(module, "IMPORTER", PyObject_CallMethod(PyImport_ImportModule("os"), "getpid", NULL));
+  return module;
+}
+"""
+
+
+def test_so_has_an_extension_that_keeps_the_process_id(lab):
+    headers = lab.bare(PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout.strip()
+    compile_library(lab.site / "library.so", AS_CYTHON_DOES, f"-I{headers}")
+    assert lab.check("import library, os\nprint(library.IMPORTER == os.getpid())").stdout == "True\n"
+    assert lab.left_out() == ""
+
+
+def test_a_constant_is_not_taken_for_a_containers_small_process_id(lab):
+    source = """
+        import os, types
+        SIZES = list(range(1000))
+        state = types.SimpleNamespace(owner=os.getpid())
+    """
+    lab.install("library.py", source)
+    lab.write("main.py", "import library, os\nprint(sum(library.SIZES), library.state.owner == os.getpid())")
+    lab.bare(lab.glowplug, "warm", "--", PYTHON, "main.py", prefix=first_process())
+    assert lab.again().stdout == "499500 True\n"
+    assert lab.left_out() == ""
+
+
+def test_nor_for_the_uptime(lab):
+    now = float(lab.bare(PYTHON, "-c", "import time; print(time.monotonic())").stdout)
+    table = f"[{now} + step / 99 for step in range(9900)]"
+    lab.install("library.py", f"import time\nBEGAN = time.time()\nTABLE = {table}")
+    assert lab.check(f"import library\nprint(library.TABLE == {table})").stdout == "True\n"
+
+
+@pytest.mark.parametrize("shared", ["multiprocessing.Lock()", "multiprocessing.RawValue('i')", "mmap.mmap(-1, 10)"])
+def test_a_module_that_keeps_shared_memory_costs_only_itself(lab, shared):
+    lab.install("library.py", f"import mmap, multiprocessing, other\nSHARED = {shared}")
+    lab.install("other.py", "")
+    lab.check("import library")
+    assert "library: it" in lab.left_out()
+    assert "other" in lab.prepared()[0]["imports"]
 
 
 def test_generators_are_fresh_where_pythons_start_has_imported_random(lab):

@@ -11,11 +11,12 @@ from glowplug._agent.preload.graph import Obstacle
 from glowplug._agent.system import namespace_of
 
 PLAIN = (int, float, str, bytes, bool, type(None))
-PLAIN_ELSEWHERE = ("datetime", "date", "timedelta", "struct_time", "UUID", "PosixPath")
+PLAIN_ELSEWHERE = ("datetime", "date", "timedelta", "struct_time", "UUID", "PosixPath", "SmallId")
 CLOCKS = (time.time, time.monotonic, time.time_ns, time.monotonic_ns)
 DEEPEST = 4
 MOST_VALUES = 50_000
 SHORTEST_KEY = 8
+LARGEST_SHARED_INT = 1024
 
 
 def is_plain(value: Any) -> bool:
@@ -25,18 +26,38 @@ def is_plain(value: Any) -> bool:
     return type(value) in PLAIN or any(kind.__name__ in PLAIN_ELSEWHERE for kind in type(value).__mro__)
 
 
+class SmallId(int):
+    """Python has one object for each small number, and a container's process ids are small."""
+
+
+class Asked:
+    """Process ids and uptimes look like any constant, so they are sought only in a module that has asked for one."""
+
+    def __init__(self) -> None:
+        self.process_id = False
+        self.uptime_since = float("inf")
+
+
 class Answers:
     def __init__(self) -> None:
         self.entropy: list[bytes] = []
+        self._process_ids: dict[int, int] = {}
         self._began = [clock() for clock in CLOCKS]
 
-    def _maker_of(self, value: Any) -> Callable[[], object] | None:
+    def process_id(self) -> int:
+        """An object that is known again by its identity."""
+        number = getpid()
+        answer = number if number > LARGEST_SHARED_INT else SmallId(number)
+        self._process_ids[id(answer)] = answer
+        return answer
+
+    def _maker_of(self, value: Any, asked: Asked) -> Callable[[], object] | None:
         kind = type(value)
-        if kind is int and value == getpid():
+        if id(value) in self._process_ids:
             return getpid
         for clock, began in zip(CLOCKS, self._began) if kind in (int, float) else ():
             is_exact = kind is type(began) and value != round(value, 3) if kind is float else began > 1e9
-            if is_exact and int(began) <= value <= clock():
+            if is_exact and (asked.uptime_since if clock is time.monotonic else int(began)) <= value <= clock():
                 return lambda: kind(clock())
         if issubclass(kind, bytes) and len(value) >= SHORTEST_KEY and bytes(value) in self.entropy:
             return lambda: kind(urandom(len(value)))
@@ -56,12 +77,16 @@ class Answers:
             and self._began[0] - a_day < moment.timestamp() < time.time() + a_day
         )
 
-    def _holds_answer(self, text: str) -> bool:
-        digits = text.replace("-", "")
-        numbers = "".join(letter if letter.isdigit() else " " for letter in text).split()
+    def _may_hold_answer(self, value: Any, asked: Asked) -> bool:
+        if type(value) is int:
+            return asked.process_id and value == getpid() > LARGEST_SHARED_INT
+        if type(value) is not str or len(value) >= 256:
+            return False
+        digits = value.replace("-", "")
+        numbers = "".join(letter if letter.isdigit() else " " for letter in value).split() if asked.process_id else []
         return str(getpid()) in numbers or any(data[:4].hex() in digits for data in self.entropy if len(data) >= 4)
 
-    def renewals_in(self, module: Any, renewed: set[tuple[int, str]]) -> list[Callable[[], None]]:
+    def renewals_in(self, module: Any, renewed: set[tuple[int, str]], asked: Asked) -> list[Callable[[], None]]:
         """`renewed` has the owners and names that are seen to already."""
         renewals: list[Callable[[], None]] = []
         name = namespace_of(module).get("__name__")
@@ -72,9 +97,8 @@ class Answers:
             for key, value in members_of(holder):
                 if (id(holder), key) in renewed or (depth == 0 and str(key).startswith("__")):
                     continue
-                maker = self._maker_of(value)
-                is_in_text = type(value) is str and len(value) < 256 and self._holds_answer(value)
-                if is_in_text or (maker and type(holder) is tuple):
+                maker = self._maker_of(value, asked)
+                if type(holder) is tuple if maker else self._may_hold_answer(value, asked):
                     raise Obstacle("it keeps a time, an id or a random number where it cannot be made afresh")
                 if maker:
                     renewals.append(renewal_of(holder, key, maker))

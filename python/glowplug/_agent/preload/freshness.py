@@ -14,7 +14,7 @@ from typing import Any, Callable
 from glowplug._agent import frameworks, native
 from glowplug._agent.frameworks.roles import Generator
 from glowplug._agent.hooks import Hook
-from glowplug._agent.preload.fresh_values import Answers, is_plain
+from glowplug._agent.preload.fresh_values import Answers, Asked, is_plain
 from glowplug._agent.preload.graph import Effect, Node, Obstacle, Step
 from glowplug._agent.preload.tracker import Tracker
 from glowplug._agent.syntax import kind_of, names_in, parse
@@ -33,7 +33,7 @@ class Renewal(Effect):
     def __init__(self) -> None:
         # By the line of each statement that asked: the names that it could see then.
         self.lines: dict[int, dict[str, Any]] = {}
-        self.has_entropy = False
+        self.asked = Asked()
         self.statements: list[tuple[Any, dict[str, Any], Any, list[str]]] = []
         self.leaves: list[Callable[[], None]] = []
         self.copies: dict[int, list[tuple[dict[str, Any], str]]] = {}
@@ -87,6 +87,10 @@ class Freshness(Tracker):
         self._answers.entropy.append(data or b"")
         self._on_question(posix.urandom)
 
+    def _on_process_id(self) -> tuple[int]:
+        self._on_question(posix.getpid)
+        return (self._answers.process_id(),)
+
     def _is_unseeded(self, value: object) -> bool:
         return any(adapter.is_unseeded(module, value) for _, adapter, module in frameworks.present(Generator))
 
@@ -98,7 +102,10 @@ class Freshness(Tracker):
         for frame in frames():
             file = frame.f_code.co_filename
             if file.startswith("<frozen importlib"):
-                return
+                if not self._current().file.endswith(".so"):
+                    return
+                body = None  # an extension's has no frame
+                break
             if file.startswith("<glowplug"):
                 continue
             if frame.f_code.co_flags & IS_FUNCTION:
@@ -116,13 +123,16 @@ class Freshness(Tracker):
             self._asking[name] = Renewal()
             self.record(self._asking[name])
         renewal = self._asking[name]
-        renewal.has_entropy |= is_draw or function is posix.urandom
-        if body.f_lineno not in renewal.lines:
+        renewal.asked.process_id |= function is posix.getpid
+        if function in (time.monotonic, time.perf_counter):
+            renewal.asked.uptime_since = min(renewal.asked.uptime_since, time.monotonic())
+        if body and body.f_lineno not in renewal.lines:
             renewal.lines[body.f_lineno] = {**body.f_globals, **body.f_locals}
 
     def loaded(self, name: str, module: Any) -> None:
         if name == "os":
             self.hooks.append(Hook(module, "urandom", after=self._on_entropy))
+            self.hooks.append(Hook(module, "getpid", self._on_process_id))
         elif name == "random":
             for function in module._inst.random, module._inst.getrandbits:
                 native.report_calls_of(function)
@@ -146,7 +156,7 @@ class Freshness(Tracker):
             for *_, owner, names in renewal.statements
             for name in names
         }
-        renewal.leaves = self._answers.renewals_in(module, renewed)
+        renewal.leaves = self._answers.renewals_in(module, renewed, renewal.asked)
         renewal.lines = {}
         self._renewals.append(renewal)
 

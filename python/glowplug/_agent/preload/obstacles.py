@@ -51,6 +51,11 @@ def other_threads() -> list[bytes]:
     return [read_file(f"/proc/self/task/{thread}/comm") for thread in list_folder("/proc/self/task")[1:]]
 
 
+def shares_memory() -> bool:
+    mappings = read_file("/proc/self/maps")
+    return b" rw-s " in mappings or b" rwxs " in mappings
+
+
 def remove_tree(path: str) -> None:
     """It follows no link."""
     try:
@@ -184,6 +189,8 @@ class Obstacles(Tracker):
                 raise Obstacle(f"it changes the {what}")
         if any(access(path, 0) for path in self._scratch):
             raise Obstacle("it keeps a temporary file")
+        if not all(node.is_standard for node in step.nodes) and shares_memory():
+            raise Obstacle("it keeps memory that it shares with other processes, such as a lock of multiprocessing")
         if other_threads():
             child = native.fork_natively()
             waitpid(child, 0) if child else _exit(0)
