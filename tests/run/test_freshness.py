@@ -10,6 +10,10 @@ from support.native import compile_library
 FRESH = {
     "process id": ("import os\nVALUE = os.getpid()", "library.VALUE"),
     "name with the process id": ("import os\nfor _ in range(1):\n    VALUE = f'job-{os.getpid()}'", "library.VALUE"),
+    "process id in a tuple": (
+        "import os\nclass State:\n    def __init__(self): self.identity = os.getpid(), (1, 2)\nstate = State()",
+        "library.state.identity",
+    ),
     "UUID": ("import uuid\nVALUE = uuid.uuid4().hex", "library.VALUE"),
     "start time": ("import time\nVALUE = time.time()", "library.VALUE"),
     "derived from the time": ("import time\n_now = time.time_ns()\nVALUE = _now + 1", "library.VALUE"),

@@ -76,6 +76,7 @@ print(f'"{lab.why()["level"]}"')
 def test_a_prepared_run_has_its_callers_terminal(in_sandbox, level):
     source = """
 lab.check(ON_A_GPU + "import os\\nif os.isatty(0):\\n    assert os.tcgetpgrp(0) == os.getpgrp()", level=level)
+lab.stop()
 pid, terminal = pty.fork()
 if pid == 0:
     command = [lab.glowplug, "run", "--report", lab.folder / "report.json", PYTHON, "main.py"]

@@ -16,6 +16,7 @@ CLOCKS = (time.time, time.monotonic, time.time_ns, time.monotonic_ns)
 DEEPEST = 4
 MOST_VALUES = 50_000
 SHORTEST_KEY = 8
+LONGEST_RECORD = 8
 LARGEST_SHARED_INT = 1024
 
 
@@ -55,6 +56,8 @@ class Answers:
         kind = type(value)
         if id(value) in self._process_ids:
             return getpid
+        if kind is tuple and len(value) <= LONGEST_RECORD and is_plain(value):
+            return self._maker_of_record(value, asked)
         for clock, began in zip(CLOCKS, self._began) if kind in (int, float) else ():
             is_exact = kind is type(began) and value != round(value, 3) if kind is float else began > 1e9
             if is_exact and (asked.uptime_since if clock is time.monotonic else int(began)) <= value <= clock():
@@ -68,6 +71,13 @@ class Answers:
             return lambda: value + type(value - value)(seconds=time.time() - made)
         return None
 
+    def _maker_of_record(self, values: tuple[Any, ...], asked: Asked) -> Callable[[], object] | None:
+        makers = [self._maker_of(value, asked) for value in values]
+        others = [value for value, maker in zip(values, makers) if not maker]
+        if not any(makers) or any(self._may_hold_answer(value, asked) for value in others):
+            return None
+        return lambda: tuple(maker() if maker else value for value, maker in zip(values, makers))
+
     def _is_recent(self, moment: Any) -> bool:
         """In whatever time zone it was taken."""
         a_day = 86400
@@ -78,6 +88,8 @@ class Answers:
         )
 
     def _may_hold_answer(self, value: Any, asked: Asked) -> bool:
+        if type(value) is tuple and len(value) <= LONGEST_RECORD:
+            return any(self._may_hold_answer(each, asked) for each in value if id(each) not in self._process_ids)
         if type(value) is int:
             return asked.process_id and value == getpid() > LARGEST_SHARED_INT
         if type(value) is not str or len(value) >= 256:
