@@ -202,7 +202,10 @@ void learn_lessons(std::vector<Lesson>& lessons, const Events& journal, const En
   const bool is_in_the_code = failure->id == ReasonId::risk_open || failure->id == ReasonId::state_changed;
   // Each job may land on another machine, and a module that costs little need not stand in the way of all.
   const bool is_of_machine = failure->id == ReasonId::machine_changed && is_cheap(failure->module, journal);
-  known->failures += is_of_machine ? changes_to_give_up : is_in_the_code ? 2 : 1;
+  // The run could not start again, and no edit has brought that about, so the next would fare the same.
+  const bool will_recur =
+      failure->id == ReasonId::state_changed && !was_edited && has<protocol::GuardFailed>(last_start(journal));
+  known->failures += is_of_machine || will_recur ? changes_to_give_up : is_in_the_code ? 2 : 1;
   known->answer = harmless_answer(journal, callers, failure->subject);
   const bool will_last = is_in_the_code || is_of_machine || failure->id == ReasonId::library_changed;
   known->runs_left = will_last ? 20 * runs_of_a_lesson : runs_of_a_lesson;

@@ -113,6 +113,9 @@ def take_written_globals() -> list[dict[str, Any]]: ...
 def compare_globals(namespace: dict[str, Any], seen: bytes, /) -> tuple[bytes, dict[str, int], dict[str, int]]:
     """What to give as `seen` next time; and the identities, then and now, under names that may have been rebound."""
 
+def places_that_differ(dictionaries: list[dict[str, Any]], copies: list[dict[str, Any]], /) -> list[int]:
+    """By the identity and order of keys and values."""
+
 # native_libraries.cpp
 def loaded_libraries() -> list[bytes]: ...
 def count_library_loads() -> int: ...

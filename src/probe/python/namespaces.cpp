@@ -119,9 +119,30 @@ PyObject* compare_globals(PyObject*, PyObject* arguments) {
   return Py_BuildValue("(NNN)", state, before, now);
 }
 
+bool have_same_bindings(PyObject* first, PyObject* second) {
+  Binding one{}, other{};
+  for (ssize_t at = 0, other_at = 0;;) {
+    const bool has_more = PyDict_Next(first, &at, &one.name, &one.value) != 0;
+    if (has_more != (PyDict_Next(second, &other_at, &other.name, &other.value) != 0)) return false;
+    if (!has_more) return true;
+    if (one.name != other.name || one.value != other.value) return false;
+  }
+}
+
+PyObject* places_that_differ(PyObject*, PyObject* arguments) {
+  PyObject *dictionaries = PyTuple_GetItem(arguments, 0), *copies = PyTuple_GetItem(arguments, 1);
+  PyObject* places = PyList_New(0);
+  for (ssize_t place = 0; place < PyList_Size(copies); ++place) {
+    if (!have_same_bindings(PyList_GetItem(dictionaries, place), PyList_GetItem(copies, place)))
+      append(places, integer(place));
+  }
+  return places;
+}
+
 }  // namespace
 
 void add_namespaces(PyObject* module) {
+  define(module, "places_that_differ", places_that_differ);
   define(module, "watch_module", watch_module);
   define(module, "compare_globals", compare_globals);
   define(module, "take_written_globals", take_written_globals);

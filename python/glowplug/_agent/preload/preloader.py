@@ -28,6 +28,7 @@ from glowplug._agent.preload.loggers import Loggers
 from glowplug._agent.preload.machine import Machine
 from glowplug._agent.preload.main_module import MainModule
 from glowplug._agent.preload.mentions import mentions_in
+from glowplug._agent.preload.methods import Methods
 from glowplug._agent.preload.obstacles import Obstacles
 from glowplug._agent.preload.offered_libraries import LateOffers
 from glowplug._agent.preload.patches import ABSENT, Patch, Patches
@@ -86,7 +87,7 @@ class Preloader:
             GpuQuestions(record, guards, self._current, self._fail),
             Rewritten(record, order.plan.events),
             *(kind(record) for kind in (Traps, Loggers, Lists, ImportWarnings, ExitHandlers, Patches, Containers)),
-            *(kind(record) for kind in (Settings, SignalHandlers, Generators, AuditHooks)),
+            *(kind(record) for kind in (Methods, Settings, SignalHandlers, Generators, AuditHooks)),
         ]
         self._hooks = [
             Hook(builtins, "__import__", after=self._after_import_statement),
