@@ -92,7 +92,7 @@ protocol::Plan plan_from(const Events& start, const Strings& earlier, const std:
       plan.events.push_back(event);
     if (import != nullptr) needed = plan.events.size();
   }
-  // A run that was stopped would have gone on to import the rest, after what it had just set.
+  // A kernel whose cell was ended would have gone on to import the rest, after what it had just set.
   if (!has<protocol::GuardFailed>(start)) plan.events.resize(needed);
   for (const auto& source : all_of_kind<protocol::RanSource>(start)) plan.events.emplace_back(source);
   for (const auto& name : earlier) {
@@ -173,8 +173,8 @@ Strings due_packages(const Events& start, const std::vector<protocol::Late>& lat
     if (is_one_of<protocol::FirstEffect, protocol::FirstOutput>(event)) break;
     const auto* import = std::get_if<Import>(&event);
     if (import == nullptr || import->depth > 0) continue;
-    if (late_around(import->name, late) != nullptr) break;  // which may have effects of its own
     if (!import->place.empty() && !import->is_standard) due.insert(package_of(import->name));
+    if (late_around(import->name, late) != nullptr) break;  // which may have effects of its own
   }
   return {due.begin(), due.end()};
 }
@@ -195,7 +195,8 @@ void learn_lessons(std::vector<Lesson>& lessons, const Events& journal, const En
     const std::string before = std::exchange(lesson.answer, harmless_answer(journal, callers, lesson.why.subject));
     return lesson.answer.empty() ? --lesson.runs_left < 0 : lesson.answer == before;
   });
-  if (!failure || failure->module.empty() || failure->id == ReasonId::import_skipped) return;
+  if (!failure || failure->module.empty()) return;
+  if (failure->id == ReasonId::import_skipped || failure->id == ReasonId::was_stopped) return;
   if (failure->id == ReasonId::risk_open && !is_cheap(failure->module, journal)) return;
   auto known = std::ranges::find_if(lessons, is_failure);
   if (known == lessons.end()) known = lessons.insert(known, {*failure});

@@ -42,12 +42,15 @@ std::set<std::string> failed_snapshots(const Events& journal) {
   return failed;
 }
 
-// Only an ordinary run shows which libraries the program takes now.
-std::optional<Reason> wrong_library_in(const Events& start) {
+// Only an ordinary run shows which libraries the program takes now, or what a stopped one would have gone on to do.
+std::optional<Reason> why_observe_afresh(const Events& start) {
   const auto failures = all_of_kind<protocol::GuardFailed>(start);
   const auto found =
       std::ranges::find(failures, ReasonId::library_changed, [](const auto& failure) { return failure.why.id; });
-  return found != failures.end() ? std::optional(found->why) : std::nullopt;
+  if (found != failures.end()) return found->why;
+  if (failures.empty() || !has<protocol::Stopped>(start) || is_about_the_gpu(failures.back().why.id))
+    return std::nullopt;
+  return Reason{ReasonId::was_stopped, failures.front().why.subject, failures.front().why.module};
 }
 
 // One that other machines share costs too much to replace for a few milliseconds.
@@ -115,7 +118,7 @@ void Study::update_history(bool has_ended) {
     if (is_jupyter_kernel(request.invocation))  // which cannot start again by itself
       std::erase_if(history.uses,
                     [failed = failed_snapshots(events_)](const auto& use) { return failed.contains(use.snapshot); });
-    if (wrong_library_in(start_)) history.uses.clear();
+    if (why_observe_afresh(start_)) history.uses.clear();
     if (!is_whole) return;
     note_users_files(history, start_, request.invocation);
     if (has_ended || !mapped_files_.empty()) note_mapped_files(history, mapped_files_, start_, request.invocation);
@@ -161,7 +164,7 @@ void Study::drop_what_is_spoilt() {
 std::optional<Reason> Study::why_not_prepare() const {
   const Request& request = run_.request;
   if (request.settings.ceiling.level == Level::plain) return request.settings.ceiling.why;
-  if (decided_.served_by != ServedBy::none) return wrong_library_in(start_);
+  if (decided_.served_by != ServedBy::none) return why_observe_afresh(start_);
   if (!has<protocol::Observing>(start_)) return Reason{ReasonId::not_python, request.invocation.name};
   if (const auto* obstacle = last_of_kind<protocol::Unrepeatable>(start_))
     return Reason{ReasonId::start_up_code, "", "", obstacle->what};
@@ -184,6 +187,8 @@ void Study::prepare_snapshot(bool has_ended) {
   // It may have been replaced meanwhile, by this study or by that of the run before.
   Strings earlier = decided_.served_by != ServedBy::none ? profile_.imports : Strings();
   if (served) earlier = served->manifest.imports;
+  // What a late module imports cannot be had without what that module did first.
+  std::erase_if(earlier, [&](const auto& name) { return std::ranges::count(profile_.imports, name) == 0; });
   Wanted wanted{request,
                 run_.keeper,
                 plan_from(start_, earlier, history_.lessons),

@@ -71,6 +71,8 @@ Wording about_preparation(const Reason& reason) {
       return {"this is the first run, which is observed", "Run `glowplug warm -- COMMAND` to prepare a first run too."};
     case ReasonId::not_built_yet:
       return {"its snapshot had not been built yet", "`glowplug status --wait` returns once it is."};
+    case ReasonId::was_stopped:
+      return {"the run before it was stopped, so it was observed afresh", next_is_prepared};
     case ReasonId::little_to_gain:
       return {"it imports so little that a snapshot would save next to nothing"};
     case ReasonId::start_up_code:

@@ -76,6 +76,7 @@ class ReasonId(Choice):
     own_failure = "own_failure"
     first_run = "first_run"
     not_built_yet = "not_built_yet"
+    was_stopped = "was_stopped"
     little_to_gain = "little_to_gain"
     start_up_code = "start_up_code"
     build_failed = "build_failed"

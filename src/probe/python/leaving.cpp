@@ -67,6 +67,12 @@ PyObject* leave(PyObject*, PyObject* arguments) {
   std::exit(status);
 }
 
+PyObject* skip_teardown_of(PyObject*, PyObject* arguments) {
+  PyObject* paths = PyTuple_GetItem(arguments, 0);
+  for (ssize_t index = 0; index < PyList_Size(paths); ++index) skip_teardown(view(PyList_GetItem(paths, index)));
+  return none();
+}
+
 PyObject* is_quiet(PyObject*, PyObject* arguments) {
   return integer(is_quiet_library(view(PyTuple_GetItem(arguments, 0))) ? 1 : 0);
 }
@@ -89,6 +95,7 @@ void prepare_to_leave(pid_t client_pid) {
 
 void add_leaving(PyObject* module) {
   define(module, "leave", leave);
+  define(module, "skip_teardown_of", skip_teardown_of);
   define(module, "is_quiet", is_quiet);
   define(module, "may_have_mapped_for_writing", may_have_mapped);
 }

@@ -37,6 +37,18 @@ struct Row {
   Handler handlers[255];
 };
 
+// Any other library's keep their own places.
+struct LoneHandler {
+  Handler handler;
+  void* library;
+};
+
+struct Skipped {
+  Skipped* next;
+  std::uintptr_t start, end;
+};
+
+Skipped* skipped = nullptr;
 bool is_keeping_apart = false;
 bool is_skipping = false;
 std::atomic_flag is_busy;
@@ -44,11 +56,24 @@ Row* open_row = nullptr;
 void* last_library = nullptr;
 bool is_last_library_quiet = false;
 
+bool is_skipped(const void* library) {
+  const auto address = reinterpret_cast<std::uintptr_t>(library);
+  for (const Skipped* each = skipped; each != nullptr; each = each->next) {
+    if (each->start <= address && address < each->end) return true;
+  }
+  return false;
+}
+
+void run_lone_handler(void* address) {
+  const auto* lone = static_cast<LoneHandler*>(address);
+  if (!is_skipped(lone->library)) lone->handler.function(lone->handler.argument);
+}
+
 void run_row(void* address) {
   auto* row = static_cast<Row*>(address);
   open_row = nullptr;
   last_library = nullptr;
-  if (is_skipping) return;
+  if (is_skipping || is_skipped(row->library)) return;
   while (row->count > 0) {
     const Handler handler = row->handlers[--row->count];
     handler.function(handler.argument);
@@ -76,14 +101,36 @@ bool add_to_row(Handler handler, void* library) {
   return true;
 }
 
-int drop_destructors(dl_phdr_info* info, std::size_t, void*) {
-  const LoadedObject library = LoadedObject::from(*info);
-  if (!is_quiet_library(library.path)) return 0;
+bool add_alone(Handler handler, void* library) {
+  auto* lone = static_cast<LoneHandler*>(std::malloc(sizeof(LoneHandler)));
+  if (lone == nullptr) return false;
+  *lone = {handler, library};
+  return register_for_real({run_lone_handler, lone}, library) == 0;
+}
+
+void drop_destructors(const LoadedObject& library) {
   for (const auto* entry = library.dynamic_section(); entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
     if (entry->d_tag == DT_FINI_ARRAYSZ)
       library.overwrite(reinterpret_cast<void**>(const_cast<ElfW(Xword)*>(&entry->d_un.d_val)), nullptr);
   }
+}
+
+int drop_if_quiet(dl_phdr_info* info, std::size_t, void*) {
+  if (const LoadedObject library = LoadedObject::from(*info); is_quiet_library(library.path)) drop_destructors(library);
   return 0;
+}
+
+int skip_if_named(dl_phdr_info* info, std::size_t, void* path) {
+  const LoadedObject library = LoadedObject::from(*info);
+  if (library.path != *static_cast<std::string_view*>(path)) return 0;
+  drop_destructors(library);
+  for (const auto& segment : library.segments) {
+    auto* added = segment.p_type == PT_LOAD ? static_cast<Skipped*>(std::malloc(sizeof(Skipped))) : nullptr;
+    if (added == nullptr) continue;
+    *added = {skipped, library.base + segment.p_vaddr, library.base + segment.p_vaddr + segment.p_memsz};
+    skipped = added;
+  }
+  return 1;
 }
 
 }  // namespace
@@ -102,7 +149,11 @@ void keep_quiet_handlers_apart() {
 
 void skip_quiet_teardown() {
   is_skipping = true;
-  ::dl_iterate_phdr(drop_destructors, nullptr);
+  ::dl_iterate_phdr(drop_if_quiet, nullptr);
+}
+
+void skip_teardown(std::string_view path) {
+  ::dl_iterate_phdr(skip_if_named, &path);
 }
 
 }  // namespace glowplug::probe
@@ -114,7 +165,7 @@ int register_exit_handler(void (*function)(void*), void* argument, void* library
   if (is_keeping_apart && library != nullptr && !is_busy.test_and_set()) {
     const bool is_added = add_to_row({function, argument}, library);
     is_busy.clear();
-    if (is_added) return 0;
+    if (is_added || add_alone({function, argument}, library)) return 0;
   }
   return register_for_real({function, argument}, library);
 }

@@ -7,9 +7,11 @@ namespace glowplug::probe {
 
 bool is_quiet_library(std::string_view path);
 
-// From now on, the exit handlers that quiet libraries register can be skipped.
+// From now on, the exit handlers that libraries register can be skipped.
 void keep_quiet_handlers_apart();
 // The coming exit() runs every exit handler and destructor but theirs.
 void skip_quiet_teardown();
+// Any exit() skips those of the library with this path.
+void skip_teardown(std::string_view path);
 
 }  // namespace glowplug::probe

@@ -105,10 +105,10 @@ class Fallback:
             f"glowplug: stopped the program, because {why}.\n"
             "It had already had effects, so it could not be started again. Run it again: that guess is not repeated.\n"
         )
+        journal(Stopped())
         try:
             write(2, to_bytes(message))
         finally:
             if getpid() != self._program and getppid() == self._program:  # which might wait for this worker for ever
-                journal(Stopped())
                 kill(self._program, SIGKILL)
             _exit(FAILURE_STATUS)

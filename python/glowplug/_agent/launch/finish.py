@@ -132,8 +132,9 @@ class Finisher:
         self._finders: object = None
         self._native_globals: list[dict[str, Any]] = []
 
-    def activate(self, is_spare: bool) -> None:
+    def activate(self, never_asked_for: Callable[[], list[bytes]], is_spare: bool) -> None:
         """Registers the first exit handler, which is the last to run."""
+        self._never_asked_for = never_asked_for
         self._is_awaited, self._native_files = is_spare, NativeFiles()
         if is_spare:
             self._process, self._pages = getpid(), resident_pages()
@@ -145,6 +146,8 @@ class Finisher:
         self._obstacle = "it was interrupted" if was_interrupted else ""
 
     def _after_exit_handlers(self) -> None:
+        # Their native exit handlers might write files, or count on Python's own, which were never registered.
+        native.skip_teardown_of(self._never_asked_for())
         if self._status is None:
             return
         native.commit()

@@ -8,7 +8,7 @@ from glowplug._agent.loader import Choice, Loader, are_same, file_name
 from glowplug._agent.preload.graph import Batch, Copy, Graph, Node
 from glowplug._agent.protocol import Reason, ReasonId
 from glowplug._agent.symbols import LibraryFile
-from glowplug._agent.system import to_text
+from glowplug._agent.system import to_bytes, to_text
 
 # Wheels take these from whatever system they land on, so any copy that has the symbols will do.
 INTERCHANGEABLE = (b"libgcc_s.so.1", b"libstdc++.so.6", b"libatomic.so.1", b"libgomp.so.1", b"libz.so.1")
@@ -63,6 +63,16 @@ class HiddenLibraries:
                 copy.borrowers = dict.fromkeys([*copy.bringers, *copy.borrowers], choice.path)
                 copy.bringers = []
                 self._graph.borrowed_names.append(choice.name)
+
+    def never_asked_for(self) -> list[bytes]:
+        """Those that a bare run would not have loaded by now."""
+        named = [copy.path for copy in map(self._hidden, list(self._graph.copies)) if copy and copy.bringers]
+        steps = [step for step in self._graph.steps if step.is_pending()]
+        extensions = {
+            to_bytes(node.file) for step in steps for node in step.nodes if node.libraries and node.is_hidden()
+        }
+        opened = {path for path, _ in self._opened}
+        return [path for path in (*named, *extensions) if path not in opened]
 
     def before_revealing(self, batch: Batch) -> None:
         hidden = {name: copy for name in self._graph.borrowed_names if (copy := self._hidden(name))}

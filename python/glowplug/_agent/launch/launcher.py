@@ -12,6 +12,7 @@ from glowplug._agent.gpu.spare_guards import SpareGuards, Unsuitable
 from glowplug._agent.launch import handover
 from glowplug._agent.launch.fallback import Fallback
 from glowplug._agent.launch.finish import Finisher
+from glowplug._agent.launch.hidden_libraries import HiddenLibraries
 from glowplug._agent.launch.new_offers import NewOffers
 from glowplug._agent.launch.program import NeedsFreshPython, Program
 from glowplug._agent.launch.reveal import Revealer
@@ -160,8 +161,9 @@ class Launcher:
             self._finisher.program_returned(status, bool(was_interrupted))
 
         observer.after_import = after_import
-        self._revealer.activate(observer, fallback, offers)
-        self._finisher.activate(is_spare=spare is not None)
+        libraries = HiddenLibraries(self._graph, fallback)
+        self._revealer.activate(observer, fallback, offers, libraries)
+        self._finisher.activate(libraries.never_asked_for, is_spare=spare is not None)
         if spare:
             spare.activate(fallback, risks, observer)
         entry = program.entry()

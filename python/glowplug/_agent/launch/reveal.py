@@ -20,6 +20,9 @@ from glowplug._agent.preload.graph import Batch, Graph, Node
 from glowplug._agent.protocol import Reason, ReasonId
 from glowplug._agent.system import bootstrap, current_folder, lazy_import_mode, package_of, to_bytes, to_text
 
+# The first of Cython's extensions makes these, and any copy serves as well as another.
+MADE_BY_CYTHON = ("cython_runtime", "_cython_")
+
 
 def moved(name: str) -> Reason:
     return Reason(ReasonId.module_moved, name, detail=f"the module {name} is no longer found where it was")
@@ -36,9 +39,9 @@ class Revealer:
         name = first_moved(self._search_path.local_names(self._graph.lookups), self._graph.lookups)
         return moved(name) if name else None
 
-    def activate(self, observer: Observer, fallback: Fallback, offers: NewOffers) -> None:
+    def activate(self, observer: Observer, fallback: Fallback, offers: NewOffers, libraries: HiddenLibraries) -> None:
         self._observer, self._fallback, self._offers = observer, fallback, offers
-        self._libraries = HiddenLibraries(self._graph, fallback)
+        self._libraries = libraries
         self._installs = Installs(self._search_path.installed_folders)
         self._cpus, self._laziness = sched_getaffinity(0), lazy_import_mode()
         Hook(bootstrap, "_find_and_load", self._before_import)
@@ -128,10 +131,12 @@ class Revealer:
         if lazy_import_mode() != self._laziness:
             yield batch.nodes[-1], "the program has changed which imports are lazy"
         for name in sys.modules.keys() & batch.modules.keys():
-            if sys.modules[name] is not batch.modules[name]:
+            if sys.modules[name] is not batch.modules[name] and not name.startswith(MADE_BY_CYTHON):
                 yield importer_of(self._graph.nodes.get(name)), f"the program has put its own {name} into sys.modules"
         for name, module in batch.modules_relied_on.items():
-            if sys.modules.get(name) is not module and name not in self._graph.replaced:
+            if sys.modules.get(name) is module or name.startswith(MADE_BY_CYTHON):
+                continue
+            if name not in self._graph.replaced:
                 yield importer_of(self._graph.nodes.get(name)), f"the program has replaced or removed the module {name}"
         for name in sys.modules.keys() & batch.lookups.keys():
             if batch.lookups[name] is None and sys.modules[name] is not None and name not in self._graph.modules:

@@ -63,6 +63,8 @@ class Builder:
         self._late = {late.module: late for late in order.plan.late}
         self._late.update((name, Late(name, "it takes hold of the terminal")) for name in NEVER_PRELOADED)
         self._seconds = 0.0
+        # For each late package that the user's code imports, those of its imports that are preloaded.
+        self._brought_by_late: dict[str, set[str]] = {}
         self._finders = set(sys.path_importer_cache)
         self.start_up_writes = start_up_writes()
         self._folders = start_up_folders()
@@ -87,6 +89,7 @@ class Builder:
         """What a module imports is taken one by one only if that module is late."""
         done_from = None
         has_met_late = False
+        brought: set[str] = set()
         for event in events:
             depth = event.depth if isinstance(event, (Import, Patched, SetVariable, OfferedLibraries)) else 0
             if done_from is not None and depth >= done_from:
@@ -101,7 +104,13 @@ class Builder:
             for member in event.members or ():
                 if behind := module_behind(event.name, member):
                     self._try(behind, False)
+            if not depth:
+                is_users_late_import = event.place and not event.is_standard and self._is_late(event.name)
+                brought = (
+                    self._brought_by_late.setdefault(package_of(event.name), set()) if is_users_late_import else set()
+                )
             if not self._is_late(event.name):
+                brought.add(package_of(event.name))
                 done_from = depth + 1
                 continue
             has_met_late = True
@@ -129,6 +138,7 @@ class Builder:
         preloader, graph = self.preloader, self.preloader.graph
         self._load_later_libraries()
         preloader.hide_everything()
+        graph.entangled |= {late for late, brought in self._brought_by_late.items() if brought & graph.entangled}
         graph.finalised |= modules_with_finalisers()
         for entry in sys.path_importer_cache.keys() - self._finders:
             if not is_installed(entry):
@@ -141,10 +151,11 @@ class Builder:
         roots = [
             step for step in graph.steps if (step.name in wanted and step.name not in unasked) or not step.is_standard
         ]
+        asked = {package_of(step.name) for step in roots if step.is_asked and not step.is_standard}
         causes = {late.because_of for late in self._late.values()}
         return Preloaded(
             imports=[step.name for step in roots],
-            packages=sorted({package_of(step.name) for step in roots if step.is_asked and not step.is_standard}),
+            packages=sorted(asked.union(self._brought_by_late)),
             late=[late for name, late in self._late.items() if name in wanted | causes or name not in NEVER_PRELOADED],
             guards=preloader.guards.all(),
             secret=preloader.guards.secret,

@@ -30,9 +30,9 @@ class LibraryCopies(Tracker):
         self._names_at_start = set(map(file_name, self._known))
         self._loads = native.count_library_loads()
 
-    def _take_new(self) -> list[bytes]:
+    def _take_new(self) -> None:
         if native.count_library_loads() == self._loads:
-            return []
+            return
         self._loads = native.count_library_loads()
         new = [path for path in native.loaded_libraries() if path not in self._known]
         self._known.update(new)
@@ -40,7 +40,6 @@ class LibraryCopies(Tracker):
             name = self._loader.library(path).name or file_name(path)
             if b".cpython-" not in name and name not in self._names_at_start:
                 self._graph.copies.setdefault(name, Copy(path))
-        return new
 
     def load_runtimes_of(self, late_library: bytes) -> None:
         """The copies that it brings the program, which would otherwise make all later native code late as well."""
@@ -56,27 +55,24 @@ class LibraryCopies(Tracker):
             return None
         return self._graph.copies[name].path if name in self._graph.copies else b""
 
-    def _refuse_other_copies(self) -> None:
-        """A late module may have brought the program its own, before this import."""
-        for name in map(file_name, self._take_new()):
-            copies = set(map(native.real_path, self._observed.get(name, ())))
-            if copies and copies.isdisjoint(native.real_path(path) for path in self._known if path.endswith(name)):
-                raise Obstacle(f"it would load another {to_text(name)} than the program has by then")
+    def _refuse_if_not_observed(self, name: bytes, path: bytes) -> None:
+        """A late module may have brought the program its own copy, before this import."""
+        copies = set(map(native.real_path, self._observed.pop(name, ())))
+        if copies and native.real_path(path) not in copies:
+            raise Obstacle(f"it would load another {to_text(name)} than the program has by then")
 
     def noted(self, note: Note, node: Node) -> None:
         if not isinstance(note, SoughtLibrary):
             return
-        self._refuse_other_copies()
+        self._take_new()
         for choice in self._loader.choices(to_bytes(note.name), to_bytes(note.library), self._open_copy):
             copy = self._graph.copies[choice.name]
+            if choice.asker and not copy.bringers:
+                self._refuse_if_not_observed(choice.name, copy.path)
             if are_same(copy.path, choice.path):
                 copy.bringers.append(node)
             elif choice.asker:
                 copy.borrowers.setdefault(node, choice.path)
-
-    def changes(self, node: Node) -> list[Effect]:
-        self._refuse_other_copies()
-        return []
 
     def finish(self) -> None:
         copies = self._graph.copies

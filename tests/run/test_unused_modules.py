@@ -1,0 +1,95 @@
+"""A snapshot may hold modules that a run never imports, or imports in another way than the observed one did."""
+
+import pytest
+
+from support.lab import PYTHON
+from support.native import compile_library
+
+EFFECT = "open('out/log', 'w').close()\n"
+LATE = "import os\nos.system('true')\n"
+LAST_WORDS = """
+#include <stdio.h>
+#include <stdlib.h>
+static void handler() { puts("handler"); }
+__attribute__((constructor)) static void start() { atexit(handler); }
+__attribute__((destructor)) static void end() { puts("destructor"); }
+"""
+EXTENSION = """
+#include <Python.h>
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "NAME"};
+PyObject* PyInit_NAME() { BODY; return PyModule_Create(&definition); }
+"""
+
+
+def install_extension(lab, name, body="", before="", flags=()):
+    headers = lab.bare(PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout.strip()
+    source = before + EXTENSION.replace("NAME", name.rpartition("/")[2]).replace("BODY", body)
+    compile_library(lab.site / f"{name}.so", source, f"-I{headers}", *flags)
+
+
+@pytest.mark.parametrize("ending", ["", "import sys\nsys.log = open('out/log', 'w')"], ids=["short", "whole"])
+@pytest.mark.parametrize("place", ["extension", "library"])
+def test_a_library_that_was_not_asked_for_does_nothing_at_the_exit(lab, place, ending):
+    if place == "extension":
+        install_extension(lab, "speaker", before=LAST_WORDS)
+    else:
+        library = compile_library(lab.site / "libwords.so", LAST_WORDS, "-Wl,-soname,libwords.so")
+        install_extension(lab, "speaker", flags=("-xnone", "-Wl,--no-as-needed", library, "-Wl,-rpath,$ORIGIN"))
+    source = f"import sys\nif sys.argv[1:]:\n    import speaker\n{ending}"
+    assert lab.check(source, "on").stdout == "handler\ndestructor\n"
+    assert lab.again().stdout == ""
+    assert lab.again("on").stdout == "handler\ndestructor\n"
+
+
+def test_one_that_the_program_opens_itself_does(lab):
+    library = compile_library(lab.site / "libwords.so", LAST_WORDS, "-Wl,-soname,libwords.so")
+    lab.install("speaker.py", f"import ctypes\nctypes.CDLL({library!r})")
+    source = f"import ctypes, sys\nimport_it = sys.argv[1:]\n__import__('speaker') if import_it else ctypes.CDLL({library!r})"
+    lab.check(source, "on")
+    assert lab.again().stdout == "handler\ndestructor\n"
+
+
+@pytest.fixture
+def plugged_in(lab):
+    """A late package imports one that registers itself with a third."""
+    lab.install("base.py", "_registry = []")
+    lab.install("plugin.py", "import base\nbase._registry.append(1)")
+    lab.install("tool.py", LATE + "import plugin")
+    assert lab.check("import base, tool\nprint(base._registry)").stdout == "[1]\n"
+    return lab
+
+
+def test_what_a_late_package_brought_goes_with_its_import(plugged_in):
+    plugged_in.write("main.py", "import base\nprint(base._registry)")
+    assert plugged_in.again(level=None).stdout == "[]\n"
+
+
+def test_nor_does_another_script_borrow_it(plugged_in):
+    plugged_in.write("other.py", "import base\nprint(base._registry)")
+    assert plugged_in.same(PYTHON, "other.py", level="plain").stdout == "[]\n"
+
+
+def test_an_import_of_a_late_package_is_not_kept_without_its_setting(lab):
+    install_extension(lab, "engine", 'getenv("ENGINE_MODE")')
+    lab.install("tool.py", LATE + "os.environ['ENGINE_MODE'] = '1'\nimport engine")
+    lab.install("other.py", "")
+    lab.check(EFFECT + "import sys\n__import__(sys.argv[1])", "tool")
+    lab.again("other")
+    lab.again("tool")
+
+
+def test_cythons_shared_modules_may_come_from_a_late_extension(lab):
+    install_extension(lab, "late", 'PyImport_AddModule("cython_runtime"); system("true")')
+    install_extension(lab, "ready", 'PyImport_AddModule("cython_runtime")')
+    lab.check(EFFECT + "import late, ready")
+    assert "ready" in lab.prepared()[0]["imports"]
+
+
+def test_extensions_of_one_name_are_no_copies_of_each_other(lab):
+    for package in "first", "second":
+        install_extension(lab, f"{package}/_C")
+        lab.install(f"{package}/__init__.py", "from . import _C")
+    lab.check("import first")
+    lab.write("other.py", "import first, second")
+    lab.cold_then_hot(PYTHON, "other.py")
+    assert lab.left_out() == ""
