@@ -85,6 +85,21 @@ def test_cythons_shared_modules_may_come_from_a_late_extension(lab):
     assert "ready" in lab.prepared()[0]["imports"]
 
 
+@pytest.mark.parametrize("shim", ["typing_extensions", "torch"])
+def test_a_new_import_that_only_teaches_the_standard_library_stops_no_run(lab, shim):
+    install_extension(lab, "library/_C")
+    source = """
+        import inspect, typing
+        from . import _C
+        class Box(typing.Generic[typing.TypeVar("T")]): pass
+        FILE = inspect.getfile(Box)
+    """
+    lab.install("library/__init__.py", source)
+    lab.check("import inspect, typing\n" + EFFECT + "import library")
+    lab.write("main.py", "import inspect, typing\n" + EFFECT + f"import {shim}, library")
+    lab.again()
+
+
 def test_extensions_of_one_name_are_no_copies_of_each_other(lab):
     for package in "first", "second":
         install_extension(lab, f"{package}/_C")

@@ -34,6 +34,8 @@ ADAPTERS = {
     "torch": "torch Torch",
     "torch.distributed.nn.api.remote_module": "torch_remote RemoteModule",
     "torch.distributed.nn.jit.instantiator": "torch_remote Instantiator",
+    "torch.package.package_importer": "shims Shim",
+    "typing_extensions": "shims Shim",
 }
 # An ordinary process has no use for these.
 FOR_SNAPSHOTS = {
