@@ -74,11 +74,12 @@ def test_a_copy_that_is_opened_by_its_path_serves_later_imports(two):
     assert after_edit(two, f"import ctypes\nctypes.CDLL({copy_in(two.work, 3)!r})\n" + first, "plain") == "3\n"
 
 
-def test_a_library_is_not_found_by_name_until_its_import(two):
+@pytest.mark.parametrize("start", ["", EFFECT], ids=["at once", "after an effect"])
+def test_a_library_is_not_found_by_name_until_its_import(two, start):
     seeks = "import ctypes\ntry:\n    print(ctypes.CDLL('libdual.so').get())\nexcept OSError:\n    print('none')\n"
     assert two.check("import first\n" + seeks).stdout == "1\n"
-    two.write("main.py", seeks + "import first")
-    assert {two.again(level=None).stdout for _ in range(3)} == {"none\n"}
+    two.write("main.py", start + seeks * 2 + "import first")
+    assert {two.again(level=None).stdout for _ in range(4)} == {"none\nnone\n"}
     two.again()
 
 

@@ -41,6 +41,23 @@ def test_a_library_that_was_not_asked_for_does_nothing_at_the_exit(lab, place, e
     assert lab.again("on").stdout == "handler\ndestructor\n"
 
 
+def test_nor_does_it_at_the_end_of_pythons_shutdown(lab):
+    for name in "first", "speaker", "last":
+        words = f'#include <stdio.h>\nstatic void end() {{ puts("{name}"); }}'
+        install_extension(lab, name, "Py_AtExit(end)", before=words)
+    assert "speaker" in lab.check("import first, sys\nif sys.argv[1:]:\n    import speaker\nimport last", "on").stdout
+    assert lab.again().stdout == "last\nfirst\n"
+
+
+def test_an_extension_brings_what_it_imports(lab):
+    lab.install("helper.py", "import os\nos.environ['HELPED'] = '1'")
+    body = 'PyObject* made = PyModule_Create(&definition); PyModule_AddObject(made, "helper", PyImport_ImportModuleLevel("helper", 0, 0, 0, 0)); return made'
+    install_extension(lab, "library", body)
+    source = "import os, sys\nif sys.argv[1:]:\n    import helper\nimport library\nprint(os.getenv('HELPED'))"
+    lab.check("open('out/log', 'w').close()\n" + source, "on")
+    assert lab.again().stdout == "1\n"
+
+
 def test_one_that_the_program_opens_itself_does(lab):
     library = compile_library(lab.site / "libwords.so", LAST_WORDS, "-Wl,-soname,libwords.so")
     lab.install("speaker.py", f"import ctypes\nctypes.CDLL({library!r})")

@@ -79,6 +79,23 @@ def is_setter(code: Any, namespace: dict[str, Any]) -> bool:
     return is_public and (code.co_argcount + code.co_kwonlyargcount > 0 or len(code.co_names) == 1)
 
 
+def modules_held_by(module: object) -> list[str]:
+    """The names of those that are among its globals, or whose functions or classes are."""
+    names = {}
+    for value in list(namespace_of(module).values()):
+        if type(value) is FUNCTION:
+            name = value.__globals__.get("__name__")
+        elif issubclass(type(value), type):
+            name = vars(value).get("__module__")
+            home = namespace_of(sys.modules.get(name)) if type(name) is str else {}
+            name = name if home.get(value.__name__) is value else None
+        else:
+            name = namespace_of(value).get("__name__")
+        if type(name) is str:
+            names[name] = None
+    return list(names)
+
+
 def is_submodule(namespace: dict[str, Any], name: str) -> bool:
     return sys.modules.get(f"{namespace.get('__name__')}.{name}", sys) is namespace.get(name)
 

@@ -137,8 +137,8 @@ def find_default(library: bytes, getter: bytes, /) -> int | None:
 def load_library(path: bytes, /) -> int: ...
 
 # loads.cpp
-def watch_loads(listener: Callable[[bytes, bytes], None] | None, /) -> None:
-    """Call the listener with the name and the calling library, before each dlopen by a thread that holds the GIL."""
+def watch_loads(listener: Callable[[bytes, bytes], bool] | None, /) -> None:
+    """It gets the name and the caller before each dlopen by a thread that holds the GIL. True makes that fail."""
 
 # offers.cpp
 def take_offers() -> list[bytes]:

@@ -2,8 +2,6 @@
 // It also slows id() and open() for ever, and there is no call that removes it; so we find the list that it is on.
 #include "probe/python/audit.hpp"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -104,11 +102,8 @@ void audit_native_effect(const char* function, const void* caller, const char* p
 
 void call_when_interpreter_is_ready(void (*ready)()) {
   on_ready = ready;
-  Dl_info place;
-  void* symbol = nullptr;
-  const bool has_size = ::dladdr1(_PyRuntime, &place, &symbol, RTLD_DL_SYMENT) != 0 && symbol != nullptr;
   // The list head is the one word of the runtime's state that adding a hook turns from zero into a pointer.
-  const std::size_t count = has_size ? static_cast<ElfW(Sym)*>(symbol)->st_size / sizeof(void*) : 0;
+  const std::size_t count = runtime_words().size();
   auto** words = reinterpret_cast<HookEntry**>(_PyRuntime);
   auto* was_zero = static_cast<bool*>(std::malloc(count + 1));
   for (std::size_t index = 0; index < count; ++index) was_zero[index] = words[index] == nullptr;

@@ -4,10 +4,12 @@
 #include <dirent.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
+#include "probe/loaded_objects.hpp"
 #include "probe/python/file_hooks.hpp"
 #include "probe/python/journal.hpp"
 #include "probe/python/module.hpp"
@@ -67,9 +69,22 @@ PyObject* leave(PyObject*, PyObject* arguments) {
   std::exit(status);
 }
 
+void do_nothing() {}
+
+// Nothing takes back a Py_AtExit(). Its functions lie in a row, whose end is found by adding one.
+void skip_pythons_calls() {
+  if (Py_AtExit(do_nothing) != 0) return;
+  const auto words = runtime_words();
+  auto word = std::ranges::find(words, reinterpret_cast<void*>(do_nothing));
+  while (word != words.end() && word != words.begin() && LoadedObject::at(word[-1]).is_code(word[-1])) {
+    if (is_skipped(*--word)) *word = reinterpret_cast<void*>(do_nothing);
+  }
+}
+
 PyObject* skip_teardown_of(PyObject*, PyObject* arguments) {
   PyObject* paths = PyTuple_GetItem(arguments, 0);
   for (ssize_t index = 0; index < PyList_Size(paths); ++index) skip_teardown(view(PyList_GetItem(paths, index)));
+  if (PyList_Size(paths) > 0) skip_pythons_calls();
   return none();
 }
 

@@ -2,6 +2,8 @@
 #include "probe/python/loads.hpp"
 
 #include <cerrno>
+#include <climits>
+#include <cstdio>
 
 #include "probe/python/machine_questions.hpp"
 #include "probe/python/module.hpp"
@@ -18,14 +20,18 @@ PyObject* watch_loads(PyObject*, PyObject* arguments) {
 
 }  // namespace
 
-void notice_load(const char* name, const void* caller) {
+const char* notice_load(const char* name, const void* caller) {
   // To wait for the GIL within a stranger's locks could be to wait for ever.
-  if (load_listener == nullptr || Py_IsInitialized() == 0 || PyGILState_Check() == 0) return;
+  if (load_listener == nullptr || Py_IsInitialized() == 0 || PyGILState_Check() == 0) return name;
   const int error = errno;
   const int state = PyGILState_Ensure();  // once there has been a second interpreter, the check always says yes
-  if (load_listener != nullptr) tell_agent(load_listener, Py_BuildValue("(yy)", name, library_at(caller)));
+  const bool is_refused =
+      load_listener != nullptr && tell_agent(load_listener, Py_BuildValue("(yy)", name, library_at(caller)));
+  static char unknown_name[PATH_MAX];
+  if (is_refused) std::snprintf(unknown_name, sizeof unknown_name, "%s ", name);
   PyGILState_Release(state);
   errno = error;
+  return is_refused ? unknown_name : name;
 }
 
 void add_loads(PyObject* module) {

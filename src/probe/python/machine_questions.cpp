@@ -65,15 +65,16 @@ std::int64_t pending_once_flag(const LoadedObject& library) {
 }
 
 // Out of line, so that dlopen stays a jump: the loader searches the folders of whoever called it.
-__attribute__((noinline)) void on_seeking(long name, long flags, const void* caller) {
+__attribute__((noinline)) long on_seeking(long name, long flags, const void* caller) {
   if (name != 0 && (flags & RTLD_GLOBAL) != 0) notice_offer(reinterpret_cast<const char*>(name));
-  if (name == 0 || (flags & RTLD_NOLOAD) != 0) return;
-  notice_load(reinterpret_cast<const char*>(name), caller);
-  if (current_notes() == nullptr) return;
+  if (name == 0 || (flags & RTLD_NOLOAD) != 0) return name;
+  if (current_notes() == nullptr)
+    return reinterpret_cast<long>(notice_load(reinterpret_cast<const char*>(name), caller));
   entry::SoughtLibrary sought{reinterpret_cast<const char*>(name), library_at(caller)};
   if (sought.name.starts_with("libcuda.so")) sought.constructor = running_constructor(LoadedObject::at(caller));
   if (sought.constructor != 0) sought.once_flag = pending_once_flag(LoadedObject::at(caller));
   note(sought);
+  return name;
 }
 
 }  // namespace
@@ -95,7 +96,7 @@ using namespace glowplug::probe;
 #define ASKS(name, fact) BEFORE(name, on_asking_machine(Fact::fact, CALLER))
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
-BEFORE(dlopen, on_seeking(a, b, CALLER))
+BEFORE(dlopen, a = on_seeking(a, b, CALLER))
 BEFORE(sysconf, on_sysconf(static_cast<int>(a), CALLER))
 BEFORE(getrlimit, on_limit(static_cast<int>(a), CALLER))
 BEFORE(getrlimit64, on_limit(static_cast<int>(a), CALLER))

@@ -1,5 +1,8 @@
 #include "probe/python/module.hpp"
 
+#include <dlfcn.h>
+#include <link.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -52,6 +55,13 @@ PyObject* call_agent(PyObject* function, PyObject* arguments, PyObject* keywords
   Py_DecRef(traceback);
   PyErr_Restore(type, value, nullptr);
   return nullptr;
+}
+
+std::span<void*> runtime_words() {
+  Dl_info place;
+  void* symbol = nullptr;
+  if (::dladdr1(_PyRuntime, &place, &symbol, RTLD_DL_SYMENT) == 0 || symbol == nullptr) return {};
+  return {reinterpret_cast<void**>(_PyRuntime), static_cast<ElfW(Sym)*>(symbol)->st_size / sizeof(void*)};
 }
 
 bool tell_agent(PyObject* function, PyObject* arguments) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "probe/python/python_api.hpp"
@@ -75,6 +76,9 @@ inline void remember(PyObject*& slot, PyObject* callback) {
   slot = callback == none_object() ? nullptr : callback;
   Py_IncRef(slot);
 }
+
+// CPython's own state, whose layout differs with each version. Empty if its size is not known.
+std::span<void*> runtime_words();
 
 // A list, ended by null, of lasting copies of the strings in a block where each is ended by a zero.
 char** copy_strings(std::string_view block);

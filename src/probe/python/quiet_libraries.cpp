@@ -56,14 +56,6 @@ Row* open_row = nullptr;
 void* last_library = nullptr;
 bool is_last_library_quiet = false;
 
-bool is_skipped(const void* library) {
-  const auto address = reinterpret_cast<std::uintptr_t>(library);
-  for (const Skipped* each = skipped; each != nullptr; each = each->next) {
-    if (each->start <= address && address < each->end) return true;
-  }
-  return false;
-}
-
 void run_lone_handler(void* address) {
   const auto* lone = static_cast<LoneHandler*>(address);
   if (!is_skipped(lone->library)) lone->handler.function(lone->handler.argument);
@@ -141,6 +133,14 @@ bool is_quiet_library(std::string_view path) {
   name.remove_suffix(path.size() - std::min(path.find_first_of(".-"), path.size()));
   return std::ranges::count(quiet_names, name) > 0 ||
          std::ranges::any_of(quiet_families, [&](auto family) { return name.starts_with(family); });
+}
+
+bool is_skipped(const void* place) {
+  const auto address = reinterpret_cast<std::uintptr_t>(place);
+  for (const Skipped* each = skipped; each != nullptr; each = each->next) {
+    if (each->start <= address && address < each->end) return true;
+  }
+  return false;
 }
 
 void keep_quiet_handlers_apart() {

@@ -13,5 +13,7 @@ void keep_quiet_handlers_apart();
 void skip_quiet_teardown();
 // Any exit() skips those of the library with this path.
 void skip_teardown(std::string_view path);
+// Whether this address lies in such a library.
+bool is_skipped(const void* place);
 
 }  // namespace glowplug::probe

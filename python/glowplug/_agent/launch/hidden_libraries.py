@@ -15,7 +15,7 @@ INTERCHANGEABLE = (b"libgcc_s.so.1", b"libstdc++.so.6", b"libatomic.so.1", b"lib
 
 
 def will_do(copy: Copy, choice: Choice) -> bool:
-    """For a run that can no longer start again. It is not stopped for having a library that it might have lacked."""
+    """For a run that can no longer start again."""
     if not choice.path or choice.name not in INTERCHANGEABLE:
         return not choice.path
     taken = set(LibraryFile(choice.asker).references()).intersection(LibraryFile(choice.path).exports())
@@ -46,11 +46,13 @@ class HiddenLibraries:
         why = Reason(ReasonId.library_changed, module=node.name, detail=f"its snapshot {detail}")
         self._fallback.guard_failed(why, None, lambda: is_own_path or will_do(copy, choice))
 
-    def _before_load(self, opened: bytes, caller: bytes) -> None:
+    def _before_load(self, opened: bytes, caller: bytes) -> bool:
+        """Whether it must find nothing."""
         if (opened, caller) in self._opened:
-            return
+            return False
         if not any(map(self._hidden, list(self._graph.copies))):
-            return native.watch_loads(None)
+            native.watch_loads(None)
+            return False
         self._opened.add((opened, caller))
         self._loaded_names = set(map(file_name, native.loaded_libraries()))
         for choice in self._loader.choices(opened, caller, self._open_copy):
@@ -59,10 +61,14 @@ class HiddenLibraries:
                 self._graph.copies.pop(choice.name, None)
                 continue
             self._fail([*copy.bringers, *copy.borrowers][0], copy, choice, is_own_path=not choice.asker)
+            if not choice.path:
+                self._opened.remove((opened, caller))
+                return True
             if not choice.asker:  # the program gets the file that it has named, but preloaded modules cannot
                 copy.borrowers = dict.fromkeys([*copy.bringers, *copy.borrowers], choice.path)
                 copy.bringers = []
                 self._graph.borrowed_names.append(choice.name)
+        return False
 
     def never_asked_for(self) -> list[bytes]:
         """Those that a bare run would not have loaded by now."""

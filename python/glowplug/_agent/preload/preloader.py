@@ -11,6 +11,7 @@ from glowplug._agent.frameworks.roles import Preloaded
 from glowplug._agent.hooks import Hook
 from glowplug._agent.installed import file_of, is_installed, is_standard_library, is_users, places_of
 from glowplug._agent.messages import take_notes
+from glowplug._agent.namespaces import modules_held_by
 from glowplug._agent.preload.audit_hooks import AuditHooks
 from glowplug._agent.preload.containers import Containers
 from glowplug._agent.preload.exit_handlers import ExitHandlers
@@ -311,6 +312,8 @@ class Preloader:
         if module is not None:
             node.modules.pop(node.name, None)
             node.modules[node.name] = self._known_modules[node.name] = module
+            for name in modules_held_by(module) if node.file.endswith(".so") else ():
+                self._rely_on(name)  # an extension's imports pass every hook if sys.modules has the answer
             self._announce(node.name, module)
             for adapter in frameworks.about(node.name, Preloaded):
                 self._book_renewal(node, adapter, module)
