@@ -23,6 +23,13 @@ def test_find_library_is_asked_again_when_the_library_comes(lab, argument):
     assert lab.again(level="plain").stdout == "libwanted.so\n"
 
 
+def test_the_temporary_folder_that_find_library_uses_is_the_runs_own(lab):
+    lab.install("library.py", "import ctypes.util\nctypes.util.find_library('wanted')")
+    lab.install("other.py", "import tempfile\ntempfile.TemporaryFile().close()")
+    lab.check("import tempfile, library\nprint(tempfile.tempdir)\nimport other\nprint(tempfile.tempdir)")
+    assert lab.again(level=None, env={"TMPDIR": str(lab.site)}).stdout.split()[-1] == str(lab.site)
+
+
 def test_a_library_that_was_sought_in_vain_is_found_once_it_is_there(lab):
     folder = lab.folder / "libraries"
     source = '#include <dlfcn.h>\nint seek() { return dlopen("libwanted.so.1", RTLD_LAZY) != 0; }'

@@ -61,6 +61,8 @@ class Inquiries(Tracker):
         super().__init__(record)
         self._guards, self._machine, self._current, self._set_aside = guards, machine, current, set_aside
         self._depth = 0
+        # Those whose functions the outermost one has called.
+        self._within: list[tuple[Inquirer, Any]] = []
         self._calls: dict[str, list[CallAgain]] = {}
 
     def loaded(self, name: str, module: Any) -> None:
@@ -89,6 +91,9 @@ class Inquiries(Tracker):
         def before(*arguments: object, **options: object) -> None:
             self._depth += 1
             if self._depth > 1:
+                self._within.append((adapter, module))
+                if function in adapter.repeated and not adapter.is_distinctive:
+                    self.record(CallAgain(original))
                 return
             frame: Any = calling_frame()
             for answer in adapter.answers.get(function, ()) if frame.f_globals is not vars(module) else ():
@@ -105,7 +110,9 @@ class Inquiries(Tracker):
             self._depth -= 1
             if self._depth:
                 return
-            adapter.forget_answers(module)
+            for each, its_module in dict.fromkeys([(adapter, module), *self._within]):
+                each.forget_answers(its_module)
+            self._within.clear()
             self._set_aside(False)
             if calls and adapter.is_distinctive:
                 calls[-1].old = result
