@@ -81,7 +81,7 @@ def is_setter(code: Any, namespace: dict[str, Any]) -> bool:
 
 def modules_held_by(module: object) -> list[str]:
     """The names of those that are among its globals, or whose functions or classes are."""
-    names = {}
+    names: dict[str, None] = {}
     for value in list(namespace_of(module).values()):
         if type(value) is FUNCTION:
             name = value.__globals__.get("__name__")
