@@ -31,6 +31,7 @@ EXCEPTIONS = {
     r"^platform:_uname_cache ": "a cache, which is emptied so that each run asks its own machine",
     r"^fsspec\.asyn:lock ": "its handler for a fork, which a resume runs too, sets a global that nothing reads",
     r"array_api_compat\.numpy:Inf ": "SciPy's private copy of NumPy's names lacks an alias that a late module adds",
+    r"^ctypes\.wintypes:\w+\.__(doc|module)__ ": "a pointer type names the module that asked for it first",
     r":HfFileSystem\._latest ": "the key of a cache within the process",
 }
 
