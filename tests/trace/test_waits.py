@@ -67,7 +67,7 @@ WAITS = {
     ),
     "thread, with another on a socket for good": (
         f"{SERVER}; import threading; threading.Thread(target=server.accept, daemon=True).start()\n"
-        "threading.Event().wait(0.8)",
+        "threading.Event().wait(0.8)\nimport time; time.sleep(0.3)",  # so that a sample sees the other outlast it
         "another thread",
     ),
 }
