@@ -49,9 +49,8 @@ bool is_listed(std::string_view list, std::string_view name) {
 }
 
 bool sounds_secret(std::string_view name) {
-  constexpr std::string_view words[] = {"SECRET", "PASS", "KEY", "AUTH", "CRED", "COOKIE", "_URL", "_URI", "_TOKEN"};
-  return std::ranges::any_of(words, [&](auto word) { return contains(name, word); }) || name.ends_with("URL") ||
-         name.ends_with("URI");
+  constexpr std::string_view words[] = {"SECRET", "PASS", "KEY", "AUTH", "CRED", "COOKIE", "URL", "URI", "_TOKEN"};
+  return name != "CURL_CA_BUNDLE" && std::ranges::any_of(words, [&](auto word) { return contains(name, word); });
 }
 
 bool consists_of(std::string_view text, std::string_view letters) {

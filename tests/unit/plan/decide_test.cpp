@@ -77,7 +77,8 @@ TEST(Decide, AServerStaysInMemoryUnlessTheUserInsists) {
 TEST(Harmless, AValueIsSecretUnlessItIsKnownNotToBe) {
   for (const char* name : {"OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES", "HOME", "PATH", "CURL_CA_BUNDLE"})
     EXPECT_TRUE(is_harmless_variable(name, "some value")) << name;
-  for (const char* name : {"HF_TOKEN", "TORCH_API_KEY", "NCCL_AUTH", "TORCH_BASEURL", "JAX_URI_LIST", "ANYTHING_ELSE"})
+  for (const char* name : {"HF_TOKEN", "TORCH_API_KEY", "NCCL_AUTH", "TORCH_BASEURL", "JAX_URI_LIST", "TORCH_BASEURL_2",
+                           "JAX_HUBURIS", "ANYTHING_ELSE"})
     EXPECT_FALSE(is_harmless_variable(name, "some value")) << name;
   EXPECT_TRUE(is_harmless_variable("HF_HUB_OFFLINE", "1"));
   for (const char* argument : {"--epochs", "3", "--lr=0.001"}) EXPECT_TRUE(is_harmless_argument(argument)) << argument;
