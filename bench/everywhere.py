@@ -2,7 +2,7 @@
 
 bench/run.py has `sweep` and `workers`. Here are launchers, `enable`, pytest's workers, and what they cost a command
 that gains nothing, and what a long sweep leaves behind. Bare and prepared runs take turns, and `enable` is used on an
-environment that is made here.
+environment that is made here. With a GPU it times the launchers and `enable` alone, with a spare and without.
 """
 
 from __future__ import annotations
@@ -13,11 +13,12 @@ import re
 import shutil
 import statistics
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
 from starts.targets import verdict
-from starts.timing import WORKLOADS, timed
+from starts.timing import WORKLOADS, gpu_name, timed
 
 TESTS = """
 import pytest, torch
@@ -37,6 +38,7 @@ else:
     import numpy
 """
 COMMANDS_IN_A_RECIPE = 200
+MAKE = ("make", "-s")
 
 
 class Desk:
@@ -46,7 +48,10 @@ class Desk:
         self.environment.pop("PYTHONDONTWRITEBYTECODE", None)
         self.plain, self.enabled = (str(folder / name / "bin/python") for name in (".venv", "enabled"))
         for name in ".venv", "enabled":
-            self.run([sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", name])
+            self.run([sys.executable, "-m", "venv", "--without-pip", name])
+            # --system-site-packages would miss torch where this Python is itself in a virtual environment.
+            site = next(folder.glob(f"{name}/lib/python*/site-packages"))
+            (site / "outer.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n")
         self.run([glowplug, "enable", "--python", self.enabled])
         shutil.copy(WORKLOADS / "train_step.py", folder)
         (folder / "test_few.py").write_text(TESTS)
@@ -94,15 +99,26 @@ class Desk:
         print(f"1,000 more trials: {files:+} files, {size:+} bytes  {verdict(files <= 0 and size < 1000)}", flush=True)
 
 
-def measure(desk: Desk, uv: str | None, runs: int) -> None:
-    make = ["make", "-s"]
-    desk.show_cost("-c pass after enable", [desk.plain, "-c", "pass"], [desk.enabled, "-c", "pass"], 5)
-    desk.show_cost("a command under make", [*make, "idle"], [desk.glowplug, *make, "idle"], 1, COMMANDS_IN_A_RECIPE)
-    desk.show_gain("no launcher", [desk.plain, "train_step.py"], 50, runs)
-    desk.show_gain("make", [*make, "train"], 30, runs)
+def measure_ways_in(desk: Desk, uv: str | None, runs: int, target: int) -> None:
+    desk.show_gain("make", [*MAKE, "train"], target, runs)
     if uv:
-        desk.show_gain("uv run", [uv, "run", "--no-project", "--offline", "train_step.py"], 30, runs)
-    desk.show_gain("enable", [desk.plain, "train_step.py"], 30, runs, [desk.enabled, "train_step.py"])
+        desk.show_gain("uv run", [uv, "run", "--no-project", "--offline", "train_step.py"], target, runs)
+    desk.show_gain("enable", [desk.plain, "train_step.py"], target, runs, [desk.enabled, "train_step.py"])
+
+
+def measure_on_a_gpu(desk: Desk, uv: str | None, runs: int) -> None:
+    for spares, target in ("always", 30), ("never", 5):
+        print(f'spares = "{spares}"')
+        desk.run([desk.glowplug, "stop"])
+        desk.environment["GLOWPLUG_SPARES"] = spares
+        measure_ways_in(desk, uv, runs, target)
+
+
+def measure_on_a_cpu(desk: Desk, uv: str | None, runs: int) -> None:
+    desk.show_cost("-c pass after enable", [desk.plain, "-c", "pass"], [desk.enabled, "-c", "pass"], 5)
+    desk.show_cost("a command under make", [*MAKE, "idle"], [desk.glowplug, *MAKE, "idle"], 1, COMMANDS_IN_A_RECIPE)
+    desk.show_gain("no launcher", [desk.plain, "train_step.py"], 50, runs)
+    measure_ways_in(desk, uv, runs, 30)
     desk.show_gain("pytest -n 2", [desk.plain, "-m", "pytest", "-q", "-n", "2", "test_few.py"], 8, runs)
     desk.show_growth()
 
@@ -113,6 +129,7 @@ def main() -> None:
     parser.add_argument("--uv", default=shutil.which("uv"), help="without it, `uv run` is left out")
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
+    measure = measure_on_a_gpu if gpu_name() else measure_on_a_cpu
     with tempfile.TemporaryDirectory() as scratch:
         desk = Desk(str(Path(options.glowplug).resolve()), Path(scratch))
         try:

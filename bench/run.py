@@ -30,7 +30,8 @@ from pathlib import Path
 from typing import Any, Callable
 
 from starts.program import Program, script_of
-from starts.targets import EVERYDAY, SMALL, describe, medians_of, verdict
+from starts.public import PUBLIC
+from starts.targets import ON_A_GPU, describe, medians_of, verdict
 from starts.timing import Failure, gpu_name, timed
 
 # The slowest first, so that those that run side by side end together.
@@ -43,7 +44,9 @@ NEED_A_GPU = ("own_kernel", "spare")
 class Benchmark:
     def __init__(self, options: argparse.Namespace, gpu: str, scratch: Path) -> None:
         self.options, self.gpu = options, gpu
-        self.programs = [Program(name, options.glowplug, scratch, options.limit) for name in options.programs]
+        self.programs = [
+            Program(name, options.glowplug, scratch, options.limit, options.checkouts) for name in options.programs
+        ]
         self.cores = len(os.sched_getaffinity(0))
         self._began, self._saving = time.monotonic(), threading.Lock()
 
@@ -109,7 +112,7 @@ def print_cost_of_true(glowplug: str) -> None:
 
 
 def print_median_gains(workloads: dict[str, Any]) -> None:
-    medians = [medians_of(workloads[name]) for name in (*SMALL, *EVERYDAY, "sweep", "workers") if name in workloads]
+    medians = [medians_of(workloads[name]) for name in ON_A_GPU["spare"] if name in workloads]
     for column in ("snapshot", "spare"):
         if gains := [each["bare"] / each[column] for each in medians if column in each and "bare" in each]:
             print(f"{column}: a median of {statistics.median(gains):.1f} times faster, over {len(gains)} programs")
@@ -120,7 +123,8 @@ def read_options(has_gpu: bool) -> argparse.Namespace:
         return [name for name in names if has_gpu or name not in NEED_A_GPU]
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("programs", nargs="*", default=default(PROGRAMS), metavar="PROGRAM", help=", ".join(PROGRAMS))
+    parser.add_argument("programs", nargs="*", metavar="PROGRAM", help=", ".join((*PROGRAMS, *PUBLIC)))
+    parser.add_argument("--checkouts", type=Path, help="the folder with clones of nanoGPT and of PyTorch's examples")
     parser.add_argument("--glowplug", default=shutil.which("glowplug") or "build/release/glowplug")
     parser.add_argument("--columns", type=lambda text: text.split(","), default=default(COLUMNS), help="with commas")
     parser.add_argument("--runs", type=int, default=5, help="of each prepared or live kind")
@@ -129,7 +133,10 @@ def read_options(has_gpu: bool) -> argparse.Namespace:
     parser.add_argument("--limit", type=float, default=300, help="seconds after which any one command is killed")
     parser.add_argument("--json", type=Path, help="write every measurement here as it is made")
     options = parser.parse_args()
-    unknown = [name for name in options.programs if name != "import_torch" and not script_of(name)]
+    options.programs = options.programs or [*(PUBLIC if options.checkouts and has_gpu else ()), *default(PROGRAMS)]
+    if not options.checkouts and PUBLIC.keys() & options.programs:
+        parser.error("other people's programs need --checkouts")
+    unknown = [name for name in options.programs if name not in (*PROGRAMS, *PUBLIC) and not script_of(name)]
     if unknown := unknown + [column for column in options.columns if column not in COLUMNS]:
         parser.error(f"no such program or column: {', '.join(unknown)}")
     if min(options.runs, options.slow_runs, options.jobs) < 1:

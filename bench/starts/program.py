@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from starts.outputs import agrees
+from starts.public import PUBLIC, TIMES
 from starts.timing import WORKLOADS, Failure, killed_after, timed
 
 LIVE = str(Path(__file__).with_name("live.py"))
@@ -46,16 +47,17 @@ def proportional_mib(pid: str) -> float:
 
 
 class Program:
-    def __init__(self, name: str, glowplug: str, scratch: Path, limit: float) -> None:
+    def __init__(self, name: str, glowplug: str, scratch: Path, limit: float, checkouts: Path) -> None:
         self.name, self.glowplug, self.limit = name, glowplug, limit
         self.folder, self.state = scratch / name, scratch / f"{name}.state"
         self.folder.mkdir()
         self.script, self.modules = self.folder / f"{name}.py", scratch / f"{name}.modules"
-        source = script_of(name)
-        self.command = [
-            sys.executable,
-            *([shutil.copyfile(source, str(self.script))] if source else ["-c", "import torch"]),
-        ]
+        self.command = [sys.executable, "-c", "import torch"]
+        if public := PUBLIC.get(name):
+            self.script = public.copy(checkouts, self.folder)
+            self.command[1:] = [str(self.script), *public.arguments.split()]
+        elif source := script_of(name):
+            self.command[1:] = [shutil.copyfile(source, str(self.script))]
         self.environment = {**os.environ, "GLOWPLUG_HOME": str(self.state)}
         self.environment.pop("PYTHONDONTWRITEBYTECODE", None)
         if not os.access(sysconfig.get_path("purelib"), os.W_OK):  # the baseline must have bytecode
@@ -79,7 +81,8 @@ class Program:
         return {**figures, "problems": self.failures + different}
 
     def _run(self, command: list[str], spares: str = "always") -> tuple[float, str]:
-        return timed(command, {**self.environment, "GLOWPLUG_SPARES": spares}, self.folder, self.limit)
+        seconds, output = timed(command, {**self.environment, "GLOWPLUG_SPARES": spares}, self.folder, self.limit)
+        return seconds, TIMES.sub(r"\1", output) if self.name in PUBLIC else output
 
     def _start(self, command: list[str]) -> subprocess.Popen[str]:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
@@ -117,7 +120,7 @@ class Program:
 
     def warm_caches(self) -> None:
         """Bytecode, the disk and the compilers' caches. Its output is the first bare one."""
-        listing = [sys.executable, LIVE, "list", str(self.script), str(self.modules)]
+        listing = [sys.executable, LIVE, "list", str(self.modules), *self.command[1:]]
         self._bare_outputs.append(self._run(self.command if self.name in NOT_LIVE else listing)[1])
 
     def measure_bare(self, runs: int) -> None:
@@ -152,7 +155,7 @@ class Program:
 
     def start_live(self, runs: int) -> None:
         if self.name not in NOT_LIVE:
-            self._live = self._start([sys.executable, LIVE, "time", str(self.script), str(self.modules), str(runs)])
+            self._live = self._start([sys.executable, LIVE, "time", str(self.modules), str(runs), *self.command[1:]])
             line_from(self._live, "ready", self.limit)
 
     def measure_live(self) -> None:

@@ -16,14 +16,15 @@ EVERYDAY = {
     "fine_tune": 18,
     "compile_step": 12,
 }
+OTHER_PEOPLES = {"nanogpt_compiled": 10, "nanogpt": 15, "word_model": 15}
 SMALL = {"first_call": 100, "train_step": 100, "generate": 75, "classify": 20}
 ON_A_GPU = {
     "snapshot": {"import_torch": 100, "first_call": 6, "train_step": 5, "classify": 7, "generate": 10},
-    "spare": {**SMALL, **EVERYDAY, "sweep": 6, "workers": 20, "jax_step": 5, "cupy_heat": 5},
+    "spare": {**SMALL, **EVERYDAY, **OTHER_PEOPLES, "sweep": 6, "workers": 20, "jax_step": 5, "cupy_heat": 5},
     "after an edit": {"train_step": 15},
     "back to back": {"train_step": 5},
 }
-THAT_COMPILE = ("own_kernel", "compile_step")
+THAT_COMPILE = ("own_kernel", "compile_step", "nanogpt_compiled")
 # With a spare on an H100, as first published.
 PUBLISHED_SECONDS = {"first_call": 0.018, "train_step": 0.037, "generate": 0.083, "classify": 0.189}
 NOT_STARTS = ("bare", "paired bare", "observed", "preparation")
@@ -51,7 +52,7 @@ def time_limits(name: str, median: dict[str, float], has_gpu: bool) -> Iterator[
         yield "spare", "1.2 times the repeat plus 30 ms", 1.2 * median["repeat"] + 0.030
     if name in EVERYDAY:
         yield "snapshot", "imported plus 0.5 s", median["imported"] + 0.5
-    if name in EVERYDAY and name not in THAT_COMPILE:
+    if name in (*EVERYDAY, *OTHER_PEOPLES) and name not in THAT_COMPILE:
         yield "spare", "1.3 times the repeat plus 50 ms", 1.3 * median["repeat"] + 0.050
 
 
