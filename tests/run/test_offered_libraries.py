@@ -54,6 +54,18 @@ def test_another_version_of_a_function_is_not_taken(lab, offer):
     assert "user" in lab.prepared()[0]["imports"]
 
 
+@pytest.mark.parametrize(("symbol", "is_late"), [("_ZSt16__throw_bad_castv", False), ("_Znwm", True)])
+def test_a_copy_of_the_cpp_runtimes_function_is_no_reason_to_be_late_but_an_allocator_is(lab, symbol, is_late):
+    source = f"void {symbol}() {{}}\nvoid (*used)() = {symbol};"
+    needs_runtime = ["-Wl,--no-as-needed", "-l:libstdc++.so.6"]
+    library = compile_library(lab.site / "libuser.so", source, *needs_runtime)
+    offered = compile_library(lab.site / "liboffered.so", "", *needs_runtime)
+    lab.install("user.py", f"import ctypes\nctypes.CDLL({library!r})")
+    lab.install("giver.py", f"import ctypes; ctypes.CDLL({offered!r}, ctypes.RTLD_GLOBAL)\n{LATE}")
+    lab.check("import giver, user")
+    assert ("user" not in lab.prepared()[0]["imports"]) == is_late
+
+
 @pytest.mark.parametrize("between", ["", "print('hello', flush=True)\n", "open('out/log', 'a').write('x')\n"])
 def test_an_edit_adds_an_offer(lab, offer, between):
     rest = "import user\nprint(user.ANSWER)"

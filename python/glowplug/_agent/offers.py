@@ -9,8 +9,13 @@ from posix import stat
 
 from glowplug._agent import native
 from glowplug._agent.loader import file_name
-from glowplug._agent.symbols import LibraryFile
+from glowplug._agent.symbols import OWN_NAME, LibraryFile
 from glowplug._agent.system import to_text
+
+# Compilers for old systems link its newer functions into the libraries that need it, as copies that mean the same.
+CPP_RUNTIME = b"libstdc++.so.6"
+# Only `new` and `delete` may be replaced by a function that does something else.
+REPLACEABLE = (b"_Znw", b"_Zna", b"_Zdl", b"_Zda")
 
 
 def identity_of(path: bytes) -> tuple[bytes, int, int]:
@@ -44,19 +49,29 @@ class Offers:
         # By name: each version, the library that has it, and those that the loader would ask before.
         self._symbols: dict[bytes, list[tuple[bytes, bytes, frozenset[bytes]]]] = {}
         self._added: set[bytes] = set()
+        self._runtimes: set[bytes] = set()
 
     def add(self, offered: bytes, earlier: frozenset[bytes]) -> None:
         if offered not in self._added:
             self._added.add(offered)
-            for name, version in LibraryFile(offered).exports():
+            file = LibraryFile(offered)
+            if CPP_RUNTIME in file.texts_for_loader(OWN_NAME):
+                self._runtimes.add(offered)
+            for name, version in file.exports():
                 self._symbols.setdefault(name, []).append((version, offered, earlier))
 
     def clash_with(self, library: bytes) -> str:
         """In words, a symbol that it would have taken from an offer, and has not."""
-        for name, wanted in LibraryFile(library).references() if self._symbols else ():
+        if not self._symbols:
+            return ""
+        file, path = LibraryFile(library), native.real_path(library)
+        with_copies = self._runtimes if CPP_RUNTIME in file.needed() else ()
+        for name, wanted in file.references():
             for version, offered, earlier in self._symbols.get(name, ()):
                 if wanted and version and version != wanted:
                     continue
+                if offered == path or (offered in with_copies and not name.startswith(REPLACEABLE)):
+                    break
                 first = native.provider_of(None, name)
                 if first == b"" or first in earlier:
                     break
