@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Callable
 
 from glowplug._agent import native
-from glowplug._agent.offers import Offers, identity_of
+from glowplug._agent.offers import Offers, identity_of, take_offers
 from glowplug._agent.preload.graph import Effect, Graph, Node, Obstacle, Step
 from glowplug._agent.preload.tracker import Tracker
 from glowplug._agent.protocol import Event, Note, OfferedLibraries, SoughtLibrary
@@ -28,6 +28,8 @@ class LateOffers(Tracker):
             self._identities |= set(map(identity_of, event.paths))
 
     def begin(self, step: Step) -> None:
+        if made_here := take_offers():  # a late module may offer the same again
+            self._identities |= set(map(identity_of, made_here))
         step.offers_considered = self._identities
 
     def clashes_with(self, library: bytes) -> bool:
