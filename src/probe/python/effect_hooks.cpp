@@ -9,6 +9,7 @@
 #include "probe/python/audit.hpp"
 #include "probe/python/effects.hpp"
 #include "probe/python/interpose.hpp"
+#include "probe/python/interrupting.hpp"
 #include "probe/python/machine_questions.hpp"
 
 using namespace glowplug::probe;
@@ -58,7 +59,7 @@ EFFECT(send) EFFECT(sendto) EFFECT(sendmsg) EFFECT(sendmmsg) EFFECT(recv) EFFECT
 EFFECT(msgget) EFFECT(msgsnd) EFFECT(msgrcv) EFFECT(msgctl) EFFECT(semget) EFFECT(semop) EFFECT(semtimedop)
 EFFECT(semctl) EFFECT(shmget) EFFECT(shmat) EFFECT(shmctl) EFFECT(sem_open) EFFECT(shm_open) EFFECT(mq_open)
 
-EFFECT(fork) EFFECT(forkpty) EFFECT(popen) EFFECT(kill) EFFECT(killpg)
+EFFECT(forkpty) EFFECT(popen) EFFECT(kill) EFFECT(killpg)
 
 CHANGE(pthread_create) CHANGE(raise) CHANGE(abort) CHANGE(_exit) CHANGE(alarm) CHANGE(setitimer)
 CHANGE(umask) CHANGE(nice) CHANGE(setpriority) CHANGE(setrlimit) CHANGE(setrlimit64) CHANGE(prlimit64)
@@ -78,6 +79,13 @@ long before_syscall(long number, long a, long b, long c, long d, long e, long f)
   if (number == SYS_sched_getaffinity)
     on_asking_machine(glowplug::protocol::Fact::own_cores, __builtin_return_address(0));
   return NEXT_NAMED(decltype(&before_syscall), "syscall")(number, a, b, c, d, e, f);
+}
+
+INTERPOSED pid_t before_fork() __asm__("fork");
+pid_t before_fork() {
+  audit_native_effect("fork", __builtin_return_address(0));
+  before_effect();
+  return fork_undisturbed();
 }
 
 INTERPOSED long before_write(int, const char*, unsigned long) __asm__("write");

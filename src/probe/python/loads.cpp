@@ -5,6 +5,7 @@
 #include <climits>
 #include <cstdio>
 
+#include "probe/python/interrupting.hpp"
 #include "probe/python/machine_questions.hpp"
 #include "probe/python/module.hpp"
 
@@ -21,8 +22,7 @@ PyObject* watch_loads(PyObject*, PyObject* arguments) {
 }  // namespace
 
 const char* notice_load(const char* name, const void* caller) {
-  // To wait for the GIL within a stranger's locks could be to wait for ever.
-  if (load_listener == nullptr || Py_IsInitialized() == 0 || PyGILState_Check() == 0) return name;
+  if (load_listener == nullptr || !may_interrupt(caller)) return name;
   const int error = errno;
   const int state = PyGILState_Ensure();  // once there has been a second interpreter, the check always says yes
   const bool is_refused =

@@ -72,6 +72,8 @@ PYTHON_API int PyGILState_Check();
 PYTHON_API int PyGILState_Ensure();
 PYTHON_API void PyGILState_Release(int);
 PYTHON_API PyObject* PyInstanceMethod_New(PyObject*);
+PYTHON_API void* PyInterpreterState_Main();
+PYTHON_API void* PyInterpreterState_ThreadHead(void*);
 PYTHON_API int PyList_Append(PyObject*, PyObject*);
 PYTHON_API PyObject* PyList_GetItem(PyObject*, ssize_t);
 PYTHON_API PyObject* PyList_New(ssize_t);
@@ -92,6 +94,7 @@ PYTHON_API int PySys_AddAuditHook(AuditHook, void*);
 PYTHON_API void* PyThreadState_Get();
 PYTHON_API void PyThreadState_EnterTracing(void*);  // 3.11 and later
 PYTHON_API void PyThreadState_LeaveTracing(void*);
+PYTHON_API void* PyThreadState_Next(void*);
 PYTHON_API PyObject* PyTuple_GetItem(PyObject*, ssize_t);
 PYTHON_API PyObject* PyWeakref_GetObject(PyObject*);  // up to 3.14
 PYTHON_API PyObject* PyWeakref_NewRef(PyObject*, PyObject*);

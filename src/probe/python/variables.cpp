@@ -12,6 +12,7 @@
 
 #include "probe/python/driver.hpp"
 #include "probe/python/interpose.hpp"
+#include "probe/python/interrupting.hpp"
 #include "probe/python/journal.hpp"
 #include "probe/python/module.hpp"
 
@@ -57,11 +58,10 @@ char* read_variable(const char* name, const void* caller) {
   return value;
 }
 
-void before_writing(const char* name, const char* value) {
+void before_writing(const char* name, const char* value, const void* caller) {
   take_withheld(name);
   note(entry::WroteVariable{name, if_set(value)});
-  if (write_listener != nullptr && Py_IsInitialized() != 0 && PyGILState_Check() != 0)
-    tell_agent(write_listener, Py_BuildValue("(yy)", name, value));
+  if (write_listener != nullptr && may_interrupt(caller)) tell_agent(write_listener, Py_BuildValue("(yy)", name, value));
 }
 
 PyObject* getenv_for_agent(PyObject*, PyObject* arguments) {
@@ -143,19 +143,19 @@ INTERPOSED char* secure_getenv(const char* name) noexcept {
 }
 
 INTERPOSED int setenv(const char* name, const char* value, int overwrite) noexcept {
-  if (overwrite != 0 || read_variable(name, nullptr) == nullptr) before_writing(name, value);
+  if (overwrite != 0 || read_variable(name, nullptr) == nullptr) before_writing(name, value, __builtin_return_address(0));
   return NEXT(setenv)(name, value, overwrite);
 }
 
 INTERPOSED int unsetenv(const char* name) noexcept {
-  before_writing(name, nullptr);
+  before_writing(name, nullptr, __builtin_return_address(0));
   return NEXT(unsetenv)(name);
 }
 
 INTERPOSED int putenv(char* entry) noexcept {
   const char* equals = std::strchr(entry, '=');
   char* name = equals != nullptr ? ::strndup(entry, equals - entry) : ::strdup(entry);
-  if (name != nullptr) before_writing(name, equals != nullptr ? equals + 1 : nullptr);
+  if (name != nullptr) before_writing(name, equals != nullptr ? equals + 1 : nullptr, __builtin_return_address(0));
   std::free(name);
   return NEXT(putenv)(entry);
 }
