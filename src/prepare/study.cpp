@@ -186,9 +186,11 @@ void Study::prepare_snapshot(bool has_ended) {
   std::optional<Snapshot> served = open_served();
   // It may have been replaced meanwhile, by this study or by that of the run before.
   Strings earlier = decided_.served_by != ServedBy::none ? profile_.imports : Strings();
-  if (served) earlier = served->manifest.imports;
-  // What a late module imports cannot be had without what that module did first.
-  std::erase_if(earlier, [&](const auto& name) { return std::ranges::count(profile_.imports, name) == 0; });
+  if (served) {
+    earlier = served->manifest.imports;
+    // What a late module imports cannot be had without what that module did first.
+    std::erase_if(earlier, [&](const auto& name) { return std::ranges::count(profile_.imports, name) == 0; });
+  }
   Wanted wanted{request,
                 run_.keeper,
                 plan_from(start_, earlier, history_.lessons),

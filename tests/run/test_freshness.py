@@ -4,7 +4,7 @@ import pytest
 
 from support.lab import PYTHON, first_process
 from support.machine import environment
-from support.native import compile_library
+from support.native import install_extension
 
 # Each leaves something in VALUE that no two bare runs share, and the program shows it by the expression.
 FRESH = {
@@ -42,20 +42,9 @@ def test_each_run_has_its_own(lab, name):
     assert lab.left_out() == ""
 
 
-AS_CYTHON_DOES = """
-#include <Python.h>
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "library"};
-PyObject* PyInit_library() {
-  PyObject* module = PyModule_Create(&definition);
-  PyModule_AddObject(module, "IMPORTER", PyObject_CallMethod(PyImport_ImportModule("os"), "getpid", NULL));
-  return module;
-}
-"""
-
-
 def test_so_has_an_extension_that_keeps_the_process_id(lab):
-    headers = lab.bare(PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout.strip()
-    compile_library(lab.site / "library.so", AS_CYTHON_DOES, f"-I{headers}")
+    process_id = 'PyObject_CallMethod(PyImport_ImportModule("os"), "getpid", NULL)'
+    install_extension(lab, "library", f'PyModule_AddObject(module, "IMPORTER", {process_id})')
     assert lab.check("import library, os\nprint(library.IMPORTER == os.getpid())").stdout == "True\n"
     assert lab.left_out() == ""
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from support.lab import PYTHON
-from support.native import compile_library
+from support.native import compile_library, install_extension
 
 EFFECT = "open('out/log', 'w').close()\n"
 ASKS = "int get(); int ask() { return get(); }"
@@ -123,16 +123,8 @@ def test_no_run_is_stopped_for_another_copy_of_the_compilers_runtime(lab):
     assert [lab.again(level=level).stdout for level in ("fork", "plain", "fork", "fork")] == ["1\n"] * 4
 
 
-LATE_EXTENSION = """
-#include <Python.h>
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "first"};
-PyObject* PyInit_first() { system("true"); return PyModule_Create(&definition); }
-"""
-
-
 def test_a_late_module_that_brings_the_compilers_runtime_makes_no_other_late(lab):
-    headers = lab.bare(PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout.strip()
-    compile_library(lab.site / "first.so", LATE_EXTENSION, f"-I{headers}", *with_own_runtime(lab.folder / "one"))
+    install_extension(lab, "first", 'system("true")', flags=with_own_runtime(lab.folder / "one"))
     second = compile_library(lab.site / "libsecond.so", "", *with_own_runtime(lab.folder / "two"))
     lab.install("second.py", f"import ctypes\nctypes.CDLL({second!r})")
     rest = "import second\nprint({line.split('/')[-2] for line in open('/proc/self/maps') if 'libgcc_s' in line})"

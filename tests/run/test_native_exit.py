@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support.lab import PYTHON
+from support.native import install_extension
 
 FAREWELLS = """
 #include <cstdio>
@@ -108,25 +108,13 @@ def test_the_resource_tracker_has_its_say_before_the_exit(lab):
     assert "leaked semaphore" in lab.check(source).stderr
 
 
-KEEPS_A_LOG = """
-#include <Python.h>
-#include <fstream>
-static std::ofstream log_file;
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "keeper"};
-PyMODINIT_FUNC PyInit_keeper() {
-  log_file.open("out/log");
-  log_file << "loaded";
-  PyObject* module = PyModule_Create(&definition);
-  PyObject* held = PyCapsule_New(&log_file, nullptr, [](PyObject*) { log_file << ", freed"; });
-  PyModule_AddObject(module, "held", held);
-  return module;
-}
-"""
-
-
 def test_a_file_that_a_late_extension_keeps_open_needs_no_whole_shutdown(lab):
-    headers = lab.bare(PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout.strip()
-    build(lab, lab.site / "keeper.so", KEEPS_A_LOG, ("g++", "-xc++", f"-I{headers}"))
+    body = """
+        log_file.open("out/log");
+        log_file << "loaded";
+        PyModule_AddObject(module, "held", PyCapsule_New(&log_file, nullptr, [](PyObject*) { log_file << ", freed"; }))
+    """
+    install_extension(lab, "keeper", body, "#include <fstream>\nstd::ofstream log_file;", compiler=("g++", "-xc++"))
     lab.install("watcher.py", "import keeper, sys\nsys.kept = keeper")
     lab.install("large.py", "heap = [[] for _ in range(10**6)]")  # enough for a whole shutdown to be named
     result = lab.check("import large, watcher")

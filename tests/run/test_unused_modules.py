@@ -3,7 +3,8 @@
 import pytest
 
 from support.lab import PYTHON
-from support.native import compile_library
+from support.machine import environment
+from support.native import compile_library, install_extension
 
 EFFECT = "open('out/log', 'w').close()\n"
 LATE = "import os\nos.system('true')\n"
@@ -14,17 +15,6 @@ static void handler() { puts("handler"); }
 __attribute__((constructor)) static void start() { atexit(handler); }
 __attribute__((destructor)) static void end() { puts("destructor"); }
 """
-EXTENSION = """
-#include <Python.h>
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "NAME"};
-PyObject* PyInit_NAME() { BODY; return PyModule_Create(&definition); }
-"""
-
-
-def install_extension(lab, name, body="", before="", flags=()):
-    headers = lab.bare(PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout.strip()
-    source = before + EXTENSION.replace("NAME", name.rpartition("/")[2]).replace("BODY", body)
-    compile_library(lab.site / f"{name}.so", source, f"-I{headers}", *flags)
 
 
 @pytest.mark.parametrize("ending", ["", "import sys\nsys.log = open('out/log', 'w')"], ids=["short", "whole"])
@@ -49,12 +39,26 @@ def test_nor_does_it_at_the_end_of_pythons_shutdown(lab):
     assert lab.again().stdout == "last\nfirst\n"
 
 
-def test_an_extension_brings_what_it_imports(lab):
+@pytest.mark.parametrize("version", ["python3.8", "test", "python3.15"])
+def test_an_extension_brings_what_it_imports_and_does_not_keep(lab, version):
+    python = PYTHON if version == "test" else str(environment(version) / "bin/python")
     lab.install("helper.py", "import os\nos.environ['HELPED'] = '1'")
-    body = 'PyObject* made = PyModule_Create(&definition); PyModule_AddObject(made, "helper", PyImport_ImportModuleLevel("helper", 0, 0, 0, 0)); return made'
-    install_extension(lab, "library", body)
-    source = "import os, sys\nif sys.argv[1:]:\n    import helper\nimport library\nprint(os.getenv('HELPED'))"
-    lab.check("open('out/log', 'w').close()\n" + source, "on")
+    install_extension(lab, "library", 'Py_DECREF(PyImport_ImportModuleLevel("helper", 0, 0, 0, 0))', python=python)
+    lab.write(
+        "main.py",
+        EFFECT + "import os, sys\nif sys.argv[1:]:\n    import helper\nimport library\nprint(os.getenv('HELPED'))",
+    )
+    lab.cold_then_hot(python, "main.py", "on")
+    assert lab.same(python, "main.py", level="fork").stdout == "1\n"
+
+
+def test_an_extension_brings_the_submodule_that_it_takes_from_a_package(lab):
+    lab.install("package/__init__.py", "")
+    lab.install("package/part.py", "import os\nos.environ['HELPED'] = '1'")
+    package = 'PyImport_ImportModuleLevel("package", 0, 0, Py_BuildValue("(s)", "part"), 0)'
+    install_extension(lab, "library", f'PyModule_AddObject(module, "part", PyObject_GetAttrString({package}, "part"))')
+    source = "import os, sys\nif sys.argv[1:]:\n    import package.part\nimport library\nprint(os.getenv('HELPED'))"
+    lab.check(EFFECT + source, "on")
     assert lab.again().stdout == "1\n"
 
 

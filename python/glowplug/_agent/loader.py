@@ -10,7 +10,7 @@ from posix import access, stat
 from typing import Callable, Iterator
 
 from glowplug._agent import native
-from glowplug._agent.symbols import OWN_NAME, RPATH, RUNPATH, LibraryFile
+from glowplug._agent.symbols import NEEDED, OWN_NAME, RPATH, RUNPATH, LibraryFile
 from glowplug._agent.system import read_file
 
 LOADERS_CACHE = "/etc/ld.so.cache"
@@ -44,12 +44,11 @@ def are_same(first: bytes, second: bytes) -> bool:
 
 class Library:
     def __init__(self, path: bytes) -> None:
-        file = LibraryFile(path)
-        self.path, self.needed = path, file.needed()
-        self.name = b"".join(file.texts_for_loader(OWN_NAME))
-        self.last_folders = self._folders(file.texts_for_loader(RUNPATH))
+        texts = LibraryFile(path).texts_for_loader()
+        self.path, self.needed, self.name = path, texts[NEEDED], b"".join(texts[OWN_NAME])
+        self.last_folders = self._folders(texts[RUNPATH])
         # These also count for the libraries that it loads, and for theirs.
-        self.first_folders = [] if self.last_folders else self._folders(file.texts_for_loader(RPATH))
+        self.first_folders = [] if self.last_folders else self._folders(texts[RPATH])
 
     def _folders(self, lists: list[bytes]) -> list[bytes]:
         origin = self.path.rpartition(b"/")[0]

@@ -55,7 +55,7 @@ class Offers:
         if offered not in self._added:
             self._added.add(offered)
             file = LibraryFile(offered)
-            if CPP_RUNTIME in file.texts_for_loader(OWN_NAME):
+            if CPP_RUNTIME in file.texts_for_loader()[OWN_NAME]:
                 self._runtimes.add(offered)
             for name, version in file.exports():
                 self._symbols.setdefault(name, []).append((version, offered, earlier))

@@ -80,15 +80,18 @@ class LibraryFile:
             found.append((address, bytes(size) if home.kind == WITHOUT_CONTENT else value))
         return found
 
-    def texts_for_loader(self, wanted: int) -> list[bytes]:
-        """They lie among the names of all its symbols, which may be megabytes."""
+    def texts_for_loader(self) -> dict[int, list[bytes]]:
+        """By their tags. They lie among the names of all its symbols, which may be megabytes."""
         words = memoryview(self._content(DYNAMIC)).cast("Q")
         starts = [self._sections[each.link].offset for each in self._sections if each.kind == DYNAMIC]
-        places = [place for tag, place in zip(words[::2], words[1::2]) if tag == wanted]
-        return [name_at(self._read(starts[0] + place, LONGEST_TEXT), 0) for place in places]
+        texts: dict[int, list[bytes]] = {tag: [] for tag in (NEEDED, OWN_NAME, RPATH, RUNPATH)}
+        for tag, place in zip(words[::2], words[1::2]):
+            if tag in texts:
+                texts[tag].append(name_at(self._read(starts[0] + place, LONGEST_TEXT), 0))
+        return texts
 
     def needed(self) -> list[bytes]:
-        return self.texts_for_loader(NEEDED)
+        return self.texts_for_loader()[NEEDED]
 
     def is_library(self) -> bool:
         return bool(self._sections)

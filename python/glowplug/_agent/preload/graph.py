@@ -140,6 +140,9 @@ class Node:
                 return True
         return name in own and id(own[name]) == identity and not spellings.isdisjoint(self.names())  # by `import *`
 
+    def has_named(self, name: str) -> bool:
+        return any(name in names for names, _ in self.ran)
+
     def names(self) -> set[str]:
         return set().union(*(names for names, _ in self.ran))
 

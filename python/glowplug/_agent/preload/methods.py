@@ -50,7 +50,7 @@ class MethodPatch(Effect):
             delattr(self._kind, self._name) if value is ABSENT else setattr(self._kind, self._name, value)
 
     def is_named_by(self, node: Node) -> bool:
-        return any(self._name in names for names, _ in node.ran)
+        return node.has_named(self._name)
 
     def objection(self) -> str:
         current = self._current()

@@ -40,7 +40,7 @@ class Replacement(Patch):
     """The new value often wraps the old one, so it is right only over that same old one."""
 
     def is_named_by(self, node: Node) -> bool:
-        return any(self._name in names for names, _ in node.ran)
+        return node.has_named(self._name)
 
     def objection(self) -> str:
         current = self._namespace.get(self._name, ABSENT)

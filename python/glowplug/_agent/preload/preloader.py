@@ -15,6 +15,7 @@ from glowplug._agent.namespaces import modules_held_by
 from glowplug._agent.preload.audit_hooks import AuditHooks
 from glowplug._agent.preload.containers import Containers
 from glowplug._agent.preload.exit_handlers import ExitHandlers
+from glowplug._agent.preload.extension_imports import ExtensionImports
 from glowplug._agent.preload.freshness import Freshness
 from glowplug._agent.preload.generators import Generators
 from glowplug._agent.preload.gpu_questions import GpuQuestions
@@ -90,7 +91,8 @@ class Preloader:
             *(kind(record) for kind in (Traps, Loggers, Lists, ImportWarnings, ExitHandlers, Patches, Containers)),
             *(kind(record) for kind in (Methods, Settings, SignalHandlers, Generators, AuditHooks)),
         ]
-        self._hooks = [
+        self._hooks: list[Hook | ExtensionImports] = [
+            ExtensionImports(self._rely_on),
             Hook(builtins, "__import__", after=self._after_import_statement),
             Hook(bootstrap, "_find_and_load", after=self._after_import_by_name),
             Hook(bootstrap, "_find_spec", self._before_search, self._after_search),
@@ -313,7 +315,7 @@ class Preloader:
             node.modules.pop(node.name, None)
             node.modules[node.name] = self._known_modules[node.name] = module
             for name in modules_held_by(module) if node.file.endswith(".so") else ():
-                self._rely_on(name)  # an extension's imports pass every hook if sys.modules has the answer
+                self._rely_on(name)  # a submodule that is its package's attribute is taken with no import
             self._announce(node.name, module)
             for adapter in frameworks.about(node.name, Preloaded):
                 self._book_renewal(node, adapter, module)
