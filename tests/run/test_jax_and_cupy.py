@@ -138,7 +138,9 @@ def test_cupy(lab):
         print((x @ x).sum())
     """
     assert lab.check(source, level="context").status == 0
-    assert lab.left_out() == ""
+    # Beside a toolkit, CuPy opens the wheels' copy of a library by hand just before it imports its binding.
+    assert [why for why in lab.prepared()[0]["left_out"] if "would load another lib" not in why] == []
+    assert "cupy" in lab.prepared()[0]["imports"]
 
 
 @pytest.mark.gpu

@@ -54,16 +54,27 @@ def test_another_version_of_a_function_is_not_taken(lab, offer):
     assert "user" in lab.prepared()[0]["imports"]
 
 
-@pytest.mark.parametrize(("symbol", "is_late"), [("_ZSt16__throw_bad_castv", False), ("_Znwm", True)])
-def test_a_copy_of_the_cpp_runtimes_function_is_no_reason_to_be_late_but_an_allocator_is(lab, symbol, is_late):
+@pytest.mark.parametrize(("symbol", "is_late"), [("_ZSt9terminatev", False), ("_ZdlPvm", False), ("_Znwm", True)])
+@pytest.mark.parametrize("needed", ["libstdc++.so.6", "liboffered.so"])
+def test_a_copy_of_the_cpp_runtimes_function_is_no_reason_to_be_late_but_an_allocator_is(lab, symbol, is_late, needed):
     source = f"void {symbol}() {{}}\nvoid (*used)() = {symbol};"
-    needs_runtime = ["-Wl,--no-as-needed", "-l:libstdc++.so.6"]
-    library = compile_library(lab.site / "libuser.so", source, *needs_runtime)
-    offered = compile_library(lab.site / "liboffered.so", "", *needs_runtime)
+    needs = ["-Wl,--no-as-needed", f"-L{lab.site}", f"-Wl,-rpath,{lab.site}"]
+    offered = compile_library(lab.site / "liboffered.so", "", *needs, "-l:libstdc++.so.6")
+    library = compile_library(lab.site / "libuser.so", source, *needs, f"-l:{needed}")
     lab.install("user.py", f"import ctypes\nctypes.CDLL({library!r})")
     lab.install("giver.py", f"import ctypes; ctypes.CDLL({offered!r}, ctypes.RTLD_GLOBAL)\n{LATE}")
     lab.check("import giver, user")
     assert ("user" not in lab.prepared()[0]["imports"]) == is_late
+
+
+def test_a_weak_reference_to_the_handler_of_pure_virtual_calls_is_no_reason_to_be_late(lab):
+    """NVIDIA's CUPTI has one, and onnxruntime offers the C++ runtime."""
+    source = "__attribute__((weak)) void __cxa_pure_virtual();\nvoid (*used)() = __cxa_pure_virtual;"
+    library = compile_library(lab.site / "libuser.so", source)
+    lab.install("user.py", f"import ctypes\nctypes.CDLL({library!r})")
+    lab.install("giver.py", f"import ctypes; ctypes.CDLL('libstdc++.so.6', ctypes.RTLD_GLOBAL)\n{LATE}")
+    lab.check("import giver, user")
+    assert "user" in lab.prepared()[0]["imports"]
 
 
 @pytest.mark.parametrize("between", ["", "print('hello', flush=True)\n", "open('out/log', 'a').write('x')\n"])

@@ -14,8 +14,10 @@ from glowplug._agent.system import to_text
 
 # Compilers for old systems link its newer functions into the libraries that need it, as copies that mean the same.
 CPP_RUNTIME = b"libstdc++.so.6"
-# Only `new` and `delete` may be replaced by a function that does something else.
-REPLACEABLE = (b"_Znw", b"_Zna", b"_Zdl", b"_Zda")
+# Only `new` and `delete` may be replaced by a function that does something else. Their newer forms just follow these.
+REPLACEABLE = (b"_Znwm", b"_Znam", b"_ZdlPv", b"_ZdaPv")
+# Compilers refer to it weakly. A call ends the process whether or not it was found.
+FATAL_EITHER_WAY = b"__cxa_pure_virtual"
 
 
 def identity_of(path: bytes) -> tuple[bytes, int, int]:
@@ -44,6 +46,12 @@ def take_offers() -> list[bytes]:
     return [native.real_path(path) for path in found]
 
 
+def uses_cpp_runtime(library: bytes, file: LibraryFile) -> bool:
+    """Itself or through one that it needs, in contrast to having a whole runtime of its own."""
+    thrower = native.provider_of(library, b"__cxa_throw") or b""
+    return CPP_RUNTIME in file.needed() or file_name(thrower).startswith(CPP_RUNTIME)
+
+
 class Offers:
     def __init__(self) -> None:
         # By name: each version, the library that has it, and those that the loader would ask before.
@@ -59,18 +67,19 @@ class Offers:
                 self._runtimes.add(offered)
             for name, version in file.exports():
                 self._symbols.setdefault(name, []).append((version, offered, earlier))
+            self._symbols.pop(FATAL_EITHER_WAY, None)
 
     def clash_with(self, library: bytes) -> str:
         """In words, a symbol that it would have taken from an offer, and has not."""
         if not self._symbols:
             return ""
         file, path = LibraryFile(library), native.real_path(library)
-        with_copies = self._runtimes if CPP_RUNTIME in file.needed() else ()
+        with_copies = self._runtimes if self._runtimes and uses_cpp_runtime(library, file) else ()
         for name, wanted in file.references():
             for version, offered, earlier in self._symbols.get(name, ()):
                 if wanted and version and version != wanted:
                     continue
-                if offered == path or (offered in with_copies and not name.startswith(REPLACEABLE)):
+                if offered == path or (offered in with_copies and name not in REPLACEABLE):
                     break
                 first = native.provider_of(None, name)
                 if first == b"" or first in earlier:
