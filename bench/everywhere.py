@@ -107,10 +107,11 @@ def measure_ways_in(desk: Desk, uv: str | None, runs: int, target: int) -> None:
 
 
 def measure_on_a_gpu(desk: Desk, uv: str | None, runs: int) -> None:
-    for spares, target in ("always", 30), ("never", 5):
-        print(f'spares = "{spares}"')
+    desk.environment["GLOWPLUG_SPARES"] = "always"
+    for level, target in ("rehearsed", 30), ("fork", 5):
+        print(f"at level {level}")
         desk.run([desk.glowplug, "stop"])
-        desk.environment["GLOWPLUG_SPARES"] = spares
+        desk.environment["GLOWPLUG_LEVEL"] = level
         measure_ways_in(desk, uv, runs, target)
 
 

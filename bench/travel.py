@@ -162,7 +162,7 @@ def first_container(site: Site) -> None:
 
 
 def hidden_driver(site: Site) -> None:
-    site.environment = {**os.environ, "GLOWPLUG_HOME": str(site.scratch / "state"), "GLOWPLUG_SPARES": "never"}
+    site.environment = {**os.environ, "GLOWPLUG_HOME": str(site.scratch / "state"), "GLOWPLUG_LEVEL": "fork"}
     site.program = [sys.executable, str(site.files / "train_step.py")]
     site.run(*without_driver(), site.glowplug, "warm", "--", *site.program)
     shutil.copytree(site.scratch / "state", site.scratch / "as built")

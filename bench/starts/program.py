@@ -58,7 +58,7 @@ class Program:
             self.command[1:] = [str(self.script), *public.arguments.split()]
         elif source := script_of(name):
             self.command[1:] = [shutil.copyfile(source, str(self.script))]
-        self.environment = {**os.environ, "GLOWPLUG_HOME": str(self.state)}
+        self.environment = {**os.environ, "GLOWPLUG_HOME": str(self.state), "GLOWPLUG_SPARES": "always"}
         self.environment.pop("PYTHONDONTWRITEBYTECODE", None)
         if not os.access(sysconfig.get_path("purelib"), os.W_OK):  # the baseline must have bytecode
             self.environment["PYTHONPYCACHEPREFIX"] = str(BYTECODE)
@@ -80,13 +80,13 @@ class Program:
         figures = {"seconds": dict(self.seconds), "mib": dict(self.mib), "why": dict(self.why)}
         return {**figures, "problems": self.failures + different}
 
-    def _run(self, command: list[str], spares: str = "always") -> tuple[float, str]:
-        seconds, output = timed(command, {**self.environment, "GLOWPLUG_SPARES": spares}, self.folder, self.limit)
+    def _run(self, command: list[str], level: str = "rehearsed") -> tuple[float, str]:
+        seconds, output = timed(command, {**self.environment, "GLOWPLUG_LEVEL": level}, self.folder, self.limit)
         return seconds, TIMES.sub(r"\1", output) if self.name in PUBLIC else output
 
     def _start(self, command: list[str]) -> subprocess.Popen[str]:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        environment = {**self.environment, "GLOWPLUG_SPARES": "never"}
+        environment = {**self.environment, "GLOWPLUG_LEVEL": "fork"}
         return subprocess.Popen(command, env=environment, cwd=self.folder, text=True, **pipes)
 
     def _note(self, column: str, seconds: float) -> None:
@@ -97,8 +97,8 @@ class Program:
         self._bare_outputs.append(output)
         return seconds
 
-    def _through(self, column: str, spares: str = "always") -> float:
-        seconds, output = self._run([self.glowplug, *self.command], spares)
+    def _through(self, column: str, level: str = "rehearsed") -> float:
+        seconds, output = self._run([self.glowplug, *self.command], level)
         self._outputs.append((column, output))
         return seconds
 
@@ -106,9 +106,9 @@ class Program:
         seconds, output = self._run([self.glowplug, "status", "--wait", "--json"])
         return seconds, json.loads(output)
 
-    def _ask_why(self, column: str, spares: str) -> None:
+    def _ask_why(self, column: str, level: str) -> None:
         try:
-            self.why[column] = json.loads(self._run([self.glowplug, "why", "--json", "--", *self.command], spares)[1])
+            self.why[column] = json.loads(self._run([self.glowplug, "why", "--json", "--", *self.command], level)[1])
         except (Failure, ValueError) as failure:
             self.why[column] = {"error": str(failure).strip().splitlines()[-1]}
 
@@ -140,17 +140,17 @@ class Program:
 
     def measure_snapshot(self, runs: int) -> None:
         for _ in range(runs):
-            self._note("snapshot", self._through("snapshot", "never"))
+            self._note("snapshot", self._through("snapshot", "fork"))
             self._wait()
             self.stop()
-        self._ask_why("snapshot", "never")
+        self._ask_why("snapshot", "fork")
 
     def measure_spare(self, runs: int) -> None:
         self._through("the run before a spare")
         for _ in range(runs):
             self.mib["spare on the GPU"] = sum(each["gpu_memory_mib"] for each in self._wait()[1]["spares"])
             self._note("spare", self._through("spare"))
-        self._ask_why("spare", "always")
+        self._ask_why("spare", "rehearsed")
         self.stop()
 
     def start_live(self, runs: int) -> None:
@@ -170,7 +170,7 @@ class Program:
         staying = self.folder / "staying.py"
         staying.write_text(self.script.read_text() + STAY)
         command = [sys.executable, str(staying)]
-        self._run([self.glowplug, *command], "never")
+        self._run([self.glowplug, *command], "fork")
         self._wait()
         self.stop()
         for name, prefix in (("eight bare", []), ("eight resumed", [self.glowplug])):

@@ -136,7 +136,7 @@ RunOutcome run_here(const RunOptions& options, const std::string& path, Start& s
                                                : ServedBy::snapshot);
   protocol::Launch launch = start.launch_for(choice, std::nullopt);
   if (!options.restart) give_notices(run, !choice.snapshot);
-  launch.observation.pack = start.leave_preparer(!choice.snapshot);
+  start.leave_preparer(launch, choice.snapshot.has_value());
 
   const int status = execute(options, path, [&] {
     Environment environment = run.request.environment();

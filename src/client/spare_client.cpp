@@ -38,7 +38,7 @@ RunOutcome stand_in_for(pid_t program, Start& start, Channel& keeper, Channel& d
   StandIn stand_in(program, witness, signals);
   door.send(protocol::Go{});
   door.close();
-  start.leave_preparer(false);
+  start.leave_preparer(nullptr);
   StandIn::let_go_of(start.inherited());
   const std::optional<int> status = stand_in.wait(&keeper);
   keeper.close();

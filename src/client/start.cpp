@@ -5,6 +5,7 @@
 #include "client/caller.hpp"
 #include "client/following.hpp"
 #include "host/confinement.hpp"
+#include "host/gpus.hpp"
 #include "host/ranks.hpp"
 #include "host/state_folders.hpp"
 #include "plan/outcome.hpp"
@@ -96,17 +97,24 @@ void Start::note_decision(const Choice& choice, const Ceiling& ceiling, ServedBy
   if (journal_) journal_->write(decided_);
 }
 
-std::string Start::leave_preparer(bool reads_ahead) {
-  if (!journal_ || is_restart_) return "";
-  std::optional<Pack> pack;
-  if (reads_ahead) pack.emplace();
+std::optional<Preparer> Start::leave_preparer(Pack* pack) {
+  if (!journal_ || is_restart_) return std::nullopt;
   try {
-    const pid_t preparer = start_preparer(run_, *journal_, pack ? &*pack : nullptr);
-    return pack ? pack->address(preparer) : "";
+    return start_preparer(run_, *journal_, pack);
   } catch (const Error& error) {
     why_unwatched_ = {.id = ReasonId::own_failure, .detail = error.what()};
-    return "";
+    return std::nullopt;
   }
+}
+
+void Start::leave_preparer(protocol::Launch& launch, bool has_snapshot) {
+  std::optional<Pack> pack;
+  if (!has_snapshot && journal_ && !is_restart_) pack.emplace();
+  const auto preparer = leave_preparer(pack ? &*pack : nullptr);
+  if (preparer && pack) launch.observation.pack = pack->address(preparer->id);
+  if (preparer && may_close_gpu_later(run_.request, run_.history, run_.facts) &&
+      mps_control_file(run_.request.environment(), run_.request.invocation.folder).empty())
+    launch.gpu_closer = preparer->socket;
 }
 
 RunRecord Start::outcome() const {

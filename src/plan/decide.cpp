@@ -29,6 +29,11 @@ Ceiling decide(const Request& request, const History& history, const Facts& fact
   return decide_for_gpu(request, history, facts);
 }
 
+bool may_close_gpu_later(const Request& request, const History& history, const Facts& facts) {
+  const Wish spares = request.settings.spares;
+  return history.uses_gpu && spares != Wish::never && (spares == Wish::always || facts.batch_variable.empty());
+}
+
 Reason why_no_spare(const History& history) {
   return history.why_no_spare.value_or(Reason{ReasonId::spare_not_ready});
 }

@@ -174,7 +174,7 @@ void remember_command_line(int count, char** arguments) {
   if (count > 0) command_line = {arguments[0], arguments[count - 1] + std::strlen(arguments[count - 1]) + 1};
 }
 
-pid_t start_preparer(const WatchedRun& run, Journal& journal, Pack* pack) {
+Preparer start_preparer(const WatchedRun& run, Journal& journal, Pack* pack) {
   Watching watching{run,
                     journal,
                     pack,
@@ -209,7 +209,7 @@ pid_t start_preparer(const WatchedRun& run, Journal& journal, Pack* pack) {
   if (between > 0 && !must_stay_between) TEMP_FAILURE_RETRY(::waitpid(between, nullptr, __WCLONE));
   if (preparer > 0) {
     journal.hold_exit(watching.process_id == 1);
-    return preparer;
+    return {preparer, watching.socket.path};
   }
   const Visitors removes_its_socket(std::move(watching.socket), std::nullopt);
   throw Error("no process could be started to learn from the run");

@@ -14,6 +14,7 @@ Visitors::~Visitors() {
 }
 
 void Visitors::note_end_of_run() {
+  std::erase_if(visitors_, [](const Visitor& visitor) { return visitor.gpu.has_value(); });
   if (!socket_.gpu_path.empty()) ::unlink(std::exchange(socket_.gpu_path, {}).c_str());
 }
 
@@ -24,7 +25,11 @@ void Visitors::hear() {
     if (Channel channel(std::move(accepted)); channel.peer_is_this_user()) visitors_.push_back({std::move(channel)});
   }
   for (Visitor& visitor : visitors_) {
-    const Received received = visitor.channel.try_receive();
+    Received received = visitor.channel.try_receive();
+    if (received.as<protocol::CloseGpu>() != nullptr) {
+      visitor.gpu = std::move(received.fds);
+      visitor.channel.send(protocol::Done{});
+    }
     if (const auto* wait = received.as<protocol::Wait>()) visitor.waits = *wait;
     if (received.as<protocol::Stop>() == nullptr) continue;
     visitor.channel.send(protocol::Leaving{::getpid()});

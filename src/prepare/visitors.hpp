@@ -32,6 +32,7 @@ class Visitors {
   struct Visitor {
     Channel channel;
     std::optional<protocol::Wait> waits;
+    std::optional<std::vector<Fd>> gpu;  // of a run that is ending
   };
   void hear();
 

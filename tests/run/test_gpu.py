@@ -372,6 +372,16 @@ def test_two_runs_in_a_row_that_each_take_most_of_the_gpu(lab):
     assert lab.run(PYTHON, "main.py", prefix=["bash", "-c", '"$@" && "$@" && "$@"', "bash"]).status == 0
 
 
+def test_runs_from_a_snapshot_leave_nothing_on_the_gpu(lab):
+    lab.env["GLOWPLUG_LEVEL"] = "fork"
+    lab.check("import torch; print(torch.ones(1).cuda())", level="fork")
+    lab.write("main.py", "import os, torch; torch.ones(1).cuda(); print(os.getpid())")
+    pids = lab.run(PYTHON, "main.py", prefix=["bash", "-c", '"$@" && "$@" && "$@"', "bash"]).stdout.split()
+    lab.wait()
+    on_the_gpu = subprocess.getoutput("nvidia-smi --query-compute-apps=pid --format=csv,noheader").split()
+    assert (len(pids), set(pids) & set(on_the_gpu)) == (3, set())
+
+
 def test_stop_gives_the_gpu_back(lab):
     lab.env["GLOWPLUG_SPARES"] = "auto"
     lab.check("import torch; print(torch.ones(1).cuda())", level="rehearsed")

@@ -124,6 +124,12 @@ int cuDevicePrimaryCtxRetain(void** context, int device) {
   return 0;
 }
 
+int cuDeviceGetAttribute(int* value, int attribute, int device) {
+  enum { compute_mode = 20, exclusive_process = 3 };
+  *value = attribute == compute_mode && setting("exclusive", 0) ? exclusive_process : 0;
+  return check(device);
+}
+
 int cuDevicePrimaryCtxGetState(int device, unsigned* flags, int* is_active) {
   *is_active = !check(device) && active[device];
   return check(device);

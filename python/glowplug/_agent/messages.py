@@ -21,8 +21,8 @@ def receive(socket: int) -> tuple[Message | None, list[int]]:
     return (decode(Message, frame[0]), frame[1]) if frame else (None, [])
 
 
-def send(socket: int, message: Message) -> None:
-    native.send(socket, encode(message))
+def send(socket: int, message: Message, fds: list[int] | None = None) -> None:
+    native.send(socket, encode(message), fds or [])
 
 
 def journal(event: Event) -> None:

@@ -19,7 +19,10 @@ def take_calls() -> list[tuple[Any, dict[str, Any]]]:
     """The code that has run since the last call, with its globals."""
 
 # channel.cpp
-def send(socket: int, body: bytes, /) -> int: ...
+def connect(path: bytes, /) -> int:
+    """Without waiting. -1 if nobody listens there."""
+
+def send(socket: int, body: bytes, fds: list[int], /) -> int: ...
 def receive(socket: int, /) -> tuple[bytes, list[int]] | None: ...
 def first_readable(first: int, second: int, milliseconds: int, /) -> int:
     """The socket that can be read, or -1."""
@@ -53,6 +56,9 @@ def context_limits() -> list[int]:
 def count_contexts() -> int: ...
 def synchronize() -> int: ...
 def free_gpu_bytes() -> int: ...
+def used_gpu_bytes() -> int:
+    """By anyone, on the GPUs where this process has a context. -1 if there is none, or one admits no second."""
+
 
 # effects.cpp
 def watch_effects(listener: Callable[[int], bool] | None, inherited: list[int], /) -> None:

@@ -538,6 +538,7 @@ class Launch(Record):
     sources: list[str]
     data_files: list[str]
     due: list[str]  # the packages that it imported before its first effect last time
+    gpu_closer: bytes  # the preparer's socket, if the caller need not wait while the GPU is closed
 
 
 class Withheld(Record):
@@ -707,6 +708,10 @@ class Declined(Message):
 
 class Go(Message):
     """The one point of commitment."""
+
+
+class CloseGpu(Message):
+    """From a run that is ending to its preparer, with the driver's descriptors. First without them, as a question."""
 
 
 class Sightings(Message):

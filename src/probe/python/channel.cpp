@@ -1,5 +1,9 @@
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <cstdio>
 
 #include "probe/python/module.hpp"
 #include "probe/wire.hpp"
@@ -7,11 +11,30 @@
 namespace glowplug::probe {
 namespace {
 
+// An address holds 107 bytes, so the file is named by a descriptor.
+PyObject* connect(PyObject*, PyObject* arguments) {
+  const char* path = nullptr;
+  if (PyArg_ParseTuple(arguments, "y", &path) == 0) return nullptr;
+  const int file = ::open(path, O_PATH | O_CLOEXEC);
+  const int socket = ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  sockaddr_un address{.sun_family = AF_UNIX};
+  std::snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", file);
+  const bool is_connected = ::connect(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+  ::close(file);
+  if (!is_connected) ::close(socket);
+  return integer(is_connected ? socket : -1);
+}
+
 PyObject* send(PyObject*, PyObject* arguments) {
   int socket = 0;
   PyObject* body = nullptr;
-  if (PyArg_ParseTuple(arguments, "iS", &socket, &body) == 0) return nullptr;
-  return integer(wire::send_frame(socket, view(body)) ? 1 : 0);
+  PyObject* list = nullptr;
+  if (PyArg_ParseTuple(arguments, "iSO", &socket, &body, &list) == 0) return nullptr;
+  int fds[protocol::most_passed_fds];
+  const ssize_t count = std::min<ssize_t>(PyList_Size(list), std::size(fds));
+  for (ssize_t index = 0; index < count; ++index)
+    fds[index] = static_cast<int>(PyLong_AsLong(PyList_GetItem(list, index)));
+  return integer(wire::send_frame(socket, view(body), std::span(fds, count)) ? 1 : 0);
 }
 
 PyObject* receive(PyObject*, PyObject* arguments) {
@@ -48,6 +71,7 @@ PyObject* move_up(PyObject*, PyObject* arguments) {
 }  // namespace
 
 void add_channel(PyObject* module) {
+  define(module, "connect", connect);
   define(module, "send", send);
   define(module, "receive", receive);
   define(module, "first_readable", first_readable);

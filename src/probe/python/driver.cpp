@@ -101,25 +101,48 @@ PyObject* free_gpu_bytes(PyObject*, PyObject*) {
   return integer(error == 0 ? static_cast<long>(sum) : 0);
 }
 
-PyObject* context_limits(PyObject*, PyObject*) {
-  constexpr int printf_buffer = 1;
-  constexpr int malloc_heap = 2;
-  PyObject* limits = PyList_New(0);
+// Calls `action` with each device whose primary context exists, whoever made it, and with that context current.
+template <typename Action>
+void on_each_active_device(const Action& action) {
   int count = 0;
   cuda("cuDeviceGetCount", &count);
   for (int device = 0; device < count; ++device) {
     void* context = nullptr;
     if (!has_context(device) || cuda("cuDevicePrimaryCtxRetain", &context, device) != 0) continue;
     if (cuda("cuCtxPushCurrent_v2", context) == 0) {
-      for (const int which : {printf_buffer, malloc_heap}) {
-        std::size_t size = 0;
-        cuda("cuCtxGetLimit", &size, which);
-        append(limits, integer(static_cast<long>(size)));
-      }
+      action(device);
       cuda("cuCtxPopCurrent_v2", &context);
     }
     cuda("cuDevicePrimaryCtxRelease_v2", device);
   }
+}
+
+PyObject* used_gpu_bytes(PyObject*, PyObject*) {
+  constexpr int compute_mode = 20;
+  std::size_t sum = 0;
+  bool admits_others = true;
+  on_each_active_device([&](int device) {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    int mode = 0;
+    admits_others &= cuda("cuMemGetInfo_v2", &free, &total) == 0 &&
+                     cuda("cuDeviceGetAttribute", &mode, compute_mode, device) == 0 && mode == 0;
+    sum += total - free;
+  });
+  return integer(admits_others && sum > 0 ? static_cast<long>(sum) : -1);
+}
+
+PyObject* context_limits(PyObject*, PyObject*) {
+  constexpr int printf_buffer = 1;
+  constexpr int malloc_heap = 2;
+  PyObject* limits = PyList_New(0);
+  on_each_active_device([&](int) {
+    for (const int which : {printf_buffer, malloc_heap}) {
+      std::size_t size = 0;
+      cuda("cuCtxGetLimit", &size, which);
+      append(limits, integer(static_cast<long>(size)));
+    }
+  });
   return limits;
 }
 
@@ -159,6 +182,7 @@ void add_driver(PyObject* module) {
   define(module, "count_contexts", count_contexts);
   define(module, "synchronize", synchronize);
   define(module, "free_gpu_bytes", free_gpu_bytes);
+  define(module, "used_gpu_bytes", used_gpu_bytes);
 }
 
 }  // namespace glowplug::probe

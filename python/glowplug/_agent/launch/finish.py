@@ -10,22 +10,20 @@ from __future__ import annotations
 import gc
 import sys
 from _io import BytesIO, StringIO, _IOBase
-from posix import fstat, getpid
+from posix import fstat
 from time import perf_counter
 from typing import Any, Callable
 
 from glowplug._agent import frameworks, native
 from glowplug._agent.frameworks.roles import Finalised
 from glowplug._agent.installed import is_standard_library
+from glowplug._agent.launch.gpu_exit import SpareExit, leave_gpu_to
 from glowplug._agent.launch.native_files import NativeFiles
 from glowplug._agent.messages import journal
 from glowplug._agent.preload.graph import Graph
 from glowplug._agent.protocol import Reason, ReasonId, ToreDown
 from glowplug._agent.system import open_descriptors, package_of, read_file, to_text
 
-# The next command may need what this run held, and a large process takes a while to give it back.
-LARGEST_UNAWAITED_GPU_BYTES = 256 << 20
-LARGEST_UNAWAITED_PAGES = (1 << 30) // 4096
 # Their finalisers only give back what the kernel takes back anyway.
 # A lock of filelock's that is still held shows as a file open for writing.
 QUIET_PACKAGES = ("filelock", "torch", "triton", "jax", "jaxlib", "cupy", "cupy_backends", "optree", "glowplug")
@@ -48,10 +46,6 @@ def opcodes_of(body: str) -> set[int]:
 HANDLER_OPCODES = set.intersection(
     *map(opcodes_of, ("try: yield f\n finally: f()", "try: yield f\n except f: f()", "with f: yield f"))
 ) - opcodes_of("yield f()")
-
-
-def resident_pages() -> int:
-    return int((read_file("/proc/self/statm").split() or [b"0", b"0"])[1])
 
 
 def has_nothing_to_write(stream: Any) -> bool:
@@ -127,18 +121,15 @@ class Finisher:
         self._library_loads = native.count_library_loads()
         self._status: int | None = None
         self._obstacle = ""  # to cutting the shutdown short
-        self._is_awaited = False
         self._finalised: list[tuple[Finalised, Any]] = []
         self._finders: object = None
         self._native_globals: list[dict[str, Any]] = []
 
-    def activate(self, never_asked_for: Callable[[], list[bytes]], is_spare: bool) -> None:
+    def activate(self, never_asked_for: Callable[[], list[bytes]], is_spare: bool, gpu_closer: bytes) -> None:
         """Registers the first exit handler, which is the last to run."""
         self._never_asked_for = never_asked_for
-        self._is_awaited, self._native_files = is_spare, NativeFiles()
-        if is_spare:
-            self._process, self._pages = getpid(), resident_pages()
-            self._contexts, self._free_gpu_bytes = native.count_contexts(), native.free_gpu_bytes()
+        self._native_files = NativeFiles()
+        self._spare_exit, self._gpu_closer = SpareExit() if is_spare else None, gpu_closer
         self._atexit.register(self._after_exit_handlers)
 
     def program_returned(self, status: int, was_interrupted: bool) -> None:
@@ -210,7 +201,9 @@ class Finisher:
                 adapter.finalise(module)
             for namespace in self._native_globals:
                 namespace.update(dict.fromkeys(namespace.keys() - {"__builtins__"}))
-            native.leave(self._status or 0, self._is_awaited and self._holds_little())
+            if self._gpu_closer:
+                leave_gpu_to(self._gpu_closer)
+            native.leave(self._status or 0, self._spare_exit is not None and self._spare_exit.holds_little())
         # Python would have collected them whole, where it is about to empty them one by one.
         began = perf_counter()
         self._finalised, self._finders, self._native_globals = [], None, []
@@ -227,11 +220,3 @@ class Finisher:
                 stream.reconfigure(line_buffering=True)
             except (OSError, ValueError, AttributeError):
                 continue
-
-    def _holds_little(self) -> bool:
-        return (
-            getpid() == self._process
-            and resident_pages() - self._pages < LARGEST_UNAWAITED_PAGES
-            and native.count_contexts() == self._contexts
-            and self._free_gpu_bytes - native.free_gpu_bytes() < LARGEST_UNAWAITED_GPU_BYTES
-        )

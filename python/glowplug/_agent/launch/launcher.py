@@ -163,7 +163,7 @@ class Launcher:
         observer.after_import = after_import
         libraries = HiddenLibraries(self._graph, fallback)
         self._revealer.activate(observer, fallback, offers, libraries)
-        self._finisher.activate(libraries.never_asked_for, is_spare=spare is not None)
+        self._finisher.activate(libraries.never_asked_for, spare is not None, launch.gpu_closer)
         if spare:
             spare.activate(fallback, risks, observer)
         entry = program.entry()
