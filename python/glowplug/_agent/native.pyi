@@ -53,11 +53,9 @@ def make_context(device: int, /) -> int: ...
 def context_limits() -> list[int]:
     """For each context, the sizes that are fixed once a kernel has used them."""
 
-def count_contexts() -> int: ...
 def synchronize() -> int: ...
-def free_gpu_bytes() -> int: ...
-def used_gpu_bytes() -> int:
-    """By anyone, on the GPUs where this process has a context. -1 if there is none, or one admits no second."""
+def gpu_memory() -> tuple[int, int]:
+    """The bytes in use, and all, of the GPUs where this process has a context. Zeros if one admits no second."""
 
 
 # effects.cpp

@@ -71,34 +71,17 @@ PyObject* make_context(PyObject*, PyObject* arguments) {
   return integer(device < most_devices ? cuda("cuDevicePrimaryCtxRetain", &contexts[device], device) : invalid_device);
 }
 
-// Calls `action` with each of our contexts current, and returns the first error.
-template <typename Action>
-int in_each_context(const Action& action) {
+// Returns the first error of the contexts that were made here.
+PyObject* synchronize(PyObject*, PyObject*) {
   int error = 0;
   for (void* context : contexts) {
     if (context == nullptr || error != 0) continue;
     error = cuda("cuCtxPushCurrent_v2", context);
     if (error != 0) break;
-    error = action();
+    error = cuda("cuCtxSynchronize");
     cuda("cuCtxPopCurrent_v2", &context);
   }
-  return error;
-}
-
-PyObject* synchronize(PyObject*, PyObject*) {
-  return integer(in_each_context([] { return cuda("cuCtxSynchronize"); }));
-}
-
-PyObject* free_gpu_bytes(PyObject*, PyObject*) {
-  std::size_t sum = 0;
-  const int error = in_each_context([&] {
-    std::size_t free = 0;
-    std::size_t total = 0;
-    const int result = cuda("cuMemGetInfo_v2", &free, &total);
-    sum += free;
-    return result;
-  });
-  return integer(error == 0 ? static_cast<long>(sum) : 0);
+  return integer(error);
 }
 
 // Calls `action` with each device whose primary context exists, whoever made it, and with that context current.
@@ -117,9 +100,10 @@ void on_each_active_device(const Action& action) {
   }
 }
 
-PyObject* used_gpu_bytes(PyObject*, PyObject*) {
+PyObject* gpu_memory(PyObject*, PyObject*) {
   constexpr int compute_mode = 20;
-  std::size_t sum = 0;
+  std::size_t used = 0;
+  std::size_t all = 0;
   bool admits_others = true;
   on_each_active_device([&](int device) {
     std::size_t free = 0;
@@ -127,9 +111,10 @@ PyObject* used_gpu_bytes(PyObject*, PyObject*) {
     int mode = 0;
     admits_others &= cuda("cuMemGetInfo_v2", &free, &total) == 0 &&
                      cuda("cuDeviceGetAttribute", &mode, compute_mode, device) == 0 && mode == 0;
-    sum += total - free;
+    used += total - free;
+    all += total;
   });
-  return integer(admits_others && sum > 0 ? static_cast<long>(sum) : -1);
+  return Py_BuildValue("(kk)", admits_others ? used : 0, admits_others ? all : 0);
 }
 
 PyObject* context_limits(PyObject*, PyObject*) {
@@ -144,14 +129,6 @@ PyObject* context_limits(PyObject*, PyObject*) {
     }
   });
   return limits;
-}
-
-PyObject* count_contexts(PyObject*, PyObject*) {
-  int count = 0;
-  int active = 0;
-  cuda("cuDeviceGetCount", &count);
-  for (int device = 0; device < count; ++device) active += has_context(device) ? 1 : 0;
-  return integer(active);
 }
 
 PyObject* watch_driver(PyObject*, PyObject*) {
@@ -179,10 +156,8 @@ void add_driver(PyObject* module) {
   define(module, "device_uuids", device_uuids);
   define(module, "make_context", make_context);
   define(module, "context_limits", context_limits);
-  define(module, "count_contexts", count_contexts);
   define(module, "synchronize", synchronize);
-  define(module, "free_gpu_bytes", free_gpu_bytes);
-  define(module, "used_gpu_bytes", used_gpu_bytes);
+  define(module, "gpu_memory", gpu_memory);
 }
 
 }  // namespace glowplug::probe

@@ -17,7 +17,7 @@ from typing import Any, Callable
 from glowplug._agent import frameworks, native
 from glowplug._agent.frameworks.roles import Finalised
 from glowplug._agent.installed import is_standard_library
-from glowplug._agent.launch.gpu_exit import SpareExit, leave_gpu_to
+from glowplug._agent.launch.gpu_exit import Holdings, leave_gpu_to
 from glowplug._agent.launch.native_files import NativeFiles
 from glowplug._agent.messages import journal
 from glowplug._agent.preload.graph import Graph
@@ -129,7 +129,7 @@ class Finisher:
         """Registers the first exit handler, which is the last to run."""
         self._never_asked_for = never_asked_for
         self._native_files = NativeFiles()
-        self._spare_exit, self._gpu_closer = SpareExit() if is_spare else None, gpu_closer
+        self._holdings, self._gpu_closer = Holdings(is_spare) if is_spare or gpu_closer else None, gpu_closer
         self._atexit.register(self._after_exit_handlers)
 
     def program_returned(self, status: int, was_interrupted: bool) -> None:
@@ -201,9 +201,10 @@ class Finisher:
                 adapter.finalise(module)
             for namespace in self._native_globals:
                 namespace.update(dict.fromkeys(namespace.keys() - {"__builtins__"}))
-            if self._gpu_closer:
+            may_leave_early = self._holdings is not None and self._holdings.are_little()
+            if may_leave_early and self._gpu_closer:
                 leave_gpu_to(self._gpu_closer)
-            native.leave(self._status or 0, self._spare_exit is not None and self._spare_exit.holds_little())
+            native.leave(self._status or 0, may_leave_early)
         # Python would have collected them whole, where it is about to empty them one by one.
         began = perf_counter()
         self._finalised, self._finders, self._native_globals = [], None, []

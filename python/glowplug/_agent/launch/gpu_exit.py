@@ -1,7 +1,4 @@
-"""Spares the caller the tenth of a second that the kernel takes to close the GPU after a run.
-
-The next command may need what this run held, so that is only for a run that holds little.
-"""
+"""Spares the caller the tenth of a second or more that the kernel takes to close the GPU after a run."""
 
 from __future__ import annotations
 
@@ -12,38 +9,32 @@ from glowplug._agent.messages import send
 from glowplug._agent.protocol import CloseGpu
 from glowplug._agent.system import open_descriptors, read_file
 
-LARGEST_GROWTH_ON_THE_GPU = 256 << 20
-# With no figure from before the run, this counts its context and all other processes.
-LARGEST_USE_OF_THE_GPU = 2 << 30
-LARGEST_GROWTH_IN_PAGES = (1 << 30) // 4096
+LITTLE_BYTES = 1 << 30
+LITTLE_SHARE_OF_A_GPU = 0.1
 LONGEST_WAIT_MS = 10
 
 
-def private_pages() -> int:
+def private_bytes() -> int:
     resident, shared = map(int, read_file("/proc/self/statm").split()[1:3] or (0, 0))
-    return resident - shared
+    return (resident - shared) * 4096
 
 
-class SpareExit:
-    """Its client tells the caller, and need not wait for the process."""
+class Holdings:
+    """What a run has added to the memory in use, which the next command may need at once."""
 
-    def __init__(self) -> None:
-        self._process, self._pages = getpid(), private_pages()
-        self._contexts, self._free_gpu_bytes = native.count_contexts(), native.free_gpu_bytes()
+    def __init__(self, is_spare: bool) -> None:
+        self._process = getpid()
+        # Any other run has no context yet to ask with, so all that is in use at its end counts as its own.
+        self._own, self._on_gpus = (private_bytes(), native.gpu_memory()[0]) if is_spare else (0, 0)
 
-    def holds_little(self) -> bool:
-        return (
-            getpid() == self._process
-            and private_pages() - self._pages < LARGEST_GROWTH_IN_PAGES
-            and native.count_contexts() == self._contexts
-            and self._free_gpu_bytes - native.free_gpu_bytes() < LARGEST_GROWTH_ON_THE_GPU
-        )
+    def are_little(self) -> bool:
+        used, total = native.gpu_memory() if getpid() == self._process else (0, 0)
+        most = max(LITTLE_BYTES, total * LITTLE_SHARE_OF_A_GPU)
+        return total > 0 and used - self._on_gpus < most and private_bytes() - self._own < LITTLE_BYTES
 
 
 def leave_gpu_to(preparer: bytes) -> None:
-    """Whoever closes the driver's descriptors last does the work. In a fork, the driver answers nothing."""
-    if not 0 < native.used_gpu_bytes() < LARGEST_USE_OF_THE_GPU or private_pages() > LARGEST_GROWTH_IN_PAGES:
-        return
+    """Whoever closes the driver's descriptors last does the work."""
     socket = native.connect(preparer)
     if socket < 0:
         return
