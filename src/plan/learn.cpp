@@ -167,9 +167,16 @@ bool imports_web_framework(const Events& start) {
   });
 }
 
-Strings due_packages(const Events& start, const std::vector<protocol::Late>& late) {
+bool was_false_alarm(const Events& journal) {
+  const auto failure = first_failure(journal);
+  return failure && failure->id == ReasonId::import_skipped &&
+         std::ranges::any_of(all_of_kind<Import>(last_start(journal)),
+                             [&](const Import& import) { return package_of(import.name) == failure->module; });
+}
+
+Strings due_packages(const Events& journal, const std::vector<protocol::Late>& late) {
   std::set<std::string> due;
-  for (const auto& event : start) {
+  for (const auto& event : was_false_alarm(journal) ? Events() : last_start(journal)) {
     if (is_one_of<protocol::FirstEffect, protocol::FirstOutput>(event)) break;
     const auto* import = std::get_if<Import>(&event);
     if (import == nullptr || import->depth > 0) continue;

@@ -22,7 +22,10 @@ bool imports_web_framework(const Events& start);
 bool is_web_framework(std::string_view module);
 
 // The packages that the user's code imported before the run could be seen to do anything.
-Strings due_packages(const Events& start, const std::vector<protocol::Late>& late);
+Strings due_packages(const Events& journal, const std::vector<protocol::Late>& late);
+
+// Whether the run started again for want of an import that it then made after all.
+bool was_false_alarm(const Events& journal);
 
 // Takes in the guards that failed, and lets lessons go whose cause has.
 void learn_lessons(std::vector<protocol::Lesson>& lessons, const Events& journal, const Environment& callers,

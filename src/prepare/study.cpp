@@ -29,6 +29,7 @@ std::set<std::string> failed_snapshots(const Events& journal) {
   std::set<std::string> failed;
   const Decided* current = nullptr;
   const Reason* risk = nullptr;
+  if (was_false_alarm(journal)) return failed;
   for (const auto& event : journal) {
     if (const auto* decided = std::get_if<Decided>(&event)) current = decided;
     if (const auto* open = std::get_if<protocol::AtRisk>(&event)) risk = &open->why;
@@ -232,7 +233,7 @@ void Study::prepare_snapshot(bool has_ended) {
   }
   adopt_snapshot(request,
                  {snapshot_->name, snapshot_->is_template, is_tried ? inputs_.all : "", inputs_.arguments,
-                  due_packages(start_, snapshot_->manifest.late)},
+                  due_packages(events_, snapshot_->manifest.late)},
                  replaced);
 }
 

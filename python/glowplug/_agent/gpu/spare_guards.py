@@ -47,12 +47,13 @@ class SpareGuards:
 
     def _judge_changes(self, now: list[Source]) -> None:
         before, call = self._spare.sources, self._call
-        is_edited = [source.text for source in before] != [source.text for source in now]
+        same = {source.text for source in before} & {source.text for source in now}
+        old, new = ([source for source in sources if source.text not in same] for sources in (before, now))
 
         def may_differ(names: frozenset[str], follows_arguments: bool) -> bool:
             if follows_arguments and call.has_new_arguments and lines_naming(now, names):
                 return True
-            return is_edited and lines_naming(before, names) != lines_naming(now, names)
+            return lines_naming(old, names) != lines_naming(new, names)
 
         if may_differ(STARTS_PROCESSES, follows_arguments=not call.has_forked_before):
             raise Unsuitable(Reason(ReasonId.child_uses_gpu, detail="the program may now start processes"))
@@ -61,7 +62,7 @@ class SpareGuards:
                 adapter.early_only_names - {"benchmark"}, True
             ):
                 raise Unsuitable(Reason(ReasonId.gpu_setting, detail="the program may now set the GPU up differently"))
-        if call.has_several_gpus and is_edited and lines_naming_a_gpu(before) != lines_naming_a_gpu(now):
+        if call.has_several_gpus and lines_naming_a_gpu(old) != lines_naming_a_gpu(new):
             raise Unsuitable(Reason(ReasonId.chooses_gpu, detail="an edit may choose another GPU"))
 
     def activate(self, fallback: Fallback, risks: Risks, observer: Observer) -> None:

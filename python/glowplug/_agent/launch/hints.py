@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from glowplug._agent.syntax import kind_of, last_name, parse, text_of, walk
 from glowplug._agent.system import package_of, read_file, to_bytes
+
+if TYPE_CHECKING:
+    # Whether a file writes variables, and its other hints. All are identifiers, since its literals may be secret.
+    Outline = tuple[bool, set[str], set[tuple[str, str]], list[str]]
 
 WRITING_METHODS = ("setdefault", "pop", "update", "clear", "__setitem__")
 
@@ -49,6 +53,15 @@ def holds_word(text: bytes, word: bytes) -> list[bytes]:
     return found
 
 
+def may_name(text: bytes, names: frozenset[str]) -> bool:
+    """Whether one of them stands there other than as part of a longer name."""
+    for parts in (text.split(to_bytes(name)) for name in names):
+        for before, after in zip(parts, parts[1:]):
+            if not any(edge.isalnum() or edge == b"_" for edge in (before[-1:], after[:1])):
+                return True
+    return False
+
+
 class Source:
     """It is parsed only if its text has what is asked about."""
 
@@ -71,14 +84,12 @@ class Source:
             self._writes = variable_writes(self._statements()) if may_write else []
         return self._writes
 
-    def always_imports(self, package: str) -> bool:
-        for statement in self._statements() if to_bytes(package) in self.text else ():
-            names = [alias.name for alias in statement.names] if kind_of(statement) == "Import" else []
-            if kind_of(statement) == "ImportFrom" and not statement.level:
-                names = [statement.module]
-            if package in map(package_of, names):
-                return True
-        return False
+    def always_imported(self) -> set[str]:
+        names = []
+        for statement in self._statements():
+            names += [alias.name for alias in statement.names] if kind_of(statement) == "Import" else []
+            names += [statement.module] if kind_of(statement) == "ImportFrom" and not statement.level else []
+        return set(map(package_of, names))
 
     def patches(self) -> set[tuple[str, str]]:
         """The last two names of what it assigns to, or hands to a function such as mock.patch."""
@@ -95,7 +106,7 @@ class Source:
     def mentions(self, names: frozenset[str]) -> list[str]:
         """Each use of one of the names, and each call again with the attributes and truth values that it is given."""
         found = []
-        for node in walk(self._statements()) if any(to_bytes(name) in self.text for name in names) else ():
+        for node in walk(self._statements()) if may_name(self.text, names) else ():
             if last_name(node) in names:
                 found.append(last_name(node))
             elif kind_of(node) == "Call" and (named := names & {last_name(node.func), *map(text_of, node.args[:1])}):
@@ -106,8 +117,28 @@ class Source:
         return found
 
     def lines_naming(self, names: frozenset[str]) -> set[bytes]:
-        if not any(to_bytes(name) in self.text for name in names):
+        if not may_name(self.text, names):
             return set()
         lines = self.text.splitlines()
         nodes = [node for node in walk(self._statements()) if last_name(node) in names]
         return {lines[node.end_lineno - 1].strip() for node in nodes if node.end_lineno <= len(lines)}
+
+
+class OutlinedSource(Source):
+    """One that is as it was when the snapshot was built. To parse a whole project would take each run seconds."""
+
+    def __init__(self, text: bytes, outline: Outline) -> None:
+        super().__init__(text)
+        self._has_writes, self._imported, self._patches, self._mentions = outline
+
+    def writes(self) -> list[Write]:
+        return super().writes() if self._has_writes else []
+
+    def always_imported(self) -> set[str]:
+        return self._imported
+
+    def patches(self) -> set[tuple[str, str]]:
+        return self._patches
+
+    def mentions(self, names: frozenset[str]) -> list[str]:
+        return [mention for mention in self._mentions if mention.partition(" ")[0] in names]

@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 
 from glowplug._agent import native
-from glowplug._agent.launch.hints import Source, Write, holds_word
+from glowplug._agent.launch.hints import OutlinedSource, Source, Write, holds_word
 from glowplug._agent.observe.patches import PatchWatch
 from glowplug._agent.preload.graph import CHANGE_FOLDER, Graph, Node, Step
 from glowplug._agent.protocol import Form, Launch, Reason, ReasonId
@@ -42,7 +42,9 @@ class Risks:
             self._sources[""] = Source(to_bytes(invocation.target))
         for path in self._launch.sources:
             if path not in self._sources:
-                self._sources[path] = Source.of_file(path)
+                source = Source.of_file(path)
+                outline = self._graph.outlines.get(hash(source.text))
+                self._sources[path] = OutlinedSource(source.text, outline) if outline else source
         return list(self._sources.values())
 
     def _data(self) -> bytes:
@@ -57,11 +59,20 @@ class Risks:
         """One that the program itself is expected to make."""
         return not self._launch.is_repeat and any(step.is_asked and step.is_pending() for step in self._graph.steps)
 
+    def _due(self) -> set[str]:
+        """Those that should be there by the first effect, which an import may bring about sooner than it does bare."""
+        due = set()
+        for step in self._graph.steps:
+            due.add(package_of(step.name))
+            if step.is_revealed and step.batch and step.batch.is_seen_outside:
+                break
+        return due.intersection(self._launch.due)
+
     def first_open(self) -> Reason | None:
         if self._launch.is_repeat:
             return None
-        for package in self._graph.entangled.intersection(self._launch.due).difference(sys.modules):
-            if not any(source.always_imports(package) for source in self.sources()):
+        for package in self._graph.entangled.intersection(self._due()).difference(sys.modules):
+            if not any(package in source.always_imported() for source in self.sources()):
                 return Reason(ReasonId.import_skipped, module=package)
         pending = [step for step in self._graph.steps if step.is_pending() and step.is_of_native_package]
         asked = [step for step in pending if step.is_asked]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from glowplug._agent.system import namespace_of, package_of, set_variable
+
+if TYPE_CHECKING:
+    from glowplug._agent.launch.hints import Outline
 
 CHANGE_FOLDER = ("chdir", "fchdir")
 CHANGE_CPU_SET = ("sched_setaffinity", "cpu_affinity")
@@ -258,6 +261,7 @@ class Graph:
         # The observed program's own files, and how they used the names that could upset a step.
         self.sources: list[str] = []
         self.mentions: list[str] = []
+        self.outlines: dict[int, Outline] = {}  # by the hash of a file's text
 
     def sum_up(self) -> None:
         """Works out, once all is imported, what a run must be quick to know."""

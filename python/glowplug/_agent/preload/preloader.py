@@ -29,10 +29,10 @@ from glowplug._agent.preload.lists import Lists
 from glowplug._agent.preload.loggers import Loggers
 from glowplug._agent.preload.machine import Machine
 from glowplug._agent.preload.main_module import MainModule
-from glowplug._agent.preload.mentions import mentions_in
 from glowplug._agent.preload.methods import Methods
 from glowplug._agent.preload.obstacles import Obstacles
 from glowplug._agent.preload.offered_libraries import LateOffers
+from glowplug._agent.preload.outlines import outlines_of
 from glowplug._agent.preload.patches import ABSENT, Patch, Patches
 from glowplug._agent.preload.rewritten import Rewritten
 from glowplug._agent.preload.settings import Settings
@@ -359,8 +359,10 @@ class Preloader:
         for _, adapter, module in frameworks.present(Preloaded):
             adapter.settle(module)
         graph.sum_up()
-        if upsetting := frozenset().union(*(step.upset_by for step in graph.steps)):
-            graph.mentions = mentions_in(graph.sources, upsetting)
+        upsetting = frozenset().union(*(step.upset_by for step in graph.steps))
+        outlines = outlines_of(graph.sources, upsetting, set(sys.modules))
+        graph.outlines = dict(outlines)
+        graph.mentions = [mention for _, (*_, mentions) in outlines for mention in mentions]
         graph.finders = list(sys.meta_path)
         graph.modules = {name: module for name, module in sys.modules.items() if name not in self._start_up_modules}
         for effect in reversed(self._effects_in_order):

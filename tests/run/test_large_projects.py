@@ -1,0 +1,51 @@
+"""Programs with much code of their own, and with arguments that keep glowplug from knowing a run for a repeat."""
+
+import pytest
+
+from support.lab import PYTHON
+from support.native import install_extension
+
+PATH_ARGUMENT = "--data=/mnt/corpus/train"
+# Python tells an audit hook of each text that is parsed.
+COUNT_PARSES = """
+import sys
+parses = []
+sys.addaudithook(lambda event, arguments: event == "compile" and parses.append(arguments[1]))
+"""
+
+
+@pytest.mark.parametrize("order", ["tracker, tracker.part", "tracker.part"])
+def test_an_import_that_has_an_effect_of_its_own_is_not_taken_for_the_end_of_the_imports(lab, order):
+    lab.install("tracker/__init__.py", "import tempfile\nMEDIA = tempfile.TemporaryDirectory()")
+    lab.install("tracker/part.py", "")
+    lab.install("base.py", "")
+    lab.install("extra.py", "import base")
+    lab.check(f"import {order}\ntry:\n    import extra\nexcept ImportError:\n    pass", PATH_ARGUMENT)
+    lab.again(PATH_ARGUMENT)
+
+
+def test_a_false_alarm_about_a_dropped_import_is_not_repeated(lab):
+    lab.install("base.py", "")
+    lab.install("extra.py", "import base")
+    optional = "try:\n    import extra\nexcept ImportError:\n    pass"
+    lab.check(optional, PATH_ARGUMENT)
+    built = len(lab.prepared())
+    lab.write("main.py", "open('out/log', 'w').close()\n" + optional)
+    assert lab.again(PATH_ARGUMENT, level="plain").reason_ids[0] == "import_skipped"
+    lab.again(PATH_ARGUMENT)
+    assert len(lab.prepared()) == built
+
+
+def test_only_edited_files_are_parsed_for_hints(lab):
+    install_extension(lab, "native")
+    names = [f"part{number}" for number in range(5)]
+    for name in names:
+        lab.write(f"{name}.py", "class Model:\n    def __init__(self):\n        self.width = 1")
+    start = f"{COUNT_PARSES}import {', '.join(names)}\n"
+    end = "open('out/log', 'w').close()\nimport native\nprint(parses.count('<glowplug hint>'))"
+    lab.write("main.py", start + end)
+    lab.run(PYTHON, "main.py", PATH_ARGUMENT)
+    lab.wait()
+    assert lab.again(PATH_ARGUMENT).stdout == "0\n"
+    lab.write("part3.py", "WIDTH = 2")
+    assert lab.run(PYTHON, "main.py", PATH_ARGUMENT).stdout == "1\n"
