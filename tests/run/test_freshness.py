@@ -131,6 +131,24 @@ def test_a_generator_that_an_import_has_left_waiting(lab, body):
     assert lab.check("import library").stdout == ("closed\n" if "finally" in body else "")
 
 
+@pytest.mark.parametrize("steps", [0, 1, 2], ids=["never awaited", "waiting", "finished"])
+def test_a_coroutine_that_an_import_has_kept(lab, steps):
+    source = f"""
+        import types
+        pause = types.coroutine(lambda: (yield))
+        async def work():
+            try: await pause()
+            finally: print("closed")
+        kept = work()
+        for _ in range({steps}):
+            try: kept.send(None)
+            except StopIteration: pass
+    """
+    lab.install("library.py", source)
+    result = lab.check("import library")
+    assert (result.stdout, "never awaited" in result.stderr) == ("closed\n" if steps else "", not steps)
+
+
 @pytest.mark.parametrize("more", ["", "PATH = KEPT.name + '/file'"])
 def test_a_temporary_folder_that_an_import_keeps(lab, more):
     lab.env["TMPDIR"] = str(lab.folder / "temporary")

@@ -120,3 +120,23 @@ def test_a_file_that_a_late_extension_keeps_open_needs_no_whole_shutdown(lab):
     result = lab.check("import large, watcher")
     assert result.files["log"][0].startswith(b"loaded")
     assert "slow_exit" not in result.reason_ids
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_an_extension_with_nanobind_gets_its_last_call_without_the_whole_shutdown(lab, is_late):
+    """Its report is of what is still there, so the call would print only after a short exit."""
+    last_call = """
+        #include <Python.h>
+        static void end() {
+          if (PyInterpreterState_Main()) fputs("nanobind: leaked 1 types!", stderr);
+          FILE* file = fopen("out/result", "a");
+          fputs("whole", file);
+          fclose(file);
+          fputs(PyInterpreterState_Main() ? "short" : "long", file = fopen("exit", "w"));
+          fclose(file);
+        }
+    """
+    install_extension(lab, "bound", "Py_AtExit(end)" + '; system("true")' * is_late, before=last_call)
+    result = lab.check("import bound")
+    assert (result.stderr, result.files["result"][0], (lab.work / "exit").read_text()) == ("", b"whole", "short")
+    assert ("bound" in lab.left_out()) == is_late

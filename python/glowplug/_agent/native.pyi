@@ -105,6 +105,9 @@ def fault_in_large_allocations(library: bytes, count: int, size: int, /) -> None
     """Speed up `count` C++ allocations of about this size by the loaded library whose path holds `library`."""
 
 # leaving.cpp
+def make_exit_calls_in_silence(libraries: list[bytes], /) -> None:
+    """What they have given to Py_AtExit(), with nowhere to write errors."""
+
 def leave(status: int, tell_client_early: bool, /) -> NoReturn:
     """Exit, without taking the quiet libraries apart."""
 

@@ -2,12 +2,14 @@
 #include "probe/python/leaving.hpp"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <ranges>
 
 #include "probe/loaded_objects.hpp"
 #include "probe/python/file_hooks.hpp"
@@ -72,19 +74,42 @@ PyObject* leave(PyObject*, PyObject* arguments) {
 void do_nothing() {}
 
 // Nothing takes back a Py_AtExit(). Its functions lie in a row, whose end is found by adding one.
-void skip_pythons_calls() {
-  if (Py_AtExit(do_nothing) != 0) return;
+std::span<void*> pythons_calls() {
+  static void** last = nullptr;
   const auto words = runtime_words();
-  auto word = std::ranges::find(words, reinterpret_cast<void*>(do_nothing));
-  while (word != words.end() && word != words.begin() && LoadedObject::at(word[-1]).is_code(word[-1])) {
-    if (is_skipped(*--word)) *word = reinterpret_cast<void*>(do_nothing);
+  if (last == nullptr && Py_AtExit(do_nothing) == 0) {
+    const auto found = std::ranges::find(words, reinterpret_cast<void*>(do_nothing));
+    if (found != words.end()) last = &*found;
   }
+  void** first = last;
+  while (first != nullptr && first != words.data() && LoadedObject::at(first[-1]).is_code(first[-1])) --first;
+  return {first, last};
+}
+
+PyObject* make_exit_calls_in_silence(PyObject*, PyObject* arguments) {
+  PyObject* paths = PyTuple_GetItem(arguments, 0);
+  if (PyList_Size(paths) == 0) return none();
+  std::fflush(stderr);
+  const int errors = ::dup(STDERR_FILENO);
+  const int nowhere = ::open("/dev/null", O_WRONLY | O_CLOEXEC);
+  ::dup2(nowhere, STDERR_FILENO);
+  for (void* call : pythons_calls() | std::views::reverse) {
+    for (ssize_t index = 0; index < PyList_Size(paths); ++index) {
+      if (LoadedObject::at(call).path == view(PyList_GetItem(paths, index))) reinterpret_cast<void (*)()>(call)();
+    }
+  }
+  std::fflush(stderr);
+  ::dup2(errors, STDERR_FILENO);
+  ::close(errors);
+  return none();
 }
 
 PyObject* skip_teardown_of(PyObject*, PyObject* arguments) {
   PyObject* paths = PyTuple_GetItem(arguments, 0);
   for (ssize_t index = 0; index < PyList_Size(paths); ++index) skip_teardown(view(PyList_GetItem(paths, index)));
-  if (PyList_Size(paths) > 0) skip_pythons_calls();
+  for (void*& call : PyList_Size(paths) > 0 ? pythons_calls() : std::span<void*>()) {
+    if (is_skipped(call)) call = reinterpret_cast<void*>(do_nothing);
+  }
   return none();
 }
 
@@ -111,6 +136,7 @@ void prepare_to_leave(pid_t client_pid) {
 void add_leaving(PyObject* module) {
   define(module, "leave", leave);
   define(module, "skip_teardown_of", skip_teardown_of);
+  define(module, "make_exit_calls_in_silence", make_exit_calls_in_silence);
   define(module, "is_quiet", is_quiet);
   define(module, "may_have_mapped_for_writing", may_have_mapped);
 }

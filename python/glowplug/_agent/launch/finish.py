@@ -16,7 +16,7 @@ from typing import Any, Callable
 
 from glowplug._agent import frameworks, native
 from glowplug._agent.frameworks.roles import Finalised
-from glowplug._agent.installed import is_standard_library
+from glowplug._agent.launch.exit_calls import has_exit_call, reports_leaks
 from glowplug._agent.launch.gpu_exit import Holdings, leave_gpu_to
 from glowplug._agent.launch.native_files import NativeFiles
 from glowplug._agent.messages import journal
@@ -26,16 +26,20 @@ from glowplug._agent.system import open_descriptors, package_of, read_file, to_t
 
 # Their finalisers only give back what the kernel takes back anyway.
 # A lock of filelock's that is still held shows as a file open for writing.
-QUIET_PACKAGES = ("filelock", "torch", "triton", "jax", "jaxlib", "cupy", "cupy_backends", "optree", "glowplug")
+QUIET_PACKAGES = ("filelock", "torch", "triton", "jax", "jaxlib", "cupy", "cupy_backends", "llvmlite", "optree", "glowplug")
 # By the module of its class: whether an object's finaliser would do no more than that.
 IS_DONE: dict[str, Callable[[Any], bool]] = {
     "subprocess": lambda child: child.returncode is not None,
     "multiprocessing.connection": lambda connection: hasattr(connection, "_handle"),
+    "lightning.pytorch.profilers.base": lambda profiler: profiler._output_file is None,
+    "pytorch_lightning.profilers.base": lambda profiler: profiler._output_file is None,
     "execnet.gateway_base": lambda channel: channel._receiveclosed.is_set() and not channel._remoteerrors,
 }
 LOGS_OF_QUIET_LIBRARIES = ("/cufile.log",)
 REGULAR_FILE = 8
 GENERATOR: Any = type(_ for _ in ())
+# By the name of each other built-in class that can be suspended.
+FRAME_OF = {"coroutine": "cr_frame", "async_generator": "ag_frame"}
 
 
 def opcodes_of(body: str) -> set[int]:
@@ -64,6 +68,8 @@ def has_last_words(value: Any) -> bool:
     if issubclass(type(value), _IOBase):
         return not has_nothing_to_write(value)
     module = str(type(value).__module__)
+    if module == "builtins" and type(value).__name__ in FRAME_OF:
+        return getattr(value, FRAME_OF[type(value).__name__], True) is not None
     try:
         return package_of(module) not in QUIET_PACKAGES and not (module in IS_DONE and IS_DONE[module](value))
     except AttributeError:
@@ -111,6 +117,12 @@ class Sentinel:
         self._action()
 
 
+class Collector:
+    """With no frame of the agent's, which a finaliser's warning would name."""
+
+    __del__ = staticmethod(gc.collect)
+
+
 class Finisher:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
@@ -150,7 +162,8 @@ class Finisher:
         self._finders = vars(sys).get("path_importer_cache")  # freeing them would copy a thousand pages
         self._native_globals = self._native_files.globals_of_openers()
         # Python clears the modules that survive its collection last first.
-        vars(self._sentinel_module)["sentinel"] = Sentinel(self._after_collection)
+        steps = Sentinel(self._after_collection), Collector(), Sentinel(self._after_whole_collection)
+        vars(self._sentinel_module).update(zip(("first", "second", "third"), steps))
         sys.modules["<glowplug>"] = self._sentinel_module
 
     def _why_teardown_is_wanted(self) -> str:
@@ -161,12 +174,11 @@ class Finisher:
         )
         wanting = [name for name in self._graph.finalised if name in sys.modules]
         wanting += [name for name, adapter, module in frameworks.present(Finalised) if adapter.needs_teardown(module)]
-        wanting += [
-            to_text(path)
-            for path in new
-            if native.library_imports(path, b"Py_AtExit")
-            and not (native.is_quiet(path) or is_standard_library(to_text(path)))
-        ]
+        for path in filter(has_exit_call, new):
+            if reports_leaks(path):
+                self._graph.leak_reporters.append(path)
+            else:
+                wanting.append(to_text(path))
         return f"{min(wanting)} has something to do then" if wanting else ""
 
     def _flush(self, streams: list[Any]) -> None:
@@ -201,19 +213,20 @@ class Finisher:
                 adapter.finalise(module)
             for namespace in self._native_globals:
                 namespace.update(dict.fromkeys(namespace.keys() - {"__builtins__"}))
+            native.make_exit_calls_in_silence(self._graph.leak_reporters)
             may_leave_early = self._holdings is not None and self._holdings.are_little()
             if may_leave_early and self._gpu_closer:
                 leave_gpu_to(self._gpu_closer)
             native.leave(self._status or 0, may_leave_early)
         # Python would have collected them whole, where it is about to empty them one by one.
-        began = perf_counter()
+        self._why_whole, self._began = why, perf_counter()
         self._finalised, self._finders, self._native_globals = [], None, []
         self._graph.let_go()
         gc.unfreeze()
-        gc.collect()
-        if why:
-            why.seconds = perf_counter() - began
-            journal(ToreDown(why))
+
+    def _after_whole_collection(self) -> None:
+        self._why_whole.seconds = perf_counter() - self._began
+        journal(ToreDown(self._why_whole))
         # Python's own are flushed only as they are freed, which the agent's objects could prevent.
         streams, self._streams = self._streams, []
         for stream in streams:

@@ -61,12 +61,11 @@ class Risks:
 
     def _due(self) -> set[str]:
         """Those that should be there by the first effect, which an import may bring about sooner than it does bare."""
-        due = set()
-        for step in self._graph.steps:
-            due.add(package_of(step.name))
-            if step.is_revealed and step.batch and step.batch.is_seen_outside:
-                break
-        return due.intersection(self._launch.due)
+        steps = self._graph.steps
+        with_effect = (at for at, step in enumerate(steps) if step.is_revealed and step.batch and step.batch.is_seen_outside)
+        count = next(with_effect, len(steps))
+        sooner, later = ({package_of(step.name) for step in part} for part in (steps[:count], steps[count:]))
+        return set(self._launch.due) - (later - sooner)
 
     def first_open(self) -> Reason | None:
         if self._launch.is_repeat:

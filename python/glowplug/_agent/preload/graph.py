@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Callable
 
+from glowplug._agent.namesakes import has_only_namesakes
 from glowplug._agent.system import namespace_of, package_of, set_variable
 
 if TYPE_CHECKING:
@@ -135,11 +136,14 @@ class Node:
             return False
         spellings = {module, module.rpartition(".")[2]}
         for names, namespace in self.ran:
-            if name in names and (
-                namespace.get("__name__") == module
-                or not spellings.isdisjoint(names)
-                or any(namespace_of(namespace.get(each)).get("__name__") == module for each in names)
-            ):
+            if name not in names:
+                continue
+            if namespace.get("__name__") == module:
+                return True
+            names_module = not spellings.isdisjoint(names) or any(
+                namespace_of(namespace.get(each)).get("__name__") == module for each in names
+            )
+            if names_module and not has_only_namesakes(namespace, module, name):
                 return True
         return name in own and id(own[name]) == identity and not spellings.isdisjoint(self.names())  # by `import *`
 
@@ -258,6 +262,7 @@ class Graph:
         self.entangled: set[str] = set()
         # Modules that have something to do as Python shuts down.
         self.finalised: set[str] = set()
+        self.leak_reporters: list[bytes] = []
         # The observed program's own files, and how they used the names that could upset a step.
         self.sources: list[str] = []
         self.mentions: list[str] = []

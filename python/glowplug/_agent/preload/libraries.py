@@ -8,7 +8,7 @@ from posix import close, dup2, fstat, lseek
 from typing import Callable
 
 from glowplug._agent import native
-from glowplug._agent.installed import is_standard_library
+from glowplug._agent.launch.exit_calls import has_exit_call, reports_leaks
 from glowplug._agent.preload.graph import Effect, Graph, Node, Obstacle, Step
 from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.tracker import Tracker
@@ -74,9 +74,11 @@ class Libraries(Tracker):
         for library in set(native.loaded_libraries()) - self._known:
             self._known.add(library)
             node.libraries += (library,)
-            is_quiet = native.is_quiet(library) or is_standard_library(to_text(library))
-            if not is_quiet and native.library_imports(library, b"Py_AtExit"):
-                self._graph.finalised.add(node.name)
+            if has_exit_call(library):
+                if reports_leaks(library):
+                    self._graph.leak_reporters.append(library)
+                else:
+                    self._graph.finalised.add(node.name)
             for name in variables_named_in(library):
                 if name in native.withheld_names():
                     raise Obstacle(f"a library that it loads looks for {to_text(name)} in the whole environment")
