@@ -123,8 +123,8 @@ def test_a_file_that_a_late_extension_keeps_open_needs_no_whole_shutdown(lab):
 
 
 @pytest.mark.parametrize("is_late", [False, True])
-def test_an_extension_with_nanobind_gets_its_last_call_without_the_whole_shutdown(lab, is_late):
-    """Its report is of what is still there, so the call would print only after a short exit."""
+def test_neither_nanobind_nor_a_module_that_keeps_main_needs_the_whole_shutdown(lab, is_late):
+    """nanobind's report is of what is still there, so the call would print only after a short exit."""
     last_call = """
         #include <Python.h>
         static void end() {
@@ -137,6 +137,9 @@ def test_an_extension_with_nanobind_gets_its_last_call_without_the_whole_shutdow
         }
     """
     install_extension(lab, "bound", "Py_AtExit(end)" + '; system("true")' * is_late, before=last_call)
-    result = lab.check("import bound")
+    lab.install("keeps_main.py", "import __main__\ndef function(): pass")  # as dill does
+    last_words = "class Last:\n    def __del__(self): print('gone', NAME)\nNAME = 'at last'\nlast = Last()"
+    result = lab.check(f"import bound, keeps_main\n{last_words}")
+    assert result.stdout == "gone at last\n"
     assert (result.stderr, result.files["result"][0], (lab.work / "exit").read_text()) == ("", b"whole", "short")
     assert ("bound" in lab.left_out()) == is_late

@@ -58,6 +58,7 @@ HOLDERS = {
     "daemon thread": "import threading, time\nthreading.Thread(target=lambda: time.sleep(99), daemon=True).start()",
     "logging handler": "import logging\nhandler = logging.NullHandler()\nhandler.writer = writer\nlogging.root.addHandler(handler)",
     "class": "import abc\nclass Results(abc.ABC): kept = writer\nabc.kept = Results",
+    "installed module that keeps __main__": "import keeps_main\ndef function(): pass",
     "cycle": "ring = [writer]\nring.append(ring)\ndel writer, ring",
 }
 ENDINGS = {"return": "", "exit": "raise SystemExit(3)", "exception": "1 / 0", "interrupt": "raise KeyboardInterrupt"}
@@ -66,6 +67,7 @@ ENDINGS = {"return": "", "exit": "raise SystemExit(3)", "exception": "1 / 0", "i
 def compare(lab, name, ways):
     python = environment("writers") / "bin/python"
     write, read = WRITERS[name]
+    lab.install("keeps_main.py", "import __main__\ndef function(): pass")
 
     def read_back():
         done = subprocess.run([python, "-c", read], capture_output=True, text=True, **lab.options())
@@ -74,6 +76,8 @@ def compare(lab, name, ways):
     whole = 0
     for number, (holder, ending) in enumerate(ways):
         lab.write("main.py", "\n".join([write, HOLDERS[holder], ENDINGS[ending]]))
+        if "keeps_main" in HOLDERS[holder]:
+            lab.run(python, "main.py")
         bare, expected = lab.bare(python, "main.py"), read_back()
         whole += "499500" in expected[1]
         if number == 0:

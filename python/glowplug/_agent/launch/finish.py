@@ -22,7 +22,7 @@ from glowplug._agent.launch.native_files import NativeFiles
 from glowplug._agent.messages import journal
 from glowplug._agent.preload.graph import Graph
 from glowplug._agent.protocol import Reason, ReasonId, ToreDown
-from glowplug._agent.system import open_descriptors, package_of, read_file, to_text
+from glowplug._agent.system import namespace_of, open_descriptors, package_of, read_file, to_text
 
 # Their finalisers only give back what the kernel takes back anyway.
 # A lock of filelock's that is still held shows as a file open for writing.
@@ -136,6 +136,9 @@ class Finisher:
         self._finalised: list[tuple[Finalised, Any]] = []
         self._finders: object = None
         self._native_globals: list[dict[str, Any]] = []
+        main = sys.modules["__main__"]
+        namespaces = map(namespace_of, graph.modules.values())
+        self._holders_of_main = [(each, name) for each in namespaces for name, value in each.items() if value is main]
 
     def activate(self, never_asked_for: Callable[[], list[bytes]], is_spare: bool, gpu_closer: bytes) -> None:
         """Registers the first exit handler, which is the last to run."""
@@ -161,6 +164,9 @@ class Finisher:
         self._finalised = [(adapter, module) for _, adapter, module in preloaded]
         self._finders = vars(sys).get("path_importer_cache")  # freeing them would copy a thousand pages
         self._native_globals = self._native_files.globals_of_openers()
+        # dill keeps `__main__`. Python would collect it along with dill, which is frozen here.
+        for namespace, name in self._holders_of_main:
+            namespace[name] = type(sys)("__main__")
         # Python clears the modules that survive its collection last first.
         steps = Sentinel(self._after_collection), Collector(), Sentinel(self._after_whole_collection)
         vars(self._sentinel_module).update(zip(("first", "second", "third"), steps))
