@@ -137,7 +137,7 @@ def test_neither_nanobind_nor_a_module_that_keeps_main_needs_the_whole_shutdown(
         }
     """
     install_extension(lab, "bound", "Py_AtExit(end)" + '; system("true")' * is_late, before=last_call)
-    lab.install("keeps_main.py", "import __main__\ndef function(): pass")  # as dill does
+    lab.install("keeps_main.py", "import __main__, multiprocessing\ndef function(): pass")  # as dill does
     last_words = "class Last:\n    def __del__(self): print('gone', NAME)\nNAME = 'at last'\nlast = Last()"
     result = lab.check(f"import bound, keeps_main\n{last_words}")
     assert result.stdout == "gone at last\n"

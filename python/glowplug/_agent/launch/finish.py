@@ -22,7 +22,7 @@ from glowplug._agent.launch.native_files import NativeFiles
 from glowplug._agent.messages import journal
 from glowplug._agent.preload.graph import Graph
 from glowplug._agent.protocol import Reason, ReasonId, ToreDown
-from glowplug._agent.system import namespace_of, open_descriptors, package_of, read_file, to_text
+from glowplug._agent.system import open_descriptors, package_of, read_file, to_text
 
 # Their finalisers only give back what the kernel takes back anyway.
 # A lock of filelock's that is still held shows as a file open for writing.
@@ -91,6 +91,11 @@ def modules_with_finalisers() -> set[str]:
     return {name for name in found if not frameworks.about(name, Finalised)}
 
 
+def holders_of(module: object) -> list[tuple[dict[Any, Any], object]]:
+    holders = [each for each in gc.get_referrers(module) if type(each) is dict and each is not sys.modules]
+    return [(holder, key) for holder in holders for key, value in holder.items() if value is module]
+
+
 def file_being_written(excepted: dict[str, str]) -> str:
     descriptors = open_descriptors()
     streams = {fstat(fd)[1:3] for fd in descriptors if fd <= 2}
@@ -136,9 +141,7 @@ class Finisher:
         self._finalised: list[tuple[Finalised, Any]] = []
         self._finders: object = None
         self._native_globals: list[dict[str, Any]] = []
-        main = sys.modules["__main__"]
-        namespaces = map(namespace_of, graph.modules.values())
-        self._holders_of_main = [(each, name) for each in namespaces for name, value in each.items() if value is main]
+        self._holders_of_main = holders_of(sys.modules["__main__"])
 
     def activate(self, never_asked_for: Callable[[], list[bytes]], is_spare: bool, gpu_closer: bytes) -> None:
         """Registers the first exit handler, which is the last to run."""
@@ -164,9 +167,9 @@ class Finisher:
         self._finalised = [(adapter, module) for _, adapter, module in preloaded]
         self._finders = vars(sys).get("path_importer_cache")  # freeing them would copy a thousand pages
         self._native_globals = self._native_files.globals_of_openers()
-        # dill keeps `__main__`. Python would collect it along with dill, which is frozen here.
-        for namespace, name in self._holders_of_main:
-            namespace[name] = type(sys)("__main__")
+        # Python would collect `__main__` along with those that keep it, such as dill. Here they are frozen.
+        for holder, key in self._holders_of_main:
+            holder[key] = type(sys)("__main__")
         # Python clears the modules that survive its collection last first.
         steps = Sentinel(self._after_collection), Collector(), Sentinel(self._after_whole_collection)
         vars(self._sentinel_module).update(zip(("first", "second", "third"), steps))
