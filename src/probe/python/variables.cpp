@@ -61,7 +61,8 @@ char* read_variable(const char* name, const void* caller) {
 void before_writing(const char* name, const char* value, const void* caller) {
   take_withheld(name);
   note(entry::WroteVariable{name, if_set(value)});
-  if (write_listener != nullptr && may_interrupt(caller)) tell_agent(write_listener, Py_BuildValue("(yy)", name, value));
+  if (write_listener != nullptr && may_interrupt(caller))
+    tell_agent(write_listener, Py_BuildValue("(yy)", name, value));
 }
 
 PyObject* getenv_for_agent(PyObject*, PyObject* arguments) {
@@ -143,7 +144,8 @@ INTERPOSED char* secure_getenv(const char* name) noexcept {
 }
 
 INTERPOSED int setenv(const char* name, const char* value, int overwrite) noexcept {
-  if (overwrite != 0 || read_variable(name, nullptr) == nullptr) before_writing(name, value, __builtin_return_address(0));
+  if (overwrite != 0 || read_variable(name, nullptr) == nullptr)
+    before_writing(name, value, __builtin_return_address(0));
   return NEXT(setenv)(name, value, overwrite);
 }
 

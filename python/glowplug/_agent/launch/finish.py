@@ -26,7 +26,18 @@ from glowplug._agent.system import open_descriptors, package_of, read_file, to_t
 
 # Their finalisers only give back what the kernel takes back anyway.
 # A lock of filelock's that is still held shows as a file open for writing.
-QUIET_PACKAGES = ("filelock", "torch", "triton", "jax", "jaxlib", "cupy", "cupy_backends", "llvmlite", "optree", "glowplug")
+QUIET_PACKAGES = (
+    "filelock",
+    "torch",
+    "triton",
+    "jax",
+    "jaxlib",
+    "cupy",
+    "cupy_backends",
+    "llvmlite",
+    "optree",
+    "glowplug",
+)
 # By the module of its class: whether an object's finaliser would do no more than that.
 IS_DONE: dict[str, Callable[[Any], bool]] = {
     "subprocess": lambda child: child.returncode is not None,

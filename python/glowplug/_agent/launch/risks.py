@@ -62,7 +62,9 @@ class Risks:
     def _due(self) -> set[str]:
         """Those that should be there by the first effect, which an import may bring about sooner than it does bare."""
         steps = self._graph.steps
-        with_effect = (at for at, step in enumerate(steps) if step.is_revealed and step.batch and step.batch.is_seen_outside)
+        with_effect = (
+            at for at, step in enumerate(steps) if step.is_revealed and step.batch and step.batch.is_seen_outside
+        )
         count = next(with_effect, len(steps))
         sooner, later = ({package_of(step.name) for step in part} for part in (steps[:count], steps[count:]))
         return set(self._launch.due) - (later - sooner)
