@@ -65,11 +65,17 @@ std::string harmless_answer(const Events& journal, const Environment& callers, c
 
 // Giving up the module must save more than it costs.
 bool is_cheap(const std::string& module, const Events& journal) {
+  std::set<std::string> packages{package_of(module)};
+  std::string outermost;
+  for (const Import& import : all_of_kind<Import>(journal)) {
+    if (import.depth == 0) outermost = import.name;
+    if (import.name == module) packages.insert(package_of(outermost));
+  }
   double own = 0;
   double all = 0;
   for (const auto& took : all_of_kind<protocol::ImportTook>(journal)) {
     all += took.seconds;
-    if (package_of(took.name) == package_of(module)) own += took.seconds;
+    if (packages.contains(package_of(took.name))) own += took.seconds;
   }
   return own > 0 && own < all / 2;
 }

@@ -14,6 +14,8 @@ namespace {
 
 constexpr std::size_t largest_source = 1 << 20;
 constexpr std::size_t most_data_files = 64;
+// Far too few to find an argument by. A false match costs only the hints, since the guards are checked all the same.
+constexpr std::size_t digits_for_secrets = 3;
 
 // Shells change these from one command to the next.
 bool is_noise(const std::string& variable) {
@@ -82,8 +84,9 @@ Inputs inputs_of(const Invocation& invocation, const History& history, std::int6
   parts.push_back(invocation.folder);
   is_known &= history.data_files.size() < most_data_files && !is_jupyter_kernel(invocation);
   if (is_known) inputs.all = digest_of_parts(parts);
-  if (std::all_of(invocation.argv.begin() + 1, invocation.argv.end(), is_harmless_argument))
-    inputs.arguments = digest_of_parts({invocation.argv.begin() + 1, invocation.argv.end()});
+  const Strings arguments(invocation.argv.begin() + 1, invocation.argv.end());
+  const bool may_be_secret = !std::ranges::all_of(arguments, is_harmless_argument);
+  inputs.arguments = digest_of_parts(arguments).substr(0, may_be_secret ? digits_for_secrets : std::string::npos);
   return inputs;
 }
 

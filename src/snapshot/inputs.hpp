@@ -8,7 +8,7 @@ namespace glowplug {
 struct Inputs {
   std::string code;       // a digest of the stamps of the user's files
   std::string all;        // with their data files, the folder and the variables; empty if one may be secret
-  std::string arguments;  // empty if one may be secret
+  std::string arguments;  // 12 bits if one may be secret
 };
 
 // A file that has changed since `began_ns` may not be as the run saw it, and then no run counts as its repeat.

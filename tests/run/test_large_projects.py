@@ -1,4 +1,4 @@
-"""Programs with much code of their own, and with arguments that keep glowplug from knowing a run for a repeat."""
+"""Programs as researchers have them: much code of their own, paths for arguments, and imports after a log is open."""
 
 import pytest
 
@@ -20,7 +20,7 @@ def test_an_import_that_has_an_effect_of_its_own_is_not_taken_for_the_end_of_the
     lab.install("tracker/part.py", "")
     lab.install("base.py", "")
     lab.install("extra.py", "import base")
-    lab.check(f"import {order}\ntry:\n    import extra\nexcept ImportError:\n    pass", PATH_ARGUMENT)
+    lab.check(f"import {order}\ntry:\n    import extra\nexcept ImportError:\n    pass")
     lab.again(PATH_ARGUMENT)
 
 
@@ -32,7 +32,7 @@ def test_a_false_alarm_about_a_dropped_import_is_not_repeated(lab):
     built = len(lab.prepared())
     lab.write("main.py", "open('out/log', 'w').close()\n" + optional)
     assert lab.again(PATH_ARGUMENT, level="plain").reason_ids[0] == "import_skipped"
-    lab.again(PATH_ARGUMENT)
+    lab.again()
     assert len(lab.prepared()) == built
 
 
@@ -44,8 +44,43 @@ def test_only_edited_files_are_parsed_for_hints(lab):
     start = f"{COUNT_PARSES}import {', '.join(names)}\n"
     end = "open('out/log', 'w').close()\nimport native\nprint(parses.count('<glowplug hint>'))"
     lab.write("main.py", start + end)
-    lab.run(PYTHON, "main.py", PATH_ARGUMENT)
+    lab.run(PYTHON, "main.py")
     lab.wait()
     assert lab.again(PATH_ARGUMENT).stdout == "0\n"
     lab.write("part3.py", "WIDTH = 2")
     assert lab.run(PYTHON, "main.py", PATH_ARGUMENT).stdout == "1\n"
+
+
+LOG_THEN_SET = """
+    import os, sys
+    open("out/log", "a").write("once")
+    os.environ["HF_HOME"] = sys.argv[1]
+    import kept, library
+    print(library.SEEN)
+"""
+
+
+def test_a_variable_that_only_pure_python_reads_is_no_risk(lab):
+    install_extension(lab, "native")
+    lab.install("kept.py", "")
+    lab.install("library.py", "import native, os\nSEEN = os.environ['HF_HOME']")
+    lab.check(LOG_THEN_SET, "/mnt/cache/one")
+    assert lab.again("/mnt/cache/two").stdout == "/mnt/cache/two\n"
+
+
+def test_a_run_with_a_path_among_its_arguments_is_known_for_a_repeat(lab):
+    lab.install("kept.py", "")
+    lab.install("library/__init__.py", "import os\nfrom . import native\nSEEN = os.environ['HF_HOME']")
+    install_extension(lab, "library/native")
+    lab.check(LOG_THEN_SET, "/mnt/cache/one")
+    assert "library" in lab.prepared()[0]["imports"]
+    assert lab.again("/mnt/cache/two", level="plain").stdout == "/mnt/cache/two\n"
+
+
+def test_a_stream_that_is_replaced_in_every_run_is_no_risk_after_an_edit(lab):
+    lab.install("library/__init__.py", "import sys\nfrom . import native\ndef say(to=sys.stdout): to.write('said')")
+    install_extension(lab, "library/native")
+    source = "import sys\nsys.stdout = open('out/log', 'w')\nimport library\nlibrary.say()"
+    lab.check(source)
+    lab.write("main.py", source + "\nprint('more')")
+    assert lab.again().files["log"][0] == b"saidmore\n"

@@ -6,6 +6,7 @@ It is asked just before the run's first effect, which is the last moment at whic
 from __future__ import annotations
 
 import sys
+from typing import Callable
 
 from glowplug._agent import native
 from glowplug._agent.launch.hints import OutlinedSource, Source, Write, holds_word
@@ -32,6 +33,7 @@ class Risks:
         self._settings: dict[str, bytes] = {}
         self._written: set[bytes] = set()
         self._writes: list[Write] | None = None
+        self._finals: dict[tuple[object, ...], bool] = {}
 
     def note_write(self, name: bytes) -> None:
         self._written.add(name)
@@ -93,6 +95,14 @@ class Risks:
         is_settled = self._launch.is_repeat or (name in self._written and native.getenv(name) == wanted)
         return not is_settled and not all(self._values_in_sight(name, wanted))
 
+    def _is_final(self, is_concerned: Callable[..., bool], *what: object) -> bool:
+        """Whether a failed guard would stop the run, because some module that it concerns cannot be imported afresh."""
+        if what not in self._finals:
+            hidden = (node for step in self._graph.steps if step.is_pending() for node in step.nodes)
+            concerned = [node for node in hidden if node.is_hidden() and is_concerned(node, *what)]
+            self._finals[what] = any(map(Node.cannot_be_repeated, self._graph.with_importers(*concerned)))
+        return self._finals[what]
+
     def _about_variables(self, pending: list[Step]) -> Reason | None:
         self._writes = None  # the program may have read more files
         for step in pending:
@@ -100,7 +110,10 @@ class Risks:
                 if read.is_set_by_an_import or not node.is_hidden() or node.is_standard:
                     continue
                 is_wrong = (step.is_asked or name in self._written) and native.getenv(name) != read.value
-                if self.may_change(name, read.value) or (is_wrong and not self._values_in_sight(name, read.value)):
+                is_open = self.may_change(name, read.value) or (
+                    is_wrong and not self._values_in_sight(name, read.value)
+                )
+                if is_open and self._is_final(Node.reads, name):
                     return Reason(ReasonId.risk_open, to_text(name), node.name)
         return None
 
@@ -114,7 +127,10 @@ class Risks:
             identity = self._patches.in_force.get((module, name), id(namespace_of(modules.get(module)).get(name)))
             for step in pending:
                 user = step.batch and step.batch.first_user(module, name, identity)
-                if user and package_of(user.name) != package_of(module):
+                if not user or package_of(user.name) == package_of(module):
+                    continue
+                # No guard would notice a change to `sys`.
+                if name not in step.proxied if module == "sys" else self._is_final(Node.uses, module, name, identity):
                     return Reason(ReasonId.risk_open, f"{module}.{name}", user.name)
         return None
 

@@ -88,6 +88,8 @@ class Step:
         self.upset_by: frozenset[str] = frozenset()
         # The offered libraries that its own were found not to need.
         self.offers_considered: frozenset[tuple[bytes, int, int]] = frozenset()
+        # The standard streams for which its modules hold proxies, which follow the program's.
+        self.proxied: list[str] = []
         self.is_touched = False
         self.is_revealed = False
 
@@ -146,6 +148,9 @@ class Node:
             if names_module and not has_only_namesakes(namespace, module, name):
                 return True
         return name in own and id(own[name]) == identity and not spellings.isdisjoint(self.names())  # by `import *`
+
+    def reads(self, variable: bytes) -> bool:
+        return any(isinstance(event, VariableRead) and event.name == variable for event in self.events)
 
     def has_named(self, name: str) -> bool:
         return any(name in names for names, _ in self.ran)
@@ -290,14 +295,14 @@ class Graph:
                     [*names, *CHANGE_CPU_SET, *(CHANGE_FOLDER if step.batch.folder_users else ())]
                 )
 
-    def with_importers(self, node: Node) -> set[Node]:
-        """The node, and each hidden one that has anything from it."""
+    def with_importers(self, *nodes: Node) -> set[Node]:
+        """The nodes, and each hidden one that has anything from them."""
         importers: dict[Node, list[Node]] = {}
         for each in {each for step in self.steps for each in step.nodes if each.is_hidden()}:
             for event in each.events:
                 if isinstance(event, Node):
                     importers.setdefault(event, []).append(each)
-        found, unvisited = {node}, [node]
+        found, unvisited = set(nodes), list(nodes)
         while unvisited:
             new = set(importers.get(unvisited.pop(), ())) - found
             found |= new

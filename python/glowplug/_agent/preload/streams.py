@@ -84,6 +84,7 @@ class Streams(Tracker):
             self._replaced = event.names
 
     def begin(self, step: Step) -> None:
+        step.proxied = self._replaced
         self._proxies = {name: StreamProxy(name) for name in self._replaced}
         vars(sys).update(self._proxies)
 
