@@ -13,7 +13,7 @@ from typing import Any
 
 from starts.targets import medians_of
 
-WIDTH, LEFT, LONGEST_BAR, ROW, TOP = 720, 110, 500, 48, 58
+WIDTH, LEFT, LONGEST_BAR, ROW, TOP = 720, 150, 490, 48, 58
 STYLE = """
 text { font: 14px system-ui, sans-serif; fill: #1f2328 } .note { font-size: 12px; fill: #59636e }
 .bare { fill: #afb8c1 } .ours { fill: #d9480f } text.ours { font-weight: 600 }
