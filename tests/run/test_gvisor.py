@@ -73,6 +73,15 @@ print(f'"{lab.why()["level"]}"')
     assert in_sandbox(source) == level
 
 
+def test_a_template_serves(in_sandbox, level):
+    source = """
+lab.env["GLOWPLUG_SNAPSHOTS"] = "never"
+lab.check(ON_A_GPU, level=level)
+print(len(lab.wait()["templates"]))
+"""
+    assert in_sandbox(source) == 1
+
+
 def test_a_prepared_run_has_its_callers_terminal(in_sandbox, level):
     source = """
 lab.check(ON_A_GPU + "import os\\nif os.isatty(0):\\n    assert os.tcgetpgrp(0) == os.getpgrp()", level=level)
