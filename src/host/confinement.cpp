@@ -32,6 +32,16 @@ void describe_status(Strings& facts, pid_t parent) {
   }
 }
 
+// gVisor leaves these out of a process's status.
+void describe_cpus_and_groups(Strings& facts) {
+  std::string cpus(1024, '\0');
+  ::sched_getaffinity(0, cpus.size(), reinterpret_cast<cpu_set_t*>(cpus.data()));
+  facts.push_back(std::move(cpus));
+  std::vector<gid_t> groups(std::max(::getgroups(0, nullptr), 0));
+  ::getgroups(static_cast<int>(groups.size()), groups.data());
+  for (const gid_t group : groups) facts.push_back(std::to_string(group));
+}
+
 void describe_limits(Strings& facts) {
   for (int resource = 0; resource < RLIM_NLIMITS; ++resource) {
     rlimit limit{};
@@ -92,6 +102,7 @@ std::string first_set(const Environment& environment, std::initializer_list<cons
 Strings describe_confinement(pid_t parent) {
   Strings facts{describe_scheduling()};
   describe_status(facts, parent);
+  describe_cpus_and_groups(facts);
   describe_limits(facts);
   for (const char* file : {"cgroup", "attr/current", "loginuid"}) {
     facts.push_back(try_read_file(fs::path("/proc/self") / file).value_or(""));

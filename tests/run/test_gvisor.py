@@ -73,6 +73,14 @@ print(f'"{lab.why()["level"]}"')
     assert in_sandbox(source) == level
 
 
+def test_a_run_has_its_own_cores(in_sandbox, level):
+    source = """
+lab.check(ON_A_GPU + "import os; print(len(os.sched_getaffinity(0)))", level=level)
+print(lab.again(level=None, prefix=["taskset", "-c", "0"]).stdout)
+"""
+    assert in_sandbox(source) == 1
+
+
 def test_a_template_serves(in_sandbox, level):
     source = """
 lab.env["GLOWPLUG_SNAPSHOTS"] = "never"
