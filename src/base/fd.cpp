@@ -85,7 +85,7 @@ Fd memory_file(const char* label, std::string_view content) {
     file.reset(::mkostemp(path.data(), O_CLOEXEC));
     if (file) ::unlink(path.c_str());
   }
-  if (file) ::fchmod(file.get(), S_IRWXU);  // under gVisor it seems to have a name, and would pass for shared
+  if (file) ::fchmod(file.get(), S_IRWXU);           // under gVisor it seems to have a name, and would pass for shared
   const auto usual = std::signal(SIGXFSZ, SIG_IGN);  // a limit on the size of files counts here too
   const bool is_written = file && write_all(file.get(), content);
   std::signal(SIGXFSZ, usual);
