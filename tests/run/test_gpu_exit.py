@@ -40,7 +40,11 @@ def test_the_preparer_closes_the_gpu_where_nothing_waits_for_it(lab, driver, gpu
     lab.env.update(variables, GLOWPLUG_LEVEL="fork", GLOWPLUG_SNAPSHOTS="always")
     device, new = f"/dev/nvidia-{abs(hash(lab.folder))}", lab.folder / "dev"
     new.mkdir()
-    steps = [f"mount -t tmpfs none {new}", f"cp -a /dev/null /dev/urandom {new}", f"mount --move {new} /dev"]
+    steps = [
+        f"mount -t tmpfs -o mode=755 none {new}",
+        f"cp -a /dev/null /dev/urandom {new}",
+        f"mount --move {new} /dev",
+    ]
     prefix = after(*steps, f"touch {device}", namespaces=("--mount",))
     library = compile_library(lab.work / "liblast.so", LAST_WORD, f'-DDEVICE="{device}"')
     lab.write("main.py", f"import ctypes, cuda, os\ncuda.start()\nos.open({device!r}, 0)\nctypes.CDLL({library!r})")
