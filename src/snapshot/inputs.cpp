@@ -8,18 +8,21 @@
 #include "base/files.hpp"
 #include "base/hash.hpp"
 #include "plan/harmless.hpp"
+#include "snapshot/alias.hpp"
 
 namespace glowplug {
 namespace {
 
 constexpr std::size_t largest_source = 1 << 20;
 constexpr std::size_t most_data_files = 64;
-// Far too few to find an argument by. A false match costs only the hints, since the guards are checked all the same.
-constexpr std::size_t digits_for_secrets = 3;
 
 // Shells change these from one command to the next.
 bool is_noise(const std::string& variable) {
   return variable == "_" || variable == "OLDPWD" || variable == "SHLVL";
+}
+
+std::string name_for(const Strings& parts, bool is_harmless) {
+  return is_harmless ? digest_of_parts(parts) : alias_of(digest_of_parts(parts));
 }
 
 std::string script_of(const Invocation& invocation) {
@@ -77,16 +80,16 @@ Inputs inputs_of(const Invocation& invocation, const History& history, std::int6
   add_stamps(history.data_files);
   const Environment environment(invocation.environment);
   std::ranges::remove_copy_if(environment.names(), std::back_inserter(parts), is_noise);
+  bool is_harmless = true;
   for (const auto& name : history.named_variables) {
-    is_known &= is_harmless_variable(name, environment.text(name));
+    is_harmless &= is_harmless_variable(name, environment.text(name));
     parts.push_back(environment.text(name));
   }
   parts.push_back(invocation.folder);
   is_known &= history.data_files.size() < most_data_files && !is_jupyter_kernel(invocation);
-  if (is_known) inputs.all = digest_of_parts(parts);
+  if (is_known) inputs.all = name_for(parts, is_harmless);
   const Strings arguments(invocation.argv.begin() + 1, invocation.argv.end());
-  const bool may_be_secret = !std::ranges::all_of(arguments, is_harmless_argument);
-  inputs.arguments = digest_of_parts(arguments).substr(0, may_be_secret ? digits_for_secrets : std::string::npos);
+  inputs.arguments = name_for(arguments, std::ranges::all_of(arguments, is_harmless_argument));
   return inputs;
 }
 

@@ -5,10 +5,11 @@
 // Whether a run repeats an earlier one, as far as that can be told without storing a secret.
 namespace glowplug {
 
+// Each is a digest, or its alias if a part may be secret, or empty if that is not known.
 struct Inputs {
-  std::string code;       // a digest of the stamps of the user's files
-  std::string all;        // with their data files, the folder and the variables; empty if one may be secret
-  std::string arguments;  // 12 bits if one may be secret
+  std::string code;  // the stamps of the user's files
+  std::string all;   // with their data files, the folder and the variables
+  std::string arguments;
 };
 
 // A file that has changed since `began_ns` may not be as the run saw it, and then no run counts as its repeat.

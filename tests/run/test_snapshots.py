@@ -1,9 +1,12 @@
 """Snapshots on the disk: nothing stays resident, no secret is stored, and a bad one only costs time."""
 
+import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -97,6 +100,26 @@ def test_no_secret_reaches_the_disk(lab, name):
     assert CANARY not in json.dumps(lab.wait())
     lab.bare(lab.glowplug, "cache", "export", lab.home / "bundle")
     assert [path for path in lab.home.rglob("*") if path.is_file() and CANARY.encode() in path.read_bytes()] == []
+
+
+@pytest.mark.parametrize(("arguments", "env"), [(["--pin=4711"], {}), ([], {"PIN": "4711"})])
+def test_nothing_that_is_stored_lets_a_reader_test_a_guess(lab, arguments, env):
+    """What stands for a secret is the same while the machine is up, and is another once its memory is lost."""
+
+    def names_in_history():
+        lab.again(*arguments, env=env)
+        lab.wait()
+        (history,) = (path for path in (lab.home / "cache/history").iterdir() if path.name != "all")
+        return set(re.findall(rb"[0-9a-f]{16,}", history.read_bytes()))
+
+    lab.check("import json, os\nos.getenv('PIN')", *arguments, env=env)
+    before = names_in_history()
+    assert names_in_history() == before
+    for alias in Path(f"/dev/shm/glowplug-{os.geteuid()}").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if any(os.readlink(alias).encode() in name for name in before):
+                alias.unlink()
+    assert len(names_in_history() - before) == 1
 
 
 def test_a_later_run_has_nothing_of_an_earlier_ones_environment(lab):

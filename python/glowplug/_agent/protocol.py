@@ -824,7 +824,7 @@ class Use(Record):
 
     snapshot: str
     is_template: bool
-    # Digests of the last run that went well with it. The first is empty if it would have held a secret.
+    # Of the last run that went well with it; see src/snapshot/inputs.hpp.
     inputs: str
     arguments: str
     due: list[str]
