@@ -73,6 +73,16 @@ print(f'"{lab.why()["level"]}"')
     assert in_sandbox(source) == level
 
 
+@pytest.mark.parametrize("level", ["fork"])
+def test_system_calls_that_the_sandbox_has_rewritten_are_not_saved(in_sandbox):
+    """From 2023 on, gVisor makes them jump through a table that each process has at one of a few addresses."""
+    source = """
+lab.check("import decimal, os\\nprint(open('/proc/self/maps').read().count('[usertrap]'))")
+print(sum(lab.run(PYTHON, "main.py").level == "fork" for _ in range(10)))
+"""
+    assert in_sandbox(source) == 10
+
+
 def test_a_run_has_its_own_cores(in_sandbox, level):
     source = """
 lab.check(ON_A_GPU + "import os; print(len(os.sched_getaffinity(0)))", level=level)

@@ -55,6 +55,13 @@ def gvisor(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def savers(gvisor):
+    """Where a snapshot that gVisor can resume may be saved. Its systrap platform lacks Linux's highest addresses."""
+    maps = subprocess.run([*gvisor, "cat", "/proc/self/maps"], capture_output=True, text=True).stdout
+    return [gvisor] if "[usertrap]" in maps else [[], gvisor]
+
+
+@pytest.fixture(scope="session")
 def own_mounts():
     """Given shell commands that mount something, gives a command that runs the rest where they have."""
     unshare = usable(["unshare", "--mount"], "root")

@@ -319,6 +319,21 @@ static void draw_random(void) {
   if (draw != NULL) dprintf(STDOUT_FILENO, "%x%x\n", draw(), draw());
 }
 
+// Its system call lies across two pages.
+extern char own_getpid[];
+__asm__(".pushsection .text; .balign 4096; .skip 4093; own_getpid: mov $39, %eax; syscall; ret; .popsection");
+
+// As gVisor does, with a table that the resumed process will not have.
+static void rewrite_call(void) {
+  char* call = argument != NULL ? map_private(2 * (size_t)page) : own_getpid;
+  CHECK(mprotect(call - (size_t)call % page, 2 * (size_t)page, PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
+  memcpy(call, "\xff\x24\x25\x50\x00\x06", 7);
+}
+
+static void check_call(void) {
+  CHECK(((int (*)(void))own_getpid)() == getpid());
+}
+
 static void stop(void) {
   raise(SIGSTOP);
 }
@@ -349,6 +364,7 @@ static const struct {
     {"renumbered", load_first, check_renumbered},
     {"appeared", miss_library, check_library_has_appeared},
     {"random", draw_random, draw_random},
+    {"rewritten", rewrite_call, check_call},
     {"stop", nothing, stop},
 };
 

@@ -81,8 +81,8 @@ def test_without_privileges(built):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("python", [sys.executable, "/usr/bin/python3"])
-def test_between_kernels(engine, gvisor, python):
-    for saving in ([], gvisor):
+def test_between_kernels(engine, gvisor, savers, python):
+    for saving in savers:
         engine.save_python(python, IMPORTS, before=saving)
         assert_works(engine, python, before=gvisor)
     assert_works(engine, python)

@@ -32,10 +32,14 @@ def data(engine, program):
 
 @pytest.mark.parametrize(
     ("case", "why"),
-    [("shared", "the process has writable memory that it shares"), ("crash", "the process that was writing")],
+    [
+        ("shared", "the process has writable memory that it shares"),
+        ("crash", "the process that was writing"),
+        ("rewritten anonymous", "the sandbox has rewritten code that the process made"),
+    ],
 )
 def test_a_process_that_cannot_be_saved_leaves_no_snapshot(engine, program, case, why):
-    assert_not_saved(engine.run([program, engine.snapshot, case]), why)
+    assert_not_saved(engine.run([program, engine.snapshot, *case.split()]), why)
     assert_refused(engine.resume(program), "the file is not a snapshot")
 
 

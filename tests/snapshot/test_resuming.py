@@ -15,7 +15,7 @@ def assert_resumed(done):
 
 
 @pytest.mark.parametrize("kind", ["movable", "fixed"])
-@pytest.mark.parametrize("case", [*CASES, "reservations 4096", "marks", "cpu"])
+@pytest.mark.parametrize("case", [*CASES, "reservations 4096", "marks", "cpu", "rewritten"])
 def test_case(engine, built, kind, case):
     engine.save(built / kind, engine.snapshot, *case.split())
     assert engine.snapshot.stat().st_size < 5 << 20
@@ -32,8 +32,8 @@ def test_without_address_randomization(engine, program, fixed_addresses, case):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["movable", "fixed"])
 @pytest.mark.parametrize("case", CASES)
-def test_between_kernels(engine, built, gvisor, kind, case):
-    for saving in ([], gvisor):
+def test_between_kernels(engine, built, gvisor, savers, kind, case):
+    for saving in savers:
         engine.save(built / kind, engine.snapshot, *case.split(), before=saving)
         assert_resumed(engine.resume(built / kind, before=gvisor))
     assert_resumed(engine.resume(built / kind))

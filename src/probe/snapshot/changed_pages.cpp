@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "probe/snapshot/rewritten_calls.hpp"
+
 namespace glowplug::snapshot {
 namespace {
 
@@ -48,7 +50,7 @@ void ChangedPages::begin(const Mapping& mapping, const Backing& backing) {
   if (unfound_bytes_ == 0) return;
 
   if ((mapping.protection & PROT_READ) == 0) kernel(SYS_mprotect, left_.start, left_.bytes(), PROT_READ);
-  if (!asks_kernel && backing.path != nullptr) file_ = kernel(SYS_openat, AT_FDCWD, backing.path, O_RDONLY | O_CLOEXEC);
+  if (backing.path != nullptr) file_ = kernel(SYS_openat, AT_FDCWD, backing.path, O_RDONLY | O_CLOEXEC);
 }
 
 Address ChangedPages::next() {
@@ -56,7 +58,7 @@ Address ChangedPages::next() {
     if (left_.start == next_skip_) skip_untouched();
     const Address page = left_.start;
     left_.start += page_bytes;
-    if (!is_changed(page)) continue;
+    if (!is_changed(page) || was_only_rewritten(page)) continue;
     unfound_bytes_ -= page_bytes;
     return page;
   }
@@ -89,6 +91,13 @@ bool ChangedPages::is_changed(Address page) {
       break;
   }
   return !is_zero(page);
+}
+
+bool ChangedPages::was_only_rewritten(Address page) {
+  if ((mapping_->protection & PROT_EXEC) == 0) return false;
+  const Restored restored = restore_calls(page, *mapping_, backing_.readable_end, file_);
+  has_rewritten_calls_ |= restored == Restored::not_all;
+  return restored == Restored::all && !is_changed(page);
 }
 
 // pagemap has a word for each page. Writing to a private mapping of a file swaps the file's page for an anonymous one.

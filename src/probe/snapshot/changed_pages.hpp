@@ -25,12 +25,15 @@ class ChangedPages {
   void begin(const Mapping& mapping, const Backing& backing);
   // In order of address; 0 after the last.
   Address next();
+  // Whether one held a system call that was rewritten for this process, and could not be put back.
+  [[nodiscard]] bool has_rewritten_calls() const { return has_rewritten_calls_; }
 
  private:
   void skip_untouched();
   bool is_private(Address page);
   bool differs_from_file(Address page);
   bool is_changed(Address page);
+  bool was_only_rewritten(Address page);
 
   int pagemap_;
   std::span<std::uint64_t> buffer_;
@@ -41,6 +44,7 @@ class ChangedPages {
   Range left_;
   Address next_skip_ = 0;
   std::uint64_t unfound_bytes_ = 0;
+  bool has_rewritten_calls_ = false;
 };
 
 }  // namespace glowplug::snapshot

@@ -32,6 +32,10 @@ std::span<const char> script_runner();
 // If a call fails, the process says so and exits with status 127.
 [[noreturn]] void run_script(Address runner, std::span<const Call> calls, Address stack_pointer, void* message);
 
+// See rewritten_calls.hpp.
+constexpr std::size_t rewritten_call_bytes = 7;
+bool is_rewritten_call(Address place);
+
 // Code for the stand-in vDSO. A near jump takes at most `near_jump_bytes`; the others at most `thunk_bytes`.
 constexpr std::size_t near_jump_bytes = 5;
 constexpr std::size_t thunk_bytes = 16;

@@ -67,7 +67,7 @@ bool Mapping::is_vdso() const {
 }
 
 bool Mapping::is_kernels() const {
-  return is_vdso() || name.starts_with("[v") || name == "[uprobes]" || name.starts_with("[uprobes-");
+  return is_vdso() || name.starts_with("[v") || name.starts_with("[uprobes") || name == "[usertrap]";
 }
 
 MappingReader::MappingReader(Detail detail)

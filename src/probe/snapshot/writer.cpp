@@ -49,6 +49,7 @@ class Writer {
     loader.forget_all_but(files_.items());
     for (const Entry& entry : mappings_.items()) add_regions(entry);
     if (files_.has_overflowed || paths_.has_overflowed || regions_.has_overflowed) return too_many;
+    if (changed_.has_rewritten_calls()) return {"the sandbox has rewritten code that the process made"};
     if (!write_file()) return {"the snapshot could not be written", errno};
     return {};
   }

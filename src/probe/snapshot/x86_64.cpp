@@ -147,6 +147,11 @@ void run_script(Address runner, std::span<const Call> calls, Address stack_point
   __builtin_unreachable();
 }
 
+// `mov $number, %eax; syscall` has become `jmp *0x6....`
+bool is_rewritten_call(Address place) {
+  return std::memcmp(at(place), "\xff\x24\x25", 3) == 0 && std::memcmp(at(place + 5), "\x06\x00", 2) == 0;
+}
+
 void write_near_jump(Address place, Address target) {
   emit(place, "\xe9", static_cast<std::int32_t>(target - place - near_jump_bytes));  // jmp
 }
@@ -204,6 +209,9 @@ std::span<const char> script_runner() {
   std::abort();
 }
 void run_script(Address, std::span<const Call>, Address, void*) {
+  std::abort();
+}
+bool is_rewritten_call(Address) {
   std::abort();
 }
 void write_near_jump(Address, Address) {
