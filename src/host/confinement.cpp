@@ -21,8 +21,7 @@ namespace glowplug {
 namespace {
 
 void describe_status(Strings& facts, pid_t parent) {
-  constexpr std::string_view inherited[] = {"Uid:",    "Gid:",         "Groups:",      "Cap",          "NoNewPrivs:",
-                                            "Seccomp", "Cpus_allowed", "Mems_allowed", "THP_enabled:", "Speculation"};
+  constexpr std::string_view inherited[] = {"Uid:", "Gid:", "Cap", "NoNewPrivs:", "Seccomp", "Mems_allowed", "THP_enabled:", "Speculation"};
   for (const auto& line : split(try_read_file("/proc/self/status").value_or(""), '\n')) {
     if (std::ranges::any_of(inherited, [&](auto name) { return line.starts_with(name); })) facts.push_back(line);
     // With this flag anyone can add seccomp or Landlock rules, which cannot be compared: keep to one parent.
@@ -78,7 +77,8 @@ void describe_view(Strings& facts) {
   }
 }
 
-void describe_namespaces(Strings& facts) {
+// Returns whether the kernel names them all, as Linux does.
+bool describe_namespaces(Strings& facts) {
   bool are_all_named = true;
   for (const char* kind : {"cgroup", "ipc", "mnt", "net", "pid", "pid_for_children", "time", "user", "uts"}) {
     const fs::path link = fs::path("/proc/self/ns") / kind;
@@ -89,7 +89,14 @@ void describe_namespaces(Strings& facts) {
     facts.push_back(is_made_up ? "" : name);
     are_all_named &= !is_made_up;
   }
-  if (!are_all_named) describe_view(facts);
+  return are_all_named;
+}
+
+// Not for gVisor, which makes a new one for each process that asks, and keeps no key in it.
+void describe_keyring(Strings& facts) {
+  constexpr long get_keyring_id = 0;
+  constexpr long session_keyring = -3;
+  facts.push_back(std::to_string(::syscall(SYS_keyctl, get_keyring_id, session_keyring, 0)));
 }
 
 std::string first_set(const Environment& environment, std::initializer_list<const char*> names) {
@@ -107,13 +114,10 @@ Strings describe_confinement(pid_t parent) {
   for (const char* file : {"cgroup", "attr/current", "loginuid"}) {
     facts.push_back(try_read_file(fs::path("/proc/self") / file).value_or(""));
   }
-  describe_namespaces(facts);
+  describe_namespaces(facts) ? describe_keyring(facts) : describe_view(facts);
   struct stat root{};
   ::stat("/", &root);
-  constexpr long get_keyring_id = 0;
-  constexpr long session_keyring = -3;
-  facts.push_back(
-      fmt::format("{} {} {}", root.st_dev, root.st_ino, ::syscall(SYS_keyctl, get_keyring_id, session_keyring, 0)));
+  facts.push_back(fmt::format("{} {}", root.st_dev, root.st_ino));
   return facts;
 }
 

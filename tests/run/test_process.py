@@ -1,5 +1,6 @@
 """What a process inherits from its caller. Each case changes it between runs, from a snapshot and in a spare."""
 
+import ctypes
 import os
 import resource
 import signal
@@ -9,6 +10,7 @@ import pytest
 from support.lab import PYTHON
 from support.shared_gpus import ON_A_GPU, add_gpus
 
+GET_NO_NEW_PRIVILEGES = 39
 INHERITED = """
 import locale, os, resource, signal, sys, time
 print(os.getcwd(), os.umask(0), os.nice(0), os.sched_getaffinity(0), os.getgroups(), os.environb, sys.argv)
@@ -89,6 +91,8 @@ def test_needs_another_spare_and_maybe_another_snapshot(lab, program, level, nam
         pytest.skip("needs root")
     if name == "CPU set" and len(os.sched_getaffinity(0)) == 1:
         pytest.skip("needs two cores")
+    if name == "no new privileges" and ctypes.CDLL(None).prctl(GET_NO_NEW_PRIVILEGES, 0, 0, 0, 0) == 1:
+        pytest.skip("the flag is set already, as it always is under gVisor")
     lab.cold_then_hot(*program, level=level, **{**NEEDING_ANOTHER_SPARE, **NEEDING_ROOT}[name])
     lab.same(*program, level="fork")
     assert lab.left_out() == ""
