@@ -136,7 +136,7 @@ RunOutcome run_here(const RunOptions& options, const std::string& path, Start& s
                                                : ServedBy::snapshot);
   protocol::Launch launch = start.launch_for(choice, std::nullopt);
   if (!options.restart) give_notices(run, !choice.snapshot);
-  start.leave_preparer(launch, choice.snapshot.has_value());
+  start.leave_preparer(&launch);
 
   const int status = execute(options, path, [&] {
     Environment environment = run.request.environment();

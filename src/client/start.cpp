@@ -97,24 +97,20 @@ void Start::note_decision(const Choice& choice, const Ceiling& ceiling, ServedBy
   if (journal_) journal_->write(decided_);
 }
 
-std::optional<Preparer> Start::leave_preparer(Pack* pack) {
-  if (!journal_ || is_restart_) return std::nullopt;
+void Start::leave_preparer(protocol::Launch* in_this_process) {
+  if (!journal_ || is_restart_) return;
   try {
-    return start_preparer(run_, *journal_, pack);
+    std::optional<Pack> pack;
+    if (decided_.served_by == ServedBy::none) pack.emplace();
+    const Preparer preparer = start_preparer(run_, *journal_, pack ? &*pack : nullptr);
+    if (in_this_process == nullptr) return;
+    if (pack) in_this_process->observation.pack = pack->address(preparer.id);
+    if (run_.history.uses_gpu && !why_hold_no_gpu(run_.request.settings, run_.facts) &&
+        mps_control_file(run_.request.environment(), run_.request.invocation.folder).empty())
+      in_this_process->gpu_closer = preparer.socket;
   } catch (const Error& error) {
     why_unwatched_ = {.id = ReasonId::own_failure, .detail = error.what()};
-    return std::nullopt;
   }
-}
-
-void Start::leave_preparer(protocol::Launch& launch, bool has_snapshot) {
-  std::optional<Pack> pack;
-  if (!has_snapshot && journal_ && !is_restart_) pack.emplace();
-  const auto preparer = leave_preparer(pack ? &*pack : nullptr);
-  if (preparer && pack) launch.observation.pack = pack->address(preparer->id);
-  if (preparer && may_close_gpu_later(run_.request, run_.history, run_.facts) &&
-      mps_control_file(run_.request.environment(), run_.request.invocation.folder).empty())
-    launch.gpu_closer = preparer->socket;
 }
 
 RunRecord Start::outcome() const {

@@ -27,10 +27,8 @@ class Start {
   [[nodiscard]] protocol::Launch launch_for(const Choice& choice, std::optional<bool> has_same_arguments) const;
   void note_decision(const Choice& choice, const Ceiling& ceiling, ServedBy served_by);
   void note_spares_choices(std::vector<protocol::SetVariable> choices) { run_.spares_choices = std::move(choices); }
-  // Without a preparer the run goes on, and teaches nothing.
-  std::optional<Preparer> leave_preparer(Pack* pack);
-  // The same, for a run in this very process, which is told how to reach it.
-  void leave_preparer(protocol::Launch& launch, bool has_snapshot);
+  // Without a preparer the run goes on, and teaches nothing. A run in this very process is told how to reach it.
+  void leave_preparer(protocol::Launch* in_this_process);
 
   [[nodiscard]] Events events() const { return journal_ ? journal_->read() : Events{decided_}; }
   [[nodiscard]] RunRecord outcome() const;

@@ -14,10 +14,9 @@ Ceiling decide_for_gpu(const Request& request, const History& history, const Fac
   stop_at_fork_if(is_jupyter_kernel(request.invocation), {ReasonId::notebook});
   stop_at_fork_if(facts.ranks > 1, {ReasonId::several_ranks});
   stop_at_fork_if(request.is_child, {ReasonId::child_process});
-  stop_at_fork_if(settings.spares == Wish::never, {ReasonId::spares_off});
-  stop_at_fork_if(settings.spares != Wish::always && !facts.batch_variable.empty(),
-                  {ReasonId::batch_job, facts.batch_variable});
-  stop_at_fork_if(facts.why_no_stand_in.has_value(), facts.why_no_stand_in.value_or(Reason()));
+  for (const auto& why : {why_hold_no_gpu(settings, facts), facts.why_no_stand_in}) {
+    if (why) lower(ceiling, {Level::fork, *why});
+  }
   lower(ceiling, history.gpu_ceiling);
   lower(ceiling, history.spare_ceiling);
   return ceiling;
@@ -29,9 +28,10 @@ Ceiling decide(const Request& request, const History& history, const Facts& fact
   return decide_for_gpu(request, history, facts);
 }
 
-bool may_close_gpu_later(const Request& request, const History& history, const Facts& facts) {
-  const Wish spares = request.settings.spares;
-  return history.uses_gpu && spares != Wish::never && (spares == Wish::always || facts.batch_variable.empty());
+std::optional<Reason> why_hold_no_gpu(const Settings& settings, const Facts& facts) {
+  if (settings.spares == Wish::never) return Reason{ReasonId::spares_off};
+  if (settings.spares == Wish::always || facts.batch_variable.empty()) return std::nullopt;
+  return Reason{ReasonId::batch_job, facts.batch_variable};
 }
 
 Reason why_no_spare(const History& history) {

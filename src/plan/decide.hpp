@@ -18,8 +18,8 @@ Ceiling decide(const Request& request, const History& history, const Facts& fact
 // How far a spare for this command may go, whether or not it has a snapshot yet.
 Ceiling decide_for_gpu(const Request& request, const History& history, const Facts& facts);
 
-// Whether a run from a snapshot may end while its GPU is still being closed.
-bool may_close_gpu_later(const Request& request, const History& history, const Facts& facts);
+// Why nothing may keep a GPU open after a run: neither a spare, nor a preparer that closes it for the run.
+std::optional<Reason> why_hold_no_gpu(const Settings& settings, const Facts& facts);
 
 // Why the run got no spare, although it might have had one.
 Reason why_no_spare(const History& history);
