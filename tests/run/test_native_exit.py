@@ -135,11 +135,12 @@ def test_neither_nanobind_nor_a_module_that_keeps_main_needs_the_whole_shutdown(
           fputs(PyInterpreterState_Main() ? "short" : "long", file = fopen("exit", "w"));
           fclose(file);
         }
+        static void own() { fputs("its own words", stderr); }
     """
-    install_extension(lab, "bound", "Py_AtExit(end)" + '; system("true")' * is_late, before=last_call)
+    install_extension(lab, "bound", "Py_AtExit(own); Py_AtExit(end)" + '; system("true")' * is_late, before=last_call)
     lab.install("keeps_main.py", "import __main__, multiprocessing\ndef function(): pass")  # as dill does
     last_words = "class Last:\n    def __del__(self): print('gone', NAME)\nNAME = 'at last'\nlast = Last()"
     result = lab.check(f"import bound, keeps_main\n{last_words}")
-    assert result.stdout == "gone at last\n"
-    assert (result.stderr, result.files["result"][0], (lab.work / "exit").read_text()) == ("", b"whole", "short")
+    assert (result.stdout, result.stderr) == ("gone at last\n", "its own words")
+    assert (result.files["result"][0], (lab.work / "exit").read_text()) == (b"whole", "short")
     assert ("bound" in lab.left_out()) == is_late

@@ -105,8 +105,8 @@ def fault_in_large_allocations(library: bytes, count: int, size: int, /) -> None
     """Speed up `count` C++ allocations of about this size by the loaded library whose path holds `library`."""
 
 # leaving.cpp
-def make_exit_calls_in_silence(libraries: list[bytes], /) -> None:
-    """What they have given to Py_AtExit(), with nowhere to write errors."""
+def make_exit_calls(libraries: list[bytes], unwanted: bytes, /) -> None:
+    """What they have given to Py_AtExit(). A call's standard error is dropped if it begins with `unwanted`."""
 
 def leave(status: int, tell_client_early: bool, /) -> NoReturn:
     """Exit, without taking the quiet libraries apart."""

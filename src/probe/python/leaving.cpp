@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <ranges>
 
+#include "base/syscalls.hpp"
 #include "probe/loaded_objects.hpp"
 #include "probe/python/file_hooks.hpp"
 #include "probe/python/journal.hpp"
@@ -86,21 +87,34 @@ std::span<void*> pythons_calls() {
   return {first, last};
 }
 
-PyObject* make_exit_calls_in_silence(PyObject*, PyObject* arguments) {
-  PyObject* paths = PyTuple_GetItem(arguments, 0);
-  if (PyList_Size(paths) == 0) return none();
-  std::fflush(stderr);
+// What it prints on standard error is passed on, unless that begins with `unwanted`.
+void call_without_saying(void (*call)(), std::string_view unwanted) {
+  const int held = static_cast<int>(::syscall(syscalls::memfd_create, "errors", 0));
+  if (held < 0) return call();
   const int errors = ::dup(STDERR_FILENO);
-  const int nowhere = ::open("/dev/null", O_WRONLY | O_CLOEXEC);
-  ::dup2(nowhere, STDERR_FILENO);
-  for (void* call : pythons_calls() | std::views::reverse) {
-    for (ssize_t index = 0; index < PyList_Size(paths); ++index) {
-      if (LoadedObject::at(call).path == view(PyList_GetItem(paths, index))) reinterpret_cast<void (*)()>(call)();
-    }
-  }
+  std::fflush(stderr);
+  ::dup2(held, STDERR_FILENO);
+  call();
   std::fflush(stderr);
   ::dup2(errors, STDERR_FILENO);
   ::close(errors);
+  char text[4096];
+  for (ssize_t done = 0, got = 0; (got = ::pread(held, text, sizeof text, done)) > 0; done += got) {
+    if (done == 0 && std::string_view(text, got).starts_with(unwanted)) break;
+    std::fwrite(text, 1, got, stderr);
+  }
+  ::close(held);
+}
+
+PyObject* make_exit_calls(PyObject*, PyObject* arguments) {
+  PyObject* paths = PyTuple_GetItem(arguments, 0);
+  if (PyList_Size(paths) == 0) return none();
+  for (void* call : pythons_calls() | std::views::reverse) {
+    for (ssize_t index = 0; index < PyList_Size(paths); ++index) {
+      if (LoadedObject::at(call).path == view(PyList_GetItem(paths, index)))
+        call_without_saying(reinterpret_cast<void (*)()>(call), view(PyTuple_GetItem(arguments, 1)));
+    }
+  }
   return none();
 }
 
@@ -136,7 +150,7 @@ void prepare_to_leave(pid_t client_pid) {
 void add_leaving(PyObject* module) {
   define(module, "leave", leave);
   define(module, "skip_teardown_of", skip_teardown_of);
-  define(module, "make_exit_calls_in_silence", make_exit_calls_in_silence);
+  define(module, "make_exit_calls", make_exit_calls);
   define(module, "is_quiet", is_quiet);
   define(module, "may_have_mapped_for_writing", may_have_mapped);
 }

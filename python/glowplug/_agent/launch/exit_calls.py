@@ -24,3 +24,13 @@ def reports_leaks(library: bytes) -> bool:
     except OSError:
         return False
     return is_searched and NANOBINDS_REPORT in read_file(library)
+
+
+def needs_whole_shutdown(library: bytes, leak_reporters: list[bytes]) -> bool:
+    """One whose call can be made without that is added to the list."""
+    if not has_exit_call(library):
+        return False
+    if not reports_leaks(library):
+        return True
+    leak_reporters.append(library)
+    return False

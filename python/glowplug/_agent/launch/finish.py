@@ -16,7 +16,7 @@ from typing import Any, Callable
 
 from glowplug._agent import frameworks, native
 from glowplug._agent.frameworks.roles import Finalised
-from glowplug._agent.launch.exit_calls import has_exit_call, reports_leaks
+from glowplug._agent.launch.exit_calls import NANOBINDS_REPORT, needs_whole_shutdown
 from glowplug._agent.launch.gpu_exit import Holdings, leave_gpu_to
 from glowplug._agent.launch.native_files import NativeFiles
 from glowplug._agent.messages import journal
@@ -194,11 +194,7 @@ class Finisher:
         )
         wanting = [name for name in self._graph.finalised if name in sys.modules]
         wanting += [name for name, adapter, module in frameworks.present(Finalised) if adapter.needs_teardown(module)]
-        for path in filter(has_exit_call, new):
-            if reports_leaks(path):
-                self._graph.leak_reporters.append(path)
-            else:
-                wanting.append(to_text(path))
+        wanting += [to_text(path) for path in new if needs_whole_shutdown(path, self._graph.leak_reporters)]
         return f"{min(wanting)} has something to do then" if wanting else ""
 
     def _flush(self, streams: list[Any]) -> None:
@@ -233,7 +229,7 @@ class Finisher:
                 adapter.finalise(module)
             for namespace in self._native_globals:
                 namespace.update(dict.fromkeys(namespace.keys() - {"__builtins__"}))
-            native.make_exit_calls_in_silence(self._graph.leak_reporters)
+            native.make_exit_calls(self._graph.leak_reporters, NANOBINDS_REPORT)
             may_leave_early = self._holdings is not None and self._holdings.are_little()
             if may_leave_early and self._gpu_closer:
                 leave_gpu_to(self._gpu_closer)

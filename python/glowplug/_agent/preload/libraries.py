@@ -8,7 +8,7 @@ from posix import close, dup2, fstat, lseek
 from typing import Callable
 
 from glowplug._agent import native
-from glowplug._agent.launch.exit_calls import has_exit_call, reports_leaks
+from glowplug._agent.launch.exit_calls import needs_whole_shutdown
 from glowplug._agent.preload.graph import Effect, Graph, Node, Obstacle, Step
 from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.tracker import Tracker
@@ -74,11 +74,8 @@ class Libraries(Tracker):
         for library in set(native.loaded_libraries()) - self._known:
             self._known.add(library)
             node.libraries += (library,)
-            if has_exit_call(library):
-                if reports_leaks(library):
-                    self._graph.leak_reporters.append(library)
-                else:
-                    self._graph.finalised.add(node.name)
+            if needs_whole_shutdown(library, self._graph.leak_reporters):
+                self._graph.finalised.add(node.name)
             for name in variables_named_in(library):
                 if name in native.withheld_names():
                     raise Obstacle(f"a library that it loads looks for {to_text(name)} in the whole environment")
