@@ -84,3 +84,42 @@ def test_a_stream_that_is_replaced_in_every_run_is_no_risk_after_an_edit(lab):
     lab.check(source)
     lab.write("main.py", source + "\nprint('more')")
     assert lab.again().files["log"][0] == b"saidmore\n"
+
+
+TOOLS = """
+import os, sys
+def limit_threads():
+    os.environ["OMP_NUM_THREADS"] = "1"
+class Tee(object):
+    "Swallows what is printed."
+    def __init__(self):
+        sys.stdout = open(os.devnull, "w")
+"""
+LOG_THEN_IMPORT = """
+import sys, tools
+open("out/log", "a").write("once")
+for word in sys.argv[1:]:
+    getattr(tools, "limit_" + word, int)()
+# EDIT
+import library
+library.say()
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "arguments", "level"),
+    [
+        ("print('edited')", [PATH_ARGUMENT], "fork"),
+        ("tools.limit_threads()", [], "plain"),
+        ("tools.Tee()", [], "plain"),
+        ("", ["threads"], "plain"),
+    ],
+)
+def test_a_definition_is_a_risk_only_once_something_may_call_it(lab, line, arguments, level):
+    reader = "SEEN = os.getenv('OMP_NUM_THREADS')\ndef say(to=sys.stdout): print(SEEN, file=to)"
+    lab.install("library/__init__.py", f"import os, sys\nfrom . import native\n{reader}")
+    install_extension(lab, "library/native")
+    lab.write("tools.py", TOOLS)
+    lab.check(LOG_THEN_IMPORT)
+    lab.write("main.py", LOG_THEN_IMPORT.replace("# EDIT", line))
+    lab.again(*arguments, level=level)

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Iterator
 
 from glowplug._agent.syntax import kind_of, last_name, parse, text_of, walk
 from glowplug._agent.system import package_of, read_file, to_bytes
 
 if TYPE_CHECKING:
+    Patch = tuple[str, str, str]  # an owner, its attribute, and the place
     # Whether a file writes variables, and its other hints. All are identifiers, since its literals may be secret.
-    Outline = tuple[bool, set[str], set[tuple[str, str]], list[str]]
+    Outline = tuple[bool, set[str], set[Patch], list[str]]
 
 WRITING_METHODS = ("setdefault", "pop", "update", "clear", "__setitem__")
+FOUND_BY_OTHERS = ("__", "test", "Test", "pytest_")
 
 
 class Write:
-    """Either is None where the code does not spell it out."""
+    """The name or the value is None where the code does not spell it out."""
 
-    def __init__(self, name: Any, value: Any) -> None:
+    def __init__(self, name: Any, value: Any, place: str) -> None:
+        self.place = place
         texts = [text_of(node) if node is not None else None for node in (name, value)]
         self.name, self.value = (None if text is None else to_bytes(text) for text in texts)
 
@@ -26,40 +29,59 @@ def is_variable(node: Any) -> bool:
     return kind_of(node) == "Subscript" and last_name(node.value) == "environ"
 
 
-def variable_writes(tree: Any) -> list[Write]:
-    writes = []
-    for node in walk(tree):
+def variable_writes(statement: Any) -> list[Write]:
+    writes, place = [], place_of(statement)
+    for node in walk(statement):
         kind = kind_of(node)
         if kind in ("Assign", "Delete", "AugAssign"):
             value = node.value if kind == "Assign" else None
             targets = getattr(node, "targets", None) or [node.target]
-            writes += [Write(target.slice, value) for target in targets if is_variable(target)]
+            writes += [Write(target.slice, value, place) for target in targets if is_variable(target)]
         elif kind == "Call":
             method = last_name(node.func)
             is_of_environ = kind_of(node.func) == "Attribute" and last_name(node.func.value) == "environ"
             if method in ("putenv", "unsetenv") or (is_of_environ and method in WRITING_METHODS):
                 name, value = [*node.args, None, None][:2]
-                writes.append(Write(name, value if method != "pop" else None))
+                writes.append(Write(name, value if method != "pop" else None, place))
     return writes
 
 
 def holds_word(text: bytes, word: bytes) -> list[bytes]:
-    """The rest of each line in which it stands as a whole word."""
-    found = []
+    """The rest of each line in which it stands other than as part of a longer name."""
     parts = text.split(word)
-    for before, after in zip(parts, parts[1:]):
-        if not (before[-1:] + after[:1]).translate(None, b" \t\r\n\0=:.,+'\"[](){}$-"):
-            found.append(after.partition(b"\n")[0].partition(b"\0")[0])
-    return found
+    return [
+        after.partition(b"\n")[0].partition(b"\0")[0]
+        for before, after in zip(parts, parts[1:])
+        if not any(edge.isalnum() or edge == b"_" for edge in (before[-1:], after[:1]))
+    ]
 
 
 def may_name(text: bytes, names: frozenset[str]) -> bool:
-    """Whether one of them stands there other than as part of a longer name."""
-    for parts in (text.split(to_bytes(name)) for name in names):
-        for before, after in zip(parts, parts[1:]):
-            if not any(edge.isalnum() or edge == b"_" for edge in (before[-1:], after[:1])):
-                return True
-    return False
+    return any(holds_word(text, to_bytes(name)) for name in names)
+
+
+def place_of(statement: Any) -> str:
+    """The name of a function or class whose code runs only if something asks for it by that name, or else nothing."""
+    kind = kind_of(statement)
+    has_only_methods = (
+        kind == "ClassDef"
+        and all(last_name(base) == "object" for base in [*statement.bases, *statement.keywords])
+        and all(kind_of(part) == "FunctionDef" or text_of(getattr(part, "value", None)) for part in statement.body)
+    )
+    is_plain = (kind == "FunctionDef" or has_only_methods) and not statement.decorator_list
+    return str(statement.name) if is_plain and not statement.name.startswith(FOUND_BY_OTHERS) else ""
+
+
+def patches_in(statement: Any) -> Iterator[tuple[str, str]]:
+    """The last two names of what it assigns to, or hands to a function such as mock.patch."""
+    for node in walk(statement):
+        if kind_of(node) == "Attribute" and kind_of(node.ctx) != "Load":
+            yield last_name(node.value), node.attr
+        elif kind_of(node) == "Call" and last_name(node.func) in ("setattr", "patch", "object") and node.args:
+            words = [text_of(argument) or last_name(argument) for argument in node.args[:2]]
+            dotted = words[0].split(".") if "." in words[0] else words
+            if len(dotted) > 1:
+                yield dotted[-2], dotted[-1]
 
 
 class Source:
@@ -81,7 +103,7 @@ class Source:
     def writes(self) -> list[Write]:
         if self._writes is None:
             may_write = b"environ" in self.text or b"putenv" in self.text or b"unsetenv" in self.text
-            self._writes = variable_writes(self._statements()) if may_write else []
+            self._writes = [write for each in self._statements() for write in variable_writes(each)] if may_write else []
         return self._writes
 
     def always_imported(self) -> set[str]:
@@ -91,17 +113,8 @@ class Source:
             names += [statement.module] if kind_of(statement) == "ImportFrom" and not statement.level else []
         return set(map(package_of, names))
 
-    def patches(self) -> set[tuple[str, str]]:
-        """The last two names of what it assigns to, or hands to a function such as mock.patch."""
-        found = set()
-        for node in walk(self._statements()):
-            if kind_of(node) == "Attribute" and kind_of(node.ctx) != "Load":
-                found.add((last_name(node.value), node.attr))
-            elif kind_of(node) == "Call" and last_name(node.func) in ("setattr", "patch", "object") and node.args:
-                words = [text_of(argument) or last_name(argument) for argument in node.args[:2]]
-                dotted = words[0].split(".") if "." in words[0] else words
-                found.add((dotted[-2], dotted[-1]) if len(dotted) > 1 else ("", ""))
-        return found
+    def patches(self) -> set[Patch]:
+        return {(*names, place_of(each)) for each in self._statements() for names in patches_in(each)}
 
     def mentions(self, names: frozenset[str]) -> list[str]:
         """Each use of one of the names, and each call again with the attributes and truth values that it is given."""
@@ -137,7 +150,7 @@ class OutlinedSource(Source):
     def always_imported(self) -> set[str]:
         return self._imported
 
-    def patches(self) -> set[tuple[str, str]]:
+    def patches(self) -> set[Patch]:
         return self._patches
 
     def mentions(self, names: frozenset[str]) -> list[str]:

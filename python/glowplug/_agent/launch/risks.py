@@ -9,6 +9,7 @@ import sys
 from typing import Callable
 
 from glowplug._agent import native
+from glowplug._agent.installed import is_installed
 from glowplug._agent.launch.hints import OutlinedSource, Source, Write, holds_word
 from glowplug._agent.observe.patches import PatchWatch
 from glowplug._agent.preload.graph import CHANGE_FOLDER, Graph, Node, Step
@@ -57,6 +58,17 @@ class Risks:
                 self._settings[path] = native.read_small_file(to_bytes(path))
         return b"\n".join([*map(to_bytes, self._launch.invocation.argv[1:]), *self._settings.values()])
 
+    def _may_run(self, place: str) -> bool:
+        """A definition is dead if the user's own script is in charge, and neither code nor data seems to name it."""
+        if not place:
+            return True
+        main = str(namespace_of(sys.modules.get("__main__")).get("__file__"))
+        if not main.endswith(".py") or is_installed(main):
+            return True
+        name, data = to_bytes(place), self._data().lower()
+        is_chosen = any(holds_word(data, part) for part in {name.lower(), *name.lower().split(b"_")} if part)
+        return is_chosen or sum(len(holds_word(source.text, name)) for source in self.sources()) > 1
+
     def has_pending_import(self) -> bool:
         """One that the program itself is expected to make."""
         return not self._launch.is_repeat and any(step.is_asked and step.is_pending() for step in self._graph.steps)
@@ -85,9 +97,10 @@ class Risks:
         """For each place from which the variable may get a value, whether that is the wanted one."""
         if self._writes is None:
             self._writes = [write for source in self.sources() for write in source.writes()]
-            is_free_form = any(write.name is None for write in self._writes)
+            is_free_form = any(write.name is None and self._may_run(write.place) for write in self._writes)
             self._texts = b"\n".join([self._data(), *(source.text for source in self.sources() if is_free_form)])
-        own = [write.value is not None and write.value == wanted for write in self._writes if write.name == name]
+        writes = [write for write in self._writes if write.name == name and self._may_run(write.place)]
+        own = [write.value is not None and write.value == wanted for write in writes]
         mentions = holds_word(self._texts, name) if not own and b"_" in name and name in self._texts else []
         return own + [bool(wanted) and (wanted or b"") in line for line in mentions if not line.startswith(ONLY_ASKED)]
 
@@ -122,7 +135,8 @@ class Risks:
             return None
         self._patches.look()
         modules = {**self._graph.modules, **sys.modules}
-        hinted = {(owner, name) for source in self.sources() for owner, name in source.patches() if owner in modules}
+        patches = {patch for source in self.sources() for patch in source.patches() if patch[0] in modules}
+        hinted = {(owner, name) for owner, name, place in patches if self._may_run(place)}
         for module, name in [*self._patches.in_force, *hinted]:
             identity = self._patches.in_force.get((module, name), id(namespace_of(modules.get(module)).get(name)))
             for step in pending:

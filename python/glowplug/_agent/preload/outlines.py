@@ -16,7 +16,7 @@ def outlines_of(paths: list[str], names: frozenset[str], modules: set[str]) -> l
     """Each with the hash of its text. The code may hold secrets, so a fork reads it."""
 
     def outline(source: Source) -> tuple[int, Outline]:
-        patches = {(owner, name) for owner, name in source.patches() if owner in modules and name.isidentifier()}
+        patches = {patch for patch in source.patches() if patch[0] in modules and patch[1].isidentifier()}
         return hash(source.text), (bool(source.writes()), source.always_imported(), patches, source.mentions(names))
 
     def outline_all() -> list[tuple[int, Outline]]:
