@@ -123,10 +123,14 @@ Tenancy::Tenancy(const Gpu& before, const Gpu& after, int spare_pid)
 
 std::optional<Reason> Tenancy::why_leave(const Gpu& gpu, Wish spares) {
   if (auto refusal = why_no_room(gpu, 0)) return refusal;
-  if (!std::ranges::includes(known_strangers_, strangers_on(gpu)))
+  // Each sign must show twice. A process of our own has memory for a moment before and after it is listed, and is
+  // listed for a moment after /proc has ceased to say whose it is.
+  std::multiset<int> newcomers;
+  std::ranges::set_difference(strangers_on(gpu), known_strangers_, std::inserter(newcomers, newcomers.end()));
+  const std::multiset<int> before = std::exchange(last_newcomers_, newcomers);
+  if (std::ranges::any_of(newcomers, [&](int pid) { return before.contains(pid); }))
     return refusal_for(ReasonId::gpu_shared, "the spare left when another user's process appeared on the GPU");
   if (spares != Wish::always && !gpu.unanswered.empty()) return unknown(gpu.unanswered);
-  // It must show twice, since a process of our own has memory for a moment before and after it is listed.
   const double more_mib = unexplained_mib(gpu) - known_unexplained_mib_;
   const bool has_more = more_mib > margin_mib(gpu);
   if (std::exchange(had_more_unexplained_, has_more) && has_more) return hidden_neighbour(more_mib);

@@ -38,6 +38,7 @@ class Tenancy {
 
  private:
   std::multiset<int> known_strangers_;
+  std::multiset<int> last_newcomers_;
   double known_unexplained_mib_;
   double held_mib_ = 0;
   bool had_more_unexplained_ = false;

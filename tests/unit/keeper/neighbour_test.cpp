@@ -52,6 +52,14 @@ TEST(Neighbour, UnexplainedMemoryMustShowTwiceInARow) {
   EXPECT_EQ(id_of(tenancy.why_leave(h100_with(2000), Wish::automatic)), ReasonId::gpu_shared);
 }
 
+TEST(Neighbour, AProcessThatIsJustEndingIsNoStranger) {
+  const GpuProcess spare{7, 520};
+  Tenancy tenancy(h100_with(4), h100_with(524, {spare}), 7);
+  const auto with_stranger = [&](int pid) { return h100_with(1044, {spare, {pid, 520, true}}); };
+  for (const int pid : {900, 901}) EXPECT_FALSE(tenancy.why_leave(with_stranger(pid), Wish::automatic));
+  EXPECT_EQ(id_of(tenancy.why_leave(with_stranger(901), Wish::automatic)), ReasonId::gpu_shared);
+}
+
 TEST(Neighbour, WhoeverCameDuringThePreparationIsNotTakenForTheSpare) {
   for (const Gpu& after : {h100_with(20000), h100_with(1060, {{900, 520, true}}), h100_with(1060, {{7, 520}}),
                            h100_with(1060, {{900, 520, true}, {901, 520, true}})}) {
