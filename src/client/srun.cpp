@@ -55,8 +55,7 @@ std::optional<fs::path> program_on_nodes(const std::string& name, const Environm
   }
 }
 
-}  // namespace
-
+// Where srun's own options end. Nothing if one is unknown, or changes where the command is looked for.
 std::optional<std::size_t> place_of_sruns_command(const Strings& words) {
   std::size_t place = 1;
   while (place < words.size() && words[place].starts_with('-') && words[place] != "--") {
@@ -67,6 +66,8 @@ std::optional<std::size_t> place_of_sruns_command(const Strings& words) {
   const bool has_several_commands = std::ranges::count(words, ":") > 0;
   return place < words.size() && !has_several_commands ? std::optional(place) : std::nullopt;
 }
+
+}  // namespace
 
 std::optional<Strings> srun_through_glowplug(const Strings& words, std::optional<Level> level,
                                              const Environment& environment) {

@@ -62,14 +62,15 @@ void refuse_if_foreign(const fs::path& file) {
     throw Error(printable(file.native()) + " was not written by glowplug, so it is left as it is");
 }
 
-}  // namespace
-
+// The file that this Python reads as it starts, if there is one.
 std::optional<fs::path> enabling_file_of(const PythonInstall& python) {
   for (const fs::path folder : python.search_path) {
     if (folder.native().ends_with("-packages") && is_ours(folder / file_name)) return folder / file_name;
   }
   return std::nullopt;
 }
+
+}  // namespace
 
 bool seems_enabled(const fs::path& program) {
   const fs::path libraries = program.parent_path() / "../lib";

@@ -5,9 +5,7 @@
 // The one file by which `glowplug enable` sends an environment's Python through glowplug.
 namespace glowplug {
 
-// The file that this Python reads as it starts, if there is one.
-std::optional<fs::path> enabling_file_of(const PythonInstall& python);
-// The same for the usual layout of an environment, without starting its Python.
+// Whether this Python reads glowplug's file as it starts. It goes by the usual layout, and starts nothing.
 bool seems_enabled(const fs::path& program);
 // "on", "off", or what is wrong.
 std::string enabling_state(const PythonInstall& python);

@@ -244,16 +244,17 @@ bool seem_cached(const Strings& files) {
   return std::ranges::all_of(sample_of_modules(files), is_start_cached);
 }
 
+// By a sample of the modules.
+bool seem_remote(const Strings& files) {
+  return std::ranges::any_of(sample_of_modules(files),
+                             [](const auto& path) { return remote_filesystem(path).has_value(); });
+}
+
 }  // namespace
 
 bool is_library_name(std::string_view path) {
   const auto at = path.rfind(".so");
   return at != std::string_view::npos && path.find_first_not_of("0123456789.", at + 3) == std::string_view::npos;
-}
-
-bool seem_remote(const Strings& files) {
-  return std::ranges::any_of(sample_of_modules(files),
-                             [](const auto& path) { return remote_filesystem(path).has_value(); });
 }
 
 void fetch_files(const Profile& profile) {

@@ -12,9 +12,6 @@ void fetch_files(const Profile& profile);
 // they are local and seem to be cached already.
 void read_ahead(const Profile& profile, const std::string& pack_address = "");
 
-// By a sample of the modules.
-bool seem_remote(const Strings& files);
-
 // By the name alone: "x.so" or "x.so.1.2".
 bool is_library_name(std::string_view path);
 

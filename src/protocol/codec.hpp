@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -74,8 +75,10 @@ void put(Writer& out, const std::vector<T>& it) {
 
 template <typename T>
 void get(Reader& in, std::vector<T>& it) {
+  constexpr std::size_t most_reserved_bytes = 16 << 20;
   std::int64_t count = 0;
   get(in, count);
+  it.reserve(std::clamp<std::int64_t>(count, 0, most_reserved_bytes / sizeof(T)));  // the count may be garbage
   while (count-- > 0 && !in.has_failed()) get(in, it.emplace_back());
 }
 

@@ -7,6 +7,27 @@
 #include "base/files.hpp"
 
 namespace glowplug::trace {
+namespace {
+
+// From the text of /proc/PID/smaps.
+std::map<std::string, long> resident_kib_by_file(std::string_view mappings) {
+  std::map<std::string, long> resident;
+  std::string_view file;
+  while (!mappings.empty()) {
+    const std::string_view line = mappings.substr(0, mappings.find('\n'));
+    mappings.remove_prefix(std::min(mappings.size(), line.size() + 1));
+    // A mapping's first line starts with its address, and the others with a capital.
+    if (!line.empty() && (line[0] < 'A' || line[0] > 'Z')) {
+      file = line.substr(std::min(line.find('/'), line.size()));
+      if (file.starts_with("/dev/") || file.starts_with("/memfd:") || file.starts_with("/SYSV")) file = {};
+    } else if (line.starts_with("Rss:") && !file.empty()) {
+      resident[std::string(file)] += std::strtol(line.data() + 4, nullptr, 10);
+    }
+  }
+  return resident;
+}
+
+}  // namespace
 
 std::string MappedFiles::growing_in(int pid, double now_s) {
   constexpr double between_surveys_s = 0.05;
@@ -27,23 +48,6 @@ std::string MappedFiles::growing_in(int pid, double now_s) {
     last.time_s = now_s;
   });
   return last.growing;
-}
-
-std::map<std::string, long> resident_kib_by_file(std::string_view mappings) {
-  std::map<std::string, long> resident;
-  std::string_view file;
-  while (!mappings.empty()) {
-    const std::string_view line = mappings.substr(0, mappings.find('\n'));
-    mappings.remove_prefix(std::min(mappings.size(), line.size() + 1));
-    // A mapping's first line starts with its address, and the others with a capital.
-    if (!line.empty() && (line[0] < 'A' || line[0] > 'Z')) {
-      file = line.substr(std::min(line.find('/'), line.size()));
-      if (file.starts_with("/dev/") || file.starts_with("/memfd:") || file.starts_with("/SYSV")) file = {};
-    } else if (line.starts_with("Rss:") && !file.empty()) {
-      resident[std::string(file)] += std::strtol(line.data() + 4, nullptr, 10);
-    }
-  }
-  return resident;
 }
 
 }  // namespace glowplug::trace

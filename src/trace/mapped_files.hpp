@@ -24,7 +24,4 @@ class MappedFiles {
   Ration ration_{0.05};
 };
 
-// From the text of /proc/PID/smaps.
-std::map<std::string, long> resident_kib_by_file(std::string_view mappings);
-
 }  // namespace glowplug::trace

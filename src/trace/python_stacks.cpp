@@ -11,6 +11,22 @@ namespace {
 
 constexpr std::size_t deepest_stack = 300;
 
+// "torch.nn.init" for .../site-packages/torch/nn/init.py.
+std::string module_of(std::string_view file) {
+  constexpr std::string_view frozen = "<frozen ";
+  if (file.starts_with(frozen) && file.ends_with('>')) {
+    return std::string(file.substr(frozen.size(), file.size() - frozen.size() - 1));
+  }
+  std::size_t root = file.rfind("-packages/");
+  if (root == std::string_view::npos) root = std::min(file.find("/lib/python"), file.find("/lib64/python"));
+  constexpr std::size_t into_last_folder = 7;
+  file.remove_prefix((root == std::string_view::npos ? file.rfind('/') : file.find('/', root + into_last_folder)) + 1);
+  for (const std::string_view ending : {".py", "/__init__"}) {
+    if (file.ends_with(ending)) file.remove_suffix(ending.size());
+  }
+  return join(split(file, '/'), ".");
+}
+
 std::string str_at(ProcessMemory& memory, int version, std::uint64_t address) {
   probe::TextBuffer buffer;
   constexpr std::size_t longest_header = 72;
@@ -100,21 +116,6 @@ PlaceRef PythonStacks::shared(Place place, std::span<const Frame> calls) {
   if (known) return known;
   for (const Code* code : codes) place.calls.push_back(code->call);
   return known = std::make_shared<const Place>(std::move(place));
-}
-
-std::string module_of(std::string_view file) {
-  constexpr std::string_view frozen = "<frozen ";
-  if (file.starts_with(frozen) && file.ends_with('>')) {
-    return std::string(file.substr(frozen.size(), file.size() - frozen.size() - 1));
-  }
-  std::size_t root = file.rfind("-packages/");
-  if (root == std::string_view::npos) root = std::min(file.find("/lib/python"), file.find("/lib64/python"));
-  constexpr std::size_t into_last_folder = 7;
-  file.remove_prefix((root == std::string_view::npos ? file.rfind('/') : file.find('/', root + into_last_folder)) + 1);
-  for (const std::string_view ending : {".py", "/__init__"}) {
-    if (file.ends_with(ending)) file.remove_suffix(ending.size());
-  }
-  return join(split(file, '/'), ".");
 }
 
 }  // namespace glowplug::trace

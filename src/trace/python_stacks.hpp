@@ -41,7 +41,4 @@ class PythonStacks {
   std::map<std::pair<std::string, std::vector<const Code*>>, PlaceRef> places_;
 };
 
-// "torch.nn.init" for .../site-packages/torch/nn/init.py.
-std::string module_of(std::string_view file);
-
 }  // namespace glowplug::trace

@@ -5,6 +5,15 @@
 #include <algorithm>
 
 namespace glowplug::trace {
+namespace {
+
+// Control characters would not survive being shown and pasted.
+std::string command_to_paste(const Result& result) {
+  const std::string command = shell_join(result.command);
+  return printable(command) == command ? command : "COMMAND";
+}
+
+}  // namespace
 
 std::vector<Phase> heaviest(const Result& result, Kind kind, std::size_t count) {
   std::vector<Phase> phases;
@@ -33,12 +42,6 @@ bool has_python_since(const Result& result, int minor) {
 
 bool has_recent_python(const Result& result) {
   return has_python_since(result, 8);
-}
-
-// Control characters would not survive being shown and pasted.
-std::string command_to_paste(const Result& result) {
-  const std::string command = shell_join(result.command);
-  return printable(command) == command ? command : "COMMAND";
 }
 
 std::string offer_run(const Result& result, std::string_view purpose) {

@@ -37,7 +37,6 @@ bool has_python_since(const Result& result, int minor);
 bool has_recent_python(const Result& result);
 // The line that starts the command under `glowplug run`, after the advice; nothing if it is there already.
 std::string offer_run(const Result& result, std::string_view purpose);
-std::string command_to_paste(const Result& result);
 // Aims `glowplug warm` at the Python environment of the run, or else at its program.
 std::string warm_target(const Result& result, const Surroundings& around);
 // Nothing if it is the doctor who asks.

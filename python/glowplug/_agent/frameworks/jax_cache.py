@@ -56,7 +56,7 @@ class CompileCache:
         self._store = Store(folder)
         self._config: Any = sys.modules["jax._src.config"]
         cache, compiler = sys.modules["jax._src.compilation_cache"], sys.modules["jax._src.compiler"]
-        self._finding = Hook(cache, "_get_cache", self._find)
+        Hook(cache, "_get_cache", self._find)
         self._naming = Hook(cache, "get_cache_key", self._name)
         self._reading = Hook(cache, "get_executable_and_time", self._read)
         self._writing = Hook(cache, "put_executable_and_time", self._write)
