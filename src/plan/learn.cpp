@@ -147,6 +147,12 @@ bool has_outgrown_snapshot(const Events& start) {
   return seconds > seconds_worth_a_snapshot;
 }
 
+bool may_be_cured(const std::vector<protocol::Late>& late, const Environment& environment) {
+  const auto is_set = [&](const std::string& name) { return environment.get(name).has_value(); };
+  return std::ranges::any_of(late,
+                             [&](const auto& each) { return each.unset && std::ranges::any_of(*each.unset, is_set); });
+}
+
 bool has_little_to_gain(const Events& start, const Request& request) {
   constexpr double least_seconds = 0.1;
   if (request.settings.snapshots == Wish::always) return false;

@@ -34,6 +34,7 @@ std::optional<Snapshot> find_existing(const Wanted& wanted, const Store& store, 
     auto found = open();
     auto* snapshot = std::get_if<Snapshot>(&found);
     if (snapshot == nullptr || (snapshot->manifest.awaits_gpu && !wanted.plan.is_before_gpu) ||
+        may_be_cured(snapshot->manifest.late, request.environment()) ||
         first_broken(snapshot->manifest.guards, request.invocation))
       return std::nullopt;
     return std::move(*snapshot);
@@ -103,6 +104,7 @@ void save_to_memory(Builder& builder, Snapshot& snapshot, const Wanted& wanted) 
 std::variant<Provided, Reason> build(const Wanted& wanted, const Store& store, const std::string& identity,
                                      Visitors& visitors) {
   const Request& request = wanted.request;
+  const Environment environment = request.environment();
   for (int attempt = 1;; ++attempt) {
     const std::int64_t began_ns = wall_clock_ns();
     Builder builder(request, wanted.plan, wanted.niceness, visitors);
@@ -112,6 +114,9 @@ std::variant<Provided, Reason> build(const Wanted& wanted, const Store& store, c
                       report.late,       standing_guards(request.invocation),
                       report.seconds,    report.cpu_seconds,
                       report.awaits_gpu, as_footprint(report.touched, "", request.invocation)};
+    for (auto& late : manifest.late) {
+      if (late.unset) std::erase_if(*late.unset, [&](const auto& name) { return environment.get(name).has_value(); });
+    }
     manifest.guards.insert(manifest.guards.end(), report.guards.begin(), report.guards.end());
     if (const auto restless = answer_all(manifest.guards, request.invocation, began_ns)) {
       if (attempt == 3) throw Error(*restless + " changes each time that a snapshot is built");

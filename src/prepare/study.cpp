@@ -203,12 +203,14 @@ void Study::prepare_snapshot(bool has_ended) {
   const bool may_have_less_late =
       (was_edited_ && !decided_.late.empty()) || given_up(history_.lessons) != given_up(run_.history.lessons);
   const bool is_misplaced = served && !served->is_template && why_in_memory(request.settings, history_.serves_network);
-  const bool awaits_gpu = decided_.awaits_gpu;  // then it stays for machines of other kinds
-  const bool will_do = served && !wanted.unsuitable.contains(served->name) && !is_misplaced && !awaits_gpu &&
+  // Then it stays, for machines and shells of the other kind.
+  const bool may_be_bettered = decided_.awaits_gpu || may_be_cured(decided_.late, request.environment());
+  const bool will_do = served && !wanted.unsuitable.contains(served->name) && !is_misplaced && !may_be_bettered &&
                        (is_same_plan || (!is_outgrown(start_, request.invocation) && !may_have_less_late));
   Strings replaced;
   if (snapshot_) replaced.push_back(snapshot_->name);
-  if (served && !will_do && !awaits_gpu && !wanted.unsuitable.contains(served->name)) replaced.push_back(served->name);
+  if (served && !will_do && !may_be_bettered && !wanted.unsuitable.contains(served->name))
+    replaced.push_back(served->name);
   if (decided_.why.id == ReasonId::snapshot_gone) replaced.push_back(decided_.snapshot);
 
   bool is_tried = will_do || first_failure(events_);

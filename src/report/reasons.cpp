@@ -24,9 +24,11 @@ std::string either(const std::string& text, const std::string& otherwise) {
 
 Wording about_late_module(const Reason& reason) {
   const bool is_through_another = !reason.subject.starts_with(reason.module);
-  return {fmt::format("{} is imported in every run: {}{}", reason.module, reason.detail,
-                      is_through_another ? fmt::format(", and {} imports it", reason.subject) : ""),
-          fmt::format("Import {} only where it is needed, or not at all.", reason.subject)};
+  return {
+      fmt::format("{} is imported in every run: {}{}", reason.module, reason.detail,
+                  is_through_another ? fmt::format(", and {} imports it", reason.subject) : ""),
+      fmt::format("Import {} only where it is needed, or not at all.{}", reason.subject,
+                  reason.detail.starts_with("it prints") ? " Or keep it quiet, if it has a setting for that." : "")};
 }
 
 Wording about_slow_exit(const Reason& reason) {

@@ -90,3 +90,16 @@ def test_one_line_on_a_terminal_points_to_why_once(lab):
 )
 def test_a_mistyped_command_gets_the_nearest(lab, typed, meant):
     assert f"Did you mean `glowplug {meant}`?" in lab.bare(lab.glowplug, typed).stderr
+
+
+@pytest.mark.parametrize(("value", "is_cured"), [("1", True), ("0", False)])
+def test_a_late_module_is_tried_once_more_when_a_variable_that_it_asks_for_is_set(lab, value, is_cured):
+    lab.install("noisy.py", "import os, time\ntime.sleep(0.1)\nos.getenv('QUIET') == '1' or os.write(2, b'hello')")
+    lab.check("import noisy")
+    assert "keep it quiet" in lab.why()["reasons"][0]["fix"]
+    lab.again(env={"QUIET": value})
+    assert ("late_module" not in lab.again(env={"QUIET": value}).reason_ids) == is_cured
+    built = {each["path"] for each in lab.prepared()}
+    for env in {}, {"QUIET": value}, {"UNRELATED": "1"}:
+        lab.again(env=env)
+    assert {each["path"] for each in lab.prepared()} == built

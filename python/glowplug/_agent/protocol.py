@@ -201,6 +201,7 @@ class Late(Record):
     module: str
     why: str
     because_of: str = ""  # the late module that it imports, if that is all
+    unset: list[str] | None = None  # variables that it asked for in vain, one of which may be the cure
 
 
 class Touched(Record):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from glowplug._agent.preload.graph import Obstacle
 from glowplug._agent.protocol import Fact, Guard, Question
+from glowplug._agent.system import package_of
 
 AWAITS_GPU = "it asks about the GPU, and there was none where its snapshot was built"
 
@@ -28,6 +29,14 @@ class Guards:
 
     def note_secret(self, question: Question, subject: str, module: str) -> None:
         self.secret = self.secret or Guard(question, subject, module)
+
+    def variables_asked_by(self, packages: set[str]) -> list[str]:
+        guards = self._by_question.values()
+        return [
+            each.subject
+            for each in guards
+            if each.question == Question.variable and package_of(each.module) in packages
+        ]
 
     def all(self) -> list[Guard]:
         asked = self._by_question

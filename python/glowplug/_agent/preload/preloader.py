@@ -45,7 +45,7 @@ from glowplug._agent.preload.tracker import Tracker
 from glowplug._agent.preload.traps import Traps
 from glowplug._agent.preload.variables import Variables
 from glowplug._agent.protocol import Build, Event, Late, Question, RanSource
-from glowplug._agent.system import bootstrap, current_folder, namespace_of, real_path
+from glowplug._agent.system import bootstrap, current_folder, namespace_of, package_of, real_path
 
 # Loaded first, and hidden like any other, because the trackers must be in them before anything else is.
 FOUNDATIONS = ("os", "warnings", "atexit")
@@ -116,7 +116,8 @@ class Preloader:
         *importers, culprit = (
             [obstacle.module] if obstacle.module else [node.name for node in self._loading] or [self._step.name]
         )
-        root = self._late.get(culprit, Late(culprit, obstacle.why))
+        asked = self.guards.variables_asked_by({package_of(culprit), package_of(self._step.name)})
+        root = self._late.get(culprit, Late(culprit, obstacle.why, unset=asked))
         cause = root.because_of or culprit
         self._obstacles.remove_scratch()
         native.listen(None)
