@@ -15,8 +15,8 @@
 #include "probe/python/module.hpp"
 #include "probe/python/process.hpp"
 #include "probe/python/program.hpp"
-#include "probe/python/quiet_libraries.hpp"
 #include "probe/python/saving.hpp"
+#include "probe/python/teardown.hpp"
 #include "probe/snapshot/snapshot.hpp"
 
 extern "C" const char glowplug_agent_boot[];

@@ -17,6 +17,7 @@
 #include "probe/python/journal.hpp"
 #include "probe/python/module.hpp"
 #include "probe/python/quiet_libraries.hpp"
+#include "probe/python/teardown.hpp"
 
 namespace glowplug::probe {
 namespace {
