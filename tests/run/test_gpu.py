@@ -1,5 +1,6 @@
 """PyTorch on a real GPU. On a machine with one: python -m pytest -m gpu -n 8"""
 
+import importlib.util
 import os
 import subprocess
 
@@ -411,3 +412,29 @@ def test_a_snapshot_built_with_no_driver_chooses_the_same_kernels(lab):
     assert "torch" in lab.prepared()[0]["imports"]
     ours = lab.run(PYTHON, "main.py")
     assert (ours.served_by, ours.stdout) == ("snapshot", lab.bare(PYTHON, "main.py").stdout)
+
+
+@pytest.mark.parametrize("package", ["lightning", "pytorch_lightning"])
+def test_a_lightning_trainer_leaves_by_the_short_exit(lab, package):
+    if not importlib.util.find_spec(package):
+        pytest.skip(f"needs {package}")
+    source = f"""
+        import logging, torch, warnings, {package} as L
+        logging.disable()
+        warnings.simplefilter("ignore")
+        class Model(L.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.weight = torch.nn.Parameter(torch.ones(2))
+            def training_step(self, batch):
+                return (self.weight * batch).sum()
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters(), lr=0.5)
+        model = Model()
+        trainer = L.Trainer(max_steps=2, barebones=True)
+        trainer.fit(model, torch.utils.data.DataLoader(torch.ones(2, 2)))
+        print(model.weight.tolist())
+    """
+    result = lab.check(source, env={"GLOWPLUG_LEVEL": "fork"})
+    assert result.stdout == "[0.0, 0.0]\n"
+    assert "Profiler" not in result.reason

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from support.machine import environment
 from support.native import install_extension
 
 FAREWELLS = """
@@ -144,3 +145,10 @@ def test_neither_nanobind_nor_a_module_that_keeps_main_needs_the_whole_shutdown(
     assert (result.stdout, result.stderr) == ("gone at last\n", "its own words")
     assert (result.files["result"][0], (lab.work / "exit").read_text()) == (b"whole", "short")
     assert ("bound" in lab.left_out()) == is_late
+
+
+@pytest.mark.slow
+def test_code_that_numba_has_compiled_needs_no_whole_shutdown(lab):
+    lab.write("main.py", "import numba\nsquare = numba.njit(lambda x: x * x)\nprint(square(3))")
+    result = lab.cold_then_hot(environment("numba") / "bin/python", "main.py")
+    assert (result.stdout, "slow_exit" in result.reason_ids) == ("9\n", False), result.reason

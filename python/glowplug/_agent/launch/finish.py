@@ -44,6 +44,7 @@ IS_DONE: dict[str, Callable[[Any], bool]] = {
     "multiprocessing.connection": lambda connection: hasattr(connection, "_handle"),
     "lightning.pytorch.profilers.base": lambda profiler: profiler._output_file is None,
     "pytorch_lightning.profilers.base": lambda profiler: profiler._output_file is None,
+    "numba.core.environment": lambda _environment: True,
     "execnet.gateway_base": lambda channel: channel._receiveclosed.is_set() and not channel._remoteerrors,
 }
 LOGS_OF_QUIET_LIBRARIES = ("/cufile.log",)

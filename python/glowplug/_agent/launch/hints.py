@@ -103,7 +103,9 @@ class Source:
     def writes(self) -> list[Write]:
         if self._writes is None:
             may_write = b"environ" in self.text or b"putenv" in self.text or b"unsetenv" in self.text
-            self._writes = [write for each in self._statements() for write in variable_writes(each)] if may_write else []
+            self._writes = (
+                [write for each in self._statements() for write in variable_writes(each)] if may_write else []
+            )
         return self._writes
 
     def always_imported(self) -> set[str]:
