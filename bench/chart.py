@@ -35,7 +35,7 @@ def draw(results: dict[str, Any]) -> str:
     medians = {}
     for name, workload in results["workloads"].items():
         median = medians_of(workload)
-        if ours := median.get("spare") or median.get("snapshot"):
+        if name != "import_torch" and (ours := median.get("spare") or median.get("snapshot")):  # that is no program
             medians[name] = median["bare"], ours
     scale = LONGEST_BAR / max(bare for bare, _ in medians.values())
     height = TOP + ROW * len(medians)
@@ -47,7 +47,7 @@ def draw(results: dict[str, Any]) -> str:
         '<tspan class="ours">glowplug python</tspan></text>',
         f'<text class="note" x="12" y="40">Medians of whole processes, from the second run on; {machine}</text>',
     ]
-    for index, (name, (bare, ours)) in enumerate(medians.items()):
+    for index, (name, (bare, ours)) in enumerate(sorted(medians.items(), key=lambda item: item[1], reverse=True)):
         top = TOP + ROW * index
         parts.append(f'<text x="12" y="{top + 22}">{escape(name)}</text>')
         parts.append(bar("bare", top, bare * scale, duration(bare)))

@@ -21,7 +21,8 @@ namespace glowplug {
 namespace {
 
 void describe_status(Strings& facts, pid_t parent) {
-  constexpr std::string_view inherited[] = {"Uid:", "Gid:", "Cap", "NoNewPrivs:", "Seccomp", "Mems_allowed", "THP_enabled:", "Speculation"};
+  constexpr std::string_view inherited[] = {
+      "Uid:", "Gid:", "Cap", "NoNewPrivs:", "Seccomp", "Mems_allowed", "THP_enabled:", "Speculation"};
   for (const auto& line : split(try_read_file("/proc/self/status").value_or(""), '\n')) {
     if (std::ranges::any_of(inherited, [&](auto name) { return line.starts_with(name); })) facts.push_back(line);
     // With this flag anyone can add seccomp or Landlock rules, which cannot be compared: keep to one parent.

@@ -13,6 +13,8 @@ from support.lab import Lab
 from support.machine import REPOSITORY, environment
 
 PROGRAM = "import decimal, sys; print(decimal.Decimal(1) / 8, sys.prefix)"
+# pipx takes no URL that lacks a host.
+GIT_URL = f"git+file://localhost{REPOSITORY}"
 
 
 def tool(name):
@@ -75,7 +77,7 @@ def test_pip_offline(wheel, tmp_path, version):
 
 @pytest.fixture(params=["wheel", pytest.param("git URL", marks=pytest.mark.slow)])
 def requirement(request):
-    return request.getfixturevalue("wheel") if request.param == "wheel" else f"git+file://{REPOSITORY}"
+    return request.getfixturevalue("wheel") if request.param == "wheel" else GIT_URL
 
 
 def test_pipx(requirement, tmp_path):
@@ -101,7 +103,7 @@ def test_uv_tool_and_a_uv_venv(requirement, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["source archive", "git URL"])
 def test_pip_from_source(tmp_path, source):
-    requirement = f"git+file://{REPOSITORY}"
+    requirement = GIT_URL
     if source == "source archive":
         call(tool("python"), "-m", "build", "--sdist", "--outdir", tmp_path, REPOSITORY)
         (requirement,) = tmp_path.glob("*.tar.gz")

@@ -114,13 +114,24 @@ int cuDeviceGetUuid_v2(unsigned char* uuid, int device) {
   return 0;
 }
 
+static const char* context_file(int device) {
+  static char path[4096];
+  snprintf(path, sizeof path, "%s/context-%d-%d", own_folder(), visible[device], getpid());
+  return path;
+}
+
 int cuDevicePrimaryCtxRetain(void** context, int device) {
   if (check(device)) return check(device);
-  char path[4096];
-  snprintf(path, sizeof path, "%s/context-%d-%d", own_folder(), visible[device], getpid());
-  if (!active[device]) fclose(fopen(path, "w"));
-  active[device] = 1;
+  if (active[device]++ == 0) fclose(fopen(context_file(device), "w"));
   *context = &active[device];
+  return 0;
+}
+
+int cuDevicePrimaryCtxRelease_v2(int device) {
+  enum { invalid_context = 201 };
+  if (check(device)) return check(device);
+  if (active[device] == 0) return invalid_context;
+  if (--active[device] == 0) unlink(context_file(device));
   return 0;
 }
 
