@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.lab import PYTHON
 from support.native import compile_library, install_extension
 
 CALLS = {"dlopen": "dlopen(name, RTLD_NOW)", "setenv": 'setenv("COUNT", name, 1)'}
@@ -63,3 +64,23 @@ def test_native_code_calls_libc_under_a_lock_that_another_thread_takes_with_the_
     source = EACH_TIME_ANOTHER.replace("CALL", CALLS[call]) + locked
     install_extension(lab, "library", "PyModule_AddFunctions(module, functions)", source)
     check(lab, "library.work()", "library.work()")
+
+
+def test_a_thread_opens_and_closes_files_all_through_the_exit(lab):
+    restless = """
+        #include <fcntl.h>
+        #include <pthread.h>
+        #include <unistd.h>
+        static void* reopen(void* nothing) {
+          for (int files[50];;) {
+            for (int index = 0; index < 50; ++index) files[index] = open("/dev/null", O_RDONLY);
+            usleep(200);
+            for (int index = 0; index < 50; ++index) close(files[index]);
+            usleep(200);
+          }
+        }
+        void start() { pthread_t thread; pthread_create(&thread, 0, reopen, 0); }
+    """
+    library = compile_library(lab.work / "librestless.so", restless, "-pthread")
+    lab.check(f"import ctypes\nctypes.CDLL({library!r}).start()")
+    assert {lab.run(PYTHON, "main.py").stderr for _ in range(20)} == {""}

@@ -110,9 +110,15 @@ def holders_of(module: object) -> list[tuple[dict[Any, Any], object]]:
 
 def file_being_written(excepted: dict[str, str]) -> str:
     descriptors = open_descriptors()
-    streams = {fstat(fd)[1:3] for fd in descriptors if fd <= 2}
-    for fd, path in descriptors.items():
-        status = fstat(fd)
+    statuses = {}
+    for fd in descriptors:
+        try:
+            statuses[fd] = fstat(fd)
+        except OSError:  # another thread has just closed it
+            continue
+    streams = {status[1:3] for fd, status in statuses.items() if fd <= 2}
+    for fd, status in statuses.items():
+        path = descriptors[fd]
         is_named = status.st_mode >> 12 == REGULAR_FILE and status.st_nlink > 0 and not path.startswith("/memfd:")
         is_own = status[1:3] not in streams and path not in excepted and not path.endswith(LOGS_OF_QUIET_LIBRARIES)
         if is_named and is_own and native.descriptor_flags(fd) & 3:
