@@ -16,7 +16,8 @@ bool is_stopped(pid_t pid) {
   return process_state(pid).value_or(ProcessState()).state == 'T';
 }
 
-void bear_witness(Channel client, pid_t client_pid, const BlockedSignals& signals) {
+void bear_witness(Channel client, pid_t client_pid) {
+  const BlockedSignals signals;  // under gVisor, an inherited descriptor would tell of the client's
   pid_t stopped_program = 0;
   while (client) {
     std::array<pollfd, 2> watched{{{.fd = client.fd(), .events = POLLIN}, {.fd = signals.fd(), .events = POLLIN}}};
@@ -35,14 +36,14 @@ void bear_witness(Channel client, pid_t client_pid, const BlockedSignals& signal
 Witness::Witness(const std::string& name) {
   auto [ours, theirs] = Channel::make_pair();
   channel_ = std::move(ours);
-  const BlockedSignals signals;
+  const BlockedSignals from_birth;
   const pid_t client = ::getpid();
   pid_ = fork_child([&, &socket = theirs] {
     std::vector<int> kept = lifeline_.fds();
-    kept.insert(kept.end(), {socket.get(), signals.fd()});
+    kept.push_back(socket.get());
     close_descriptors_except(kept);
     ::prctl(PR_SET_NAME, name.c_str());
-    bear_witness(Channel(std::move(socket)), client, signals);
+    bear_witness(Channel(std::move(socket)), client);
     lifeline_.release();
     return 0;
   });

@@ -83,6 +83,31 @@ print(sum(lab.run(PYTHON, "main.py").level == "fork" for _ in range(10)))
     assert in_sandbox(source) == 10
 
 
+def test_a_signal_for_the_group_arrives_once(in_sandbox, level):
+    source = """
+counter = '''
+import os, signal, sys, time
+reader, writer = os.pipe()
+os.set_blocking(writer, False)
+signal.set_wakeup_fd(writer)
+signal.signal(signal.SIGTERM, lambda *_: None)
+if sys.argv[1:]:
+    print(flush=True)
+    first = os.read(reader, 1)
+    time.sleep(0.5)
+    os.write(writer, b"0")
+    print(len(os.read(reader, 99)))
+'''
+lab.check(ON_A_GPU + counter, level=level)
+lab.wait()
+client = lab.start(PYTHON, "main.py", "go", start_new_session=True)
+client.stdout.readline()
+os.killpg(client.pid, signal.SIGTERM)
+print(client.communicate()[0])
+"""
+    assert in_sandbox(source) == 1
+
+
 def test_a_run_has_its_own_cores(in_sandbox, level):
     source = """
 lab.check(ON_A_GPU + "import os; print(len(os.sched_getaffinity(0)))", level=level)
