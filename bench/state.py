@@ -114,7 +114,7 @@ def check(name: str, python: str, glowplug: str, folder: Path) -> dict[str, Any]
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("packages", nargs="*", default=listed_packages())
-    parser.add_argument("--python", default=sys.executable)
+    parser.add_argument("--python", default=os.environ.get("PYTHON_UNDER_TEST", sys.executable))
     parser.add_argument("--glowplug", default="glowplug")
     arguments = parser.parse_args()
     # With no network, no package can check for updates or report its use.

@@ -47,7 +47,7 @@ class SocketFolder {
       if (errno == ECONNREFUSED) ::unlinkat(folder_.get(), name.c_str(), 0);
       return {};
     }
-    if (!channel.peer_is_this_user()) throw Error("another user is listening on " + name);
+    if (!channel.peer_is_this_user() || !is_ours(".") || !is_ours(name.c_str())) throw Error("another user is listening on " + name);
     return channel;
   }
 
@@ -68,6 +68,12 @@ class SocketFolder {
   }
 
  private:
+  // gVisor says of every peer that it is this user. A name that is gone was a keeper's that is leaving.
+  [[nodiscard]] bool is_ours(const char* name) const {
+    struct stat status{};
+    return ::fstatat(folder_.get(), name, &status, AT_SYMLINK_NOFOLLOW) != 0 || status.st_uid == ::geteuid();
+  }
+
   [[nodiscard]] sockaddr_un address_of(const std::string& name) const {
     sockaddr_un address{.sun_family = AF_UNIX};
     fmt::format_to_n(address.sun_path, sizeof address.sun_path - 1, "/proc/self/fd/{}/{}", folder_.get(), name);

@@ -61,7 +61,8 @@ class Shell:
         fcntl.ioctl(self.terminal, termios.TIOCSWINSZ, struct.pack("HHHH", rows, columns, 0, 0))
 
     def type(self, text):
-        os.write(self.terminal, text.encode())
+        if text:  # under gVisor an empty write never returns
+            os.write(self.terminal, text.encode())
 
     def expect(self, pattern):
         deadline = time.monotonic() + 30

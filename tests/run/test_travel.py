@@ -46,7 +46,10 @@ def test_what_a_module_keeps_of_the_machine_is_the_new_machines(lab, name):
     lab.write("main.py", "import library\nprint(library.VALUE)")
     lab.bare(lab.glowplug, "warm", "--", PYTHON, "main.py")
     here = lab.again()
-    assert lab.again(level=None, **elsewhere).stdout != here.stdout
+    bare = lab.bare(PYTHON, "main.py", **elsewhere)
+    if bare.status != 0 or bare.stdout == here.stdout:
+        pytest.skip(f"this kernel cannot stage that: {bare.stderr}")
+    lab.again(level=None, expected=bare, **elsewhere)
 
 
 @needs_namespaces

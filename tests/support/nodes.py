@@ -21,7 +21,7 @@ def after(*steps, namespaces=("--uts", "--mount")):
 
 
 def rename_host(name):
-    return f"echo {name} > /proc/sys/kernel/hostname"
+    return f"hostname {name}"
 
 
 def bind(source, target):
