@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <list>
 
+#include "base/clone.hpp"
 #include "base/process_watch.hpp"
 #include "base/signals.hpp"
 #include "keeper/spares.hpp"
@@ -28,7 +29,7 @@ class EmptyGroup {
  public:
   EmptyGroup() {
     alignas(16) static char stack[16384];
-    id_ = ::clone([](void*) { return ::setpgid(0, 0); }, stack + sizeof stack, CLONE_VM | CLONE_VFORK, nullptr);
+    id_ = clone_in_this_memory([](void*) { return ::setpgid(0, 0); }, stack + sizeof stack, CLONE_VFORK);
   }
   EmptyGroup(const EmptyGroup&) = delete;
   EmptyGroup& operator=(const EmptyGroup&) = delete;

@@ -47,7 +47,8 @@ class SocketFolder {
       if (errno == ECONNREFUSED) ::unlinkat(folder_.get(), name.c_str(), 0);
       return {};
     }
-    if (!channel.peer_is_this_user() || !is_ours(".") || !is_ours(name.c_str())) throw Error("another user is listening on " + name);
+    if (!channel.peer_is_this_user() || !is_ours(".") || !is_ours(name.c_str()))
+      throw Error("another user is listening on " + name);
     return channel;
   }
 

@@ -1,6 +1,5 @@
 #include "probe/python/held_output.hpp"
 
-#include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/clone.hpp"
 #include "probe/journal_format.hpp"
 #include "probe/python/interpose.hpp"
 #include "probe/python/module.hpp"
@@ -75,7 +75,7 @@ bool start_minder() {
   sigset_t usual;
   sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &usual);
-  minder = ::clone(mind, stack + sizeof stack, CLONE_VM | CLONE_FILES, nullptr);
+  minder = clone_in_this_memory(mind, stack + sizeof stack, CLONE_FILES);
   ::pthread_sigmask(SIG_SETMASK, &usual, nullptr);
   return minder > 0;
 }

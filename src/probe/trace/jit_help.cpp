@@ -14,6 +14,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "base/clone.hpp"
 #include "probe/loaded_objects.hpp"
 #include "probe/trace/hooking.hpp"
 #include "probe/trace/observer.hpp"
@@ -59,7 +60,7 @@ int become_helper(void*) {
 int stand_between(void*) {
   ::syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
   if (::syscall(SYS_getppid) != own_pid) return 1;
-  const int helper = ::clone(become_helper, stacks[1].end(), CLONE_VM | CLONE_VFORK | SIGCHLD, nullptr);
+  const int helper = clone_in_this_memory(become_helper, stacks[1].end(), CLONE_VFORK | SIGCHLD);
   int status = 0;
   if (helper < 0 || ::syscall(SYS_wait4, helper, &status, 0, nullptr) != helper) return 1;
   return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
@@ -70,7 +71,7 @@ int run_helper() {
   sigset_t before;
   sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  const int between = ::clone(stand_between, stacks[0].end(), CLONE_VM | CLONE_FILES, nullptr);
+  const int between = clone_in_this_memory(stand_between, stacks[0].end(), CLONE_FILES);
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   int status = 0;
   // Not waitpid(), where a thread can be cancelled.
