@@ -22,6 +22,8 @@ HARMLESS_EVENTS = ("ctypes.", "socket.__new__", "socket.bind", "socket.gethostna
 HARMLESS_THREADS = (b"jemalloc_bg_thd\n",)
 # LLVM's and Intel's OpenMP. thread_pools.py sees to the file in which each registers itself.
 KEEP_A_MARKER = ("libomp", "libiomp", "libgomp")
+# Before glibc 2.34 these call libc on behalf of shm_open and the like, whose own callers have been judged.
+PARTS_OF_LIBC = ("librt.so", "libpthread.so")
 # They have no effect, and what they print follows from their arguments, installed files and the kind of machine.
 ANSWERING_PROGRAMS = ("ldconfig", "uname", "lscpu", "file", "objdump", "ld", "gcc", "cc", "echo")
 FACTS_IN_OUTPUT = {"uname": (Fact.host_name, Fact.kernel), "lscpu": (Fact.all_cores,)}
@@ -124,7 +126,11 @@ class Obstacles(Tracker):
         name = to_text(library).rpartition("/")[2]
         if function == "exec":
             return refuse_unjudged_program()
-        is_known = native.is_quiet(library) or is_standard_library(to_text(library)) or name.startswith(KEEP_A_MARKER)
+        is_known = (
+            native.is_quiet(library)
+            or is_standard_library(to_text(library))
+            or name.startswith(KEEP_A_MARKER + PARTS_OF_LIBC)
+        )
         if not is_known and not path.startswith(tuple(self._scratch)):
             raise Obstacle(f"its native code has an effect outside the process ({function}, in {name})")
 
