@@ -129,3 +129,21 @@ def test_extensions_of_one_name_are_no_copies_of_each_other(lab):
     lab.write("other.py", "import first, second")
     lab.cold_then_hot(PYTHON, "other.py")
     assert lab.left_out() == ""
+
+
+def test_a_lazy_global_that_a_hidden_module_asked_for_still_brings_its_module(lab):
+    """Without the exit handler of concurrent.futures.thread, an idle worker would keep the program from ending."""
+    use = "import concurrent.futures\nPool = concurrent.futures.ThreadPoolExecutor\n"
+    lab.install("late.py", "import os\nos.write(1, b'late')\n" + use)
+    lab.install("hidden.py", use)
+    source = """
+        import signal, sys, late
+        signal.alarm(10)
+        print("concurrent.futures.thread" in sys.modules)
+        pool = late.Pool()
+        print(pool.submit(int).result())
+        if sys.argv[1:]:
+            import hidden
+    """
+    lab.check(source, "--all")
+    lab.again()

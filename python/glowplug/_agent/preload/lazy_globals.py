@@ -10,8 +10,18 @@ from glowplug._agent.namespaces import FUNCTION, is_lazy
 from glowplug._agent.system import namespace_of
 
 
+def is_from_another_module(value: Any, namespace: dict[str, Any]) -> bool:
+    """Then the getter would give that very object again."""
+    if type(value) is not FUNCTION and not issubclass(type(value), type):
+        return False
+    home = namespace_of(sys.modules.get(str(getattr(value, "__module__", ""))))
+    return home is not namespace and home.get(value.__name__) is value
+
+
 class LazyGlobals:
-    def __init__(self) -> None:
+    def __init__(self, on_import: Callable[[dict[str, Any], str], None]) -> None:
+        """`on_import` hears of each global that stands for an import. Whoever finds it there makes no import."""
+        self._on_import = on_import
         self._seen: set[int] = set()
         # By the identity of the module or class that has the `__getattr__`.
         self.hooks: dict[int, Hook] = {}
@@ -46,7 +56,12 @@ class LazyGlobals:
         def after(arguments: tuple[Any, ...], _value: object) -> None:
             namespace, size = globals_of(arguments[0]), self._sizes.pop()
             if len(namespace) > size and id(namespace) in self._own_names:
-                self._own_names[id(namespace)].update(list(namespace)[size:])
+                added = list(namespace)[size:]
+                fresh = [name for name in added if name not in self._own_names[id(namespace)]]  # not an inner call's
+                self._own_names[id(namespace)].update(added)
+                for name in fresh:
+                    if is_from_another_module(namespace[name], namespace):
+                        self._on_import(namespace, name)
 
         hook = self.hooks[id(owner)] = Hook(owner, "__getattr__", before, after)
         self._originals[id(vars(owner)["__getattr__"])] = hook.original

@@ -70,7 +70,7 @@ class Patches(Tracker):
         super().__init__(record)
         self._namespaces = Namespaces(compare_copies)
         self._by_program: set[str] = set()  # or by a late module
-        self._lazy = LazyGlobals()
+        self._lazy = LazyGlobals(lambda namespace, name: record(Patch(namespace, name, ABSENT, namespace[name])))
 
     def replay(self, event: Event) -> None:
         if isinstance(event, Patched):
