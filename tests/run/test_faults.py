@@ -304,4 +304,5 @@ def test_another_user_can_neither_use_my_keeper_nor_make_me_use_theirs(hot):
     assert (result.status, result.served_by, result.reason_ids) == (3, "snapshot", ("own_failure",))
     os.chown(socket.parent, 65534, -1)
     result = hot.run(PYTHON, "main.py", report=True)
+    os.chown(socket.parent, 0, -1)
     assert (result.status, result.reason_ids, "another user" in result.reason) == (3, ("own_failure",), True)

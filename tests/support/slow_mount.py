@@ -38,7 +38,7 @@ def slow_mount(source, mountpoint, delay_ms, cache_s=0, at_once=64):
     with tempfile.TemporaryDirectory() as scratch:
         program, counters = Path(scratch, "slow_mount"), Path(scratch, "counters")
         counters.write_bytes(bytes(16))
-        subprocess.run(["gcc", Path(__file__).with_suffix(".c"), "-o", program, "-lfuse3"], check=True)
+        subprocess.run(["cc", Path(__file__).with_suffix(".c"), "-o", program, "-lfuse3"], check=True)
         command = [program, Path(source).resolve(), mountpoint, counters, str(int(delay_ms * 1000)), str(cache_s)]
         with subprocess.Popen([*command, str(at_once)], stdout=subprocess.PIPE) as server:
             try:
