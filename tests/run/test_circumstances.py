@@ -13,8 +13,8 @@ READER = (
 
 def install_native(lab, source=READER):
     """A package that cannot be imported afresh once it is preloaded."""
-    lab.install("native/__init__.py", source + "\nfrom native import _csv")
-    shutil.copy(native_module(), lab.site / "native/_csv.so")
+    lab.install("native/__init__.py", source + "\nfrom native import _queue")
+    shutil.copy(native_module(), lab.site / "native/_queue.so")
 
 
 WORKER = """

@@ -336,8 +336,8 @@ def test_after_an_effect_a_pure_module_is_imported_afresh(lab, how, effect):
 
 @pytest.mark.parametrize("effect", ["print('once', flush=True)", "open('out/log', 'a').write('once')"])
 def test_a_value_from_a_file_never_stops_the_program(lab, effect):
-    lab.install("native/__init__.py", "import os; VALUE = os.environ.get('SETTING')\nfrom native import _csv")
-    shutil.copy(native_module(), lab.site / "native/_csv.so")
+    lab.install("native/__init__.py", "import os; VALUE = os.environ.get('SETTING')\nfrom native import _queue")
+    shutil.copy(native_module(), lab.site / "native/_queue.so")
     lab.write("choice", "first")
     lab.check(f"import os\n{effect}\nos.environ['SETTING'] = open('choice').read()\nimport native\nprint(native.VALUE)")
     for choice in "second", "third", "first":

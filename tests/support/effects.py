@@ -101,8 +101,8 @@ def check_program(lab, seed):
         check=True,
     )
     lab.install("pure.py", "import os; VALUE = os.environ.get('PURE_SETTING')")
-    lab.install("native/__init__.py", "import os; VALUE = os.environ.get('NATIVE_SETTING')\nfrom native import _csv")
-    shutil.copy(native_module(), lab.site / "native/_csv.so")
+    lab.install("native/__init__.py", "import os; VALUE = os.environ.get('NATIVE_SETTING')\nfrom native import _queue")
+    shutil.copy(native_module(), lab.site / "native/_queue.so")
     lab.install("shadowed.py", "VALUE = 'installed'")
     lab.write("second/shadowed.py", "VALUE = 'mine'")
     lab.install("arguments.py", "import sys; VALUE = sys.argv[1:]")

@@ -47,8 +47,8 @@ def differences(bare, ours):
 
 
 def native_module():
-    """The file of `_csv`, a small extension module that fits the Python under test."""
-    return subprocess.check_output([PYTHON, "-c", "import _csv; print(_csv.__file__)"], text=True).strip()
+    """The file of `_queue`, a small extension module that fits the Python under test."""
+    return subprocess.check_output([PYTHON, "-c", "import _queue; print(_queue.__file__)"], text=True).strip()
 
 
 def eventually(condition, seconds=20):
