@@ -420,6 +420,7 @@ def test_a_lightning_trainer_leaves_by_the_short_exit(lab, package):
         pytest.skip(f"needs {package}")
     source = f"""
         import logging, torch, warnings, {package} as L
+        from {package}{".pytorch" * (package == "lightning")}.plugins.environments import LightningEnvironment
         logging.disable()
         warnings.simplefilter("ignore")
         class Model(L.LightningModule):
@@ -431,7 +432,8 @@ def test_a_lightning_trainer_leaves_by_the_short_exit(lab, package):
             def configure_optimizers(self):
                 return torch.optim.SGD(self.parameters(), lr=0.5)
         model = Model()
-        trainer = L.Trainer(max_steps=2, barebones=True)
+        alone = LightningEnvironment()  # or it would start MPI, where that is installed
+        trainer = L.Trainer(max_steps=2, barebones=True, plugins=[alone])
         trainer.fit(model, torch.utils.data.DataLoader(torch.ones(2, 2)))
         print(model.weight.tolist())
     """
