@@ -85,6 +85,8 @@ def test_a_temporary_folder_that_an_import_chooses_stays_chosen(lab):
 
 
 def test_packages_in_another_home_are_found(lab, tmp_path):
+    if lab.bare(PYTHON, "-c", "import site; exit(not site.ENABLE_USER_SITE)").status:
+        pytest.skip("a venv takes no packages from the home")
     lab.check("import importlib.util\nprint(bool(importlib.util.find_spec('mine')))", env={"HOME": "/var"})
     folder = lab.bare(PYTHON, "-c", "import site; print(site.USER_SITE)", env={"HOME": str(tmp_path)}).stdout.strip()
     lab.write(f"{folder}/mine.py", "")
