@@ -11,7 +11,7 @@ import gc
 import sys
 from _io import BytesIO, StringIO, _IOBase
 from posix import fstat
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any, Callable
 
 from glowplug._agent import frameworks, native
@@ -47,6 +47,9 @@ IS_DONE: dict[str, Callable[[Any], bool]] = {
     "numba.core.environment": lambda _environment: True,
     "execnet.gateway_base": lambda channel: channel._receiveclosed.is_set() and not channel._remoteerrors,
 }
+# A native thread that asks for the GIL once the shutdown has begun aborts the process, as gloo's workers do when they
+# drop their last tensor. A prepared run loses that race more often than a bare one.
+SECONDS_FOR_NATIVE_THREADS = 0.02
 LOGS_OF_QUIET_LIBRARIES = ("/cufile.log",)
 REGULAR_FILE = 8
 GENERATOR: Any = type(_ for _ in ())
@@ -181,6 +184,8 @@ class Finisher:
         native.journal_contexts()
         self._flush([sys.stdout, sys.stderr])
         self._obstacle = self._obstacle or self._why_teardown_is_wanted()
+        if self._obstacle:
+            sleep(SECONDS_FOR_NATIVE_THREADS)
         preloaded = [each for each in frameworks.present(Finalised) if each[0] in self._graph.modules]
         self._finalised = [(adapter, module) for _, adapter, module in preloaded]
         self._finders = vars(sys).get("path_importer_cache")  # freeing them would copy a thousand pages
