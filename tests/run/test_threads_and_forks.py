@@ -84,3 +84,17 @@ def test_a_thread_opens_and_closes_files_all_through_the_exit(lab):
     library = compile_library(lab.work / "librestless.so", restless, "-pthread")
     lab.check(f"import ctypes\nctypes.CDLL({library!r}).start()")
     assert {lab.run(PYTHON, "main.py").stderr for _ in range(20)} == {""}
+
+
+def test_a_second_interpreter_sets_variables(lab):
+    lab.install("library.py", "import os\nSEEN = os.getenv('LIBRARY_MODE')")
+    source = """
+        import _testcapi
+        for number in range(20):
+            assert _testcapi.run_in_subinterp(f"import os; os.environ['NAME_{number}'] = 'x' * 100") == 0
+        import library
+    """
+    if lab.bare(PYTHON, "-c", "import _testcapi").status:
+        pytest.skip("needs _testcapi")
+    assert lab.check(source).status == 0
+    lab.again("--new")

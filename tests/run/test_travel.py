@@ -55,6 +55,7 @@ def test_what_a_module_keeps_of_the_machine_is_the_new_machines(lab, name):
 @needs_namespaces
 @needs_two_cores
 def test_one_that_has_asked_none_of_it_holds_when_all_of_it_changes(lab, tmp_path):
+    lab.env["HOME"] = str(tmp_path)  # the real one may hold packages
     uses = "platform.system(), platform.machine(), sysconfig.get_config_vars(), tempfile.TemporaryFile().close()"
     lab.install("library.py", f"{IMPORTS}\n{uses}")
     shown = "platform.uname(), tempfile.gettempdir(), site.USER_SITE, sysconfig.get_config_var('userbase')"

@@ -11,6 +11,7 @@
 
 #include "probe/python/audit.hpp"
 #include "probe/python/held_output.hpp"
+#include "probe/python/interrupting.hpp"
 #include "probe/python/journal.hpp"
 #include "probe/python/module.hpp"
 
@@ -51,7 +52,7 @@ bool counts_now() {
 
 // It may start the run again, and then does not return. Otherwise: whether it wants output held back.
 bool ask_agent(bool is_output) {
-  if (watch.listener == nullptr || Py_IsInitialized() == 0) return false;
+  if (watch.listener == nullptr || !may_call_agent()) return false;
   const int error = errno;
   ++watch.excuses;
   const int state = PyGILState_Ensure();

@@ -28,8 +28,12 @@ bool has_one_thread() {
 
 }  // namespace
 
+bool may_call_agent() {
+  return Py_IsInitialized() != 0 && PyInterpreterState_Head() == PyInterpreterState_Main();
+}
+
 bool may_interrupt(const void* caller) {
-  if (Py_IsInitialized() == 0 || PyGILState_Check() == 0) return false;
+  if (!may_call_agent() || PyGILState_Check() == 0) return false;
   return (forks_under_way == 0 && has_one_thread()) || is_pythons_own(caller);
 }
 

@@ -72,6 +72,7 @@ PYTHON_API int PyGILState_Check();
 PYTHON_API int PyGILState_Ensure();
 PYTHON_API void PyGILState_Release(int);
 PYTHON_API PyObject* PyInstanceMethod_New(PyObject*);
+PYTHON_API void* PyInterpreterState_Head();
 PYTHON_API void* PyInterpreterState_Main();
 PYTHON_API void* PyInterpreterState_ThreadHead(void*);
 PYTHON_API int PyList_Append(PyObject*, PyObject*);
