@@ -13,7 +13,7 @@
 #include <cstdlib>
 
 #include "base/error.hpp"
-#include "base/syscalls.hpp"
+#include "probe/syscalls.hpp"
 
 namespace glowplug {
 

@@ -4,7 +4,7 @@
 
 #include "base/fd.hpp"
 #include "base/process.hpp"
-#include "base/syscalls.hpp"
+#include "probe/syscalls.hpp"
 
 namespace glowplug {
 

@@ -13,12 +13,12 @@
 #include <algorithm>
 #include <list>
 
-#include "base/clone.hpp"
 #include "base/process_watch.hpp"
 #include "base/signals.hpp"
 #include "keeper/spares.hpp"
 #include "keeper/templates.hpp"
 #include "prepare/residents.hpp"
+#include "probe/clone.hpp"
 
 namespace glowplug {
 namespace {

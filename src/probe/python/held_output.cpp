@@ -9,7 +9,7 @@
 #include <cstring>
 #include <utility>
 
-#include "base/clone.hpp"
+#include "probe/clone.hpp"
 #include "probe/journal_format.hpp"
 #include "probe/python/interpose.hpp"
 #include "probe/python/module.hpp"

@@ -11,13 +11,13 @@
 #include <cstdlib>
 #include <ranges>
 
-#include "base/syscalls.hpp"
 #include "probe/loaded_objects.hpp"
 #include "probe/python/file_hooks.hpp"
 #include "probe/python/journal.hpp"
 #include "probe/python/module.hpp"
 #include "probe/python/quiet_libraries.hpp"
 #include "probe/python/teardown.hpp"
+#include "probe/syscalls.hpp"
 
 namespace glowplug::probe {
 namespace {

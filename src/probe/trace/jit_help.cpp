@@ -14,7 +14,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "base/clone.hpp"
+#include "probe/clone.hpp"
 #include "probe/loaded_objects.hpp"
 #include "probe/trace/hooking.hpp"
 #include "probe/trace/observer.hpp"
