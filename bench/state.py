@@ -32,7 +32,7 @@ EXCEPTIONS = {
     r"^fsspec\.asyn:lock ": "its handler for a fork, which a resume runs too, sets a global that nothing reads",
     r"array_api_compat\.numpy:Inf ": "SciPy's private copy of NumPy's names lacks an alias that a late module adds",
     r"^ctypes\.wintypes:\w+\.__(doc|module)__ ": "a pointer type names the module that asked for it first",
-    r"^__mp_main__:": "this check's own timer, on which two bare runs can agree where the clock is coarse",
+    r"^__mp_main__:began ": "this check's own timer, on which two bare runs can agree where the clock is coarse",
     r":HfFileSystem\._latest ": "the key of a cache within the process",
 }
 

@@ -46,10 +46,9 @@ def test_what_a_module_keeps_of_the_machine_is_the_new_machines(lab, name):
     lab.write("main.py", "import library\nprint(library.VALUE)")
     lab.bare(lab.glowplug, "warm", "--", PYTHON, "main.py")
     here = lab.again()
-    bare = lab.bare(PYTHON, "main.py", **elsewhere)
-    if bare.status != 0 or bare.stdout == here.stdout:
-        pytest.skip(f"this kernel cannot stage that: {bare.stderr}")
-    lab.again(level=None, expected=bare, **elsewhere)
+    there = lab.again(level=None, **elsewhere)
+    assert there.status == 0, there.stderr
+    assert there.stdout != here.stdout
 
 
 @needs_namespaces
