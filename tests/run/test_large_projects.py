@@ -123,3 +123,52 @@ def test_a_definition_is_a_risk_only_once_something_may_call_it(lab, line, argum
     lab.check(LOG_THEN_IMPORT)
     lab.write("main.py", LOG_THEN_IMPORT.replace("# EDIT", line))
     lab.again(*arguments, level=level)
+
+
+CALLS_A_TOOL = "import tools\ndef set_up():\n    tools.limit_threads()"
+SETS_IT_ITSELF = "import os\nos.environ['OMP_NUM_THREADS'] = '1'\ndef set_up(): pass"
+
+
+@pytest.fixture
+def with_tools(lab):
+    lab.install("library/__init__.py", "import os\nfrom . import native\nSEEN = os.getenv('OMP_NUM_THREADS')")
+    install_extension(lab, "library/native")
+    lab.write("tools.py", TOOLS)
+    return lab
+
+
+def script_with(lines):
+    return f"import sys, tools\nopen('out/log', 'a').write('once')\n{lines}\nimport library\nprint(library.SEEN)"
+
+
+@pytest.mark.parametrize("text", [CALLS_A_TOOL, SETS_IT_ITSELF], ids=["calls", "sets"])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "import parts.new\nparts.new.set_up()",
+        "def main():\n    from parts import new\n    new.set_up()\nmain()",
+        "from parts.middle import set_up\nset_up()",
+    ],
+    ids=["plainly", "in a function", "through another"],
+)
+def test_a_file_that_an_edit_imports_anew_is_looked_at(with_tools, edit, text):
+    with_tools.check(script_with(""))
+    with_tools.write("parts/new.py", text)
+    with_tools.write("parts/middle.py", "from .new import *")
+    with_tools.write("main.py", script_with(edit))
+    assert with_tools.again(level="plain").stdout == "1\n"
+
+
+def test_a_file_in_a_branch_that_was_not_taken_keeps_a_definition_alive(with_tools):
+    with_tools.write("plugin.py", CALLS_A_TOOL)
+    with_tools.check(script_with("if sys.argv[1:]:\n    import plugin\n    plugin.set_up()"))
+    assert with_tools.again("--more", level="plain").stdout == "1\n"
+
+
+def test_such_a_file_counts_in_full_only_once_its_import_is_certain(with_tools):
+    with_tools.write("plugin.py", SETS_IT_ITSELF)
+    with_tools.check(script_with("if sys.argv[1:]:\n    import plugin"))
+    with_tools.write("main.py", script_with("if sys.argv[1:]:\n    import plugin\nprint('edited')"))
+    assert with_tools.again().stdout == "edited\nNone\n"
+    with_tools.write("main.py", script_with("import plugin"))
+    assert with_tools.again(level="plain").stdout == "1\n"

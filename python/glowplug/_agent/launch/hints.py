@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Iterator
 
 from glowplug._agent.syntax import kind_of, last_name, parse, text_of, walk
-from glowplug._agent.system import package_of, read_file, to_bytes
+from glowplug._agent.system import read_file, to_bytes
 
 if TYPE_CHECKING:
     Patch = tuple[str, str, str]  # an owner, its attribute, and the place
     # Whether a file writes variables, and its other hints. All are identifiers, since its literals may be secret.
-    Outline = tuple[bool, set[str], set[Patch], list[str]]
+    Outline = tuple[bool, set[str], set[str], set[Patch], list[str]]
 
 WRITING_METHODS = ("setdefault", "pop", "update", "clear", "__setitem__")
+BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
 FOUND_BY_OTHERS = ("__", "test", "Test", "pytest_")
 
 
@@ -84,6 +85,19 @@ def patches_in(statement: Any) -> Iterator[tuple[str, str]]:
                 yield dotted[-2], dotted[-1]
 
 
+def imports_in(body: list[Any], is_certain: bool) -> Iterator[str]:
+    """A relative name begins with its dots. `is_certain` leaves out those in a branch or a function."""
+    for statement in body:
+        if kind_of(statement) == "Import":
+            yield from (alias.name for alias in statement.names)
+        elif kind_of(statement) == "ImportFrom":
+            base = "." * statement.level + (f"{statement.module}." if statement.module else "")
+            yield from (base + alias.name for alias in statement.names)
+        elif not is_certain:
+            for block in BLOCKS:
+                yield from imports_in(getattr(statement, block, []), False)
+
+
 class Source:
     """It is parsed only if its text has what is asked about."""
 
@@ -108,15 +122,12 @@ class Source:
             )
         return self._writes
 
-    def always_imported(self) -> set[str]:
-        names = []
-        for statement in self._statements():
-            names += [alias.name for alias in statement.names] if kind_of(statement) == "Import" else []
-            names += [statement.module] if kind_of(statement) == "ImportFrom" and not statement.level else []
-        return set(map(package_of, names))
+    def imports(self, is_certain: bool = False) -> set[str]:
+        return set(imports_in(self._statements(), is_certain))
 
     def patches(self) -> set[Patch]:
-        return {(*names, place_of(each)) for each in self._statements() for names in patches_in(each)}
+        places = {each: place_of(each) for each in self._statements()}
+        return {(*names, place) for each, place in places.items() for names in patches_in(each)}
 
     def mentions(self, names: frozenset[str]) -> list[str]:
         """Each use of one of the names, and each call again with the attributes and truth values that it is given."""
@@ -144,13 +155,13 @@ class OutlinedSource(Source):
 
     def __init__(self, text: bytes, outline: Outline) -> None:
         super().__init__(text)
-        self._has_writes, self._imported, self._patches, self._mentions = outline
+        self._has_writes, self._imports, self._certain_imports, self._patches, self._mentions = outline
 
     def writes(self) -> list[Write]:
         return super().writes() if self._has_writes else []
 
-    def always_imported(self) -> set[str]:
-        return self._imported
+    def imports(self, is_certain: bool = False) -> set[str]:
+        return self._certain_imports if is_certain else self._imports
 
     def patches(self) -> set[Patch]:
         return self._patches

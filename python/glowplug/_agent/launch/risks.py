@@ -10,10 +10,11 @@ from typing import Callable
 
 from glowplug._agent import native
 from glowplug._agent.installed import is_installed
-from glowplug._agent.launch.hints import OutlinedSource, Source, Write, holds_word
+from glowplug._agent.launch.hints import Source, Write, holds_word
+from glowplug._agent.launch.project import Project
 from glowplug._agent.observe.patches import PatchWatch
 from glowplug._agent.preload.graph import CHANGE_FOLDER, Graph, Node, Step
-from glowplug._agent.protocol import Form, Launch, Reason, ReasonId
+from glowplug._agent.protocol import Launch, Reason, ReasonId
 from glowplug._agent.system import current_folder, namespace_of, package_of, to_bytes, to_text
 
 # What follows a variable's name in a call that gives it no value, such as os.getenv("NAME").
@@ -30,7 +31,8 @@ def awaits(step: Step, name: str) -> bool:
 class Risks:
     def __init__(self, graph: Graph, launch: Launch, patches: PatchWatch) -> None:
         self._graph, self._launch, self._patches = graph, launch, patches
-        self._sources: dict[str, Source] = {}
+        self._project = Project(graph, launch)
+        self._is_named: dict[str, bool] = {}
         self._settings: dict[str, bytes] = {}
         self._written: set[bytes] = set()
         self._writes: list[Write] | None = None
@@ -40,15 +42,7 @@ class Risks:
         self._written.add(name)
 
     def sources(self) -> list[Source]:
-        invocation = self._launch.invocation
-        if invocation.form == Form.code and "" not in self._sources:
-            self._sources[""] = Source(to_bytes(invocation.target))
-        for path in self._launch.sources:
-            if path not in self._sources:
-                source = Source.of_file(path)
-                outline = self._graph.outlines.get(hash(source.text))
-                self._sources[path] = OutlinedSource(source.text, outline) if outline else source
-        return list(self._sources.values())
+        return list(self._project.expected().values())
 
     def _data(self) -> bytes:
         """The arguments, and the small files that the program has read, in this run or the last."""
@@ -67,7 +61,12 @@ class Risks:
             return True
         name, data = to_bytes(place), self._data().lower()
         is_chosen = any(holds_word(data, part) for part in {name.lower(), *name.lower().split(b"_")} if part)
-        return is_chosen or sum(len(holds_word(source.text, name)) for source in self.sources()) > 1
+        if not is_chosen and place not in self._is_named:
+            is_named = sum(len(holds_word(source.text, name)) for source in self.sources()) > 1
+            self._is_named[place] = is_named or any(
+                holds_word(each.text, name) for each in self._project.others().values()
+            )
+        return is_chosen or self._is_named[place]
 
     def has_pending_import(self) -> bool:
         """One that the program itself is expected to make."""
@@ -87,7 +86,7 @@ class Risks:
         if self._launch.is_repeat:
             return None
         for package in self._graph.entangled.intersection(self._due()).difference(sys.modules):
-            if not any(package in source.always_imported() for source in self.sources()):
+            if not any(package in map(package_of, source.imports(is_certain=True)) for source in self.sources()):
                 return Reason(ReasonId.import_skipped, module=package)
         pending = [step for step in self._graph.steps if step.is_pending() and step.is_of_native_package]
         asked = [step for step in pending if step.is_asked]
@@ -136,22 +135,27 @@ class Risks:
         self._patches.look()
         modules = {**self._graph.modules, **sys.modules}
         patches = {patch for source in self.sources() for patch in source.patches() if patch[0] in modules}
-        hinted = {(owner, name) for owner, name, place in patches if self._may_run(place)}
-        for module, name in [*self._patches.in_force, *hinted]:
+        places: dict[tuple[str, str], list[str]] = {patch: [""] for patch in self._patches.in_force}
+        for module, name, place in patches:
+            places.setdefault((module, name), []).append(place)
+        for module, name in places:
             identity = self._patches.in_force.get((module, name), id(namespace_of(modules.get(module)).get(name)))
             for step in pending:
                 user = step.batch and step.batch.first_user(module, name, identity)
                 if not user or package_of(user.name) == package_of(module):
                     continue
                 # No guard would notice a change to `sys`.
-                if name not in step.proxied if module == "sys" else self._is_final(Node.uses, module, name, identity):
+                is_fatal = (
+                    name not in step.proxied if module == "sys" else self._is_final(Node.uses, module, name, identity)
+                )
+                if is_fatal and any(map(self._may_run, places[module, name])):
                     return Reason(ReasonId.risk_open, f"{module}.{name}", user.name)
         return None
 
     def _about_state(self, pending: list[Step]) -> Reason | None:
         """Whether the code now speaks otherwise of changing the folder, a setting or the like. No module is blamed."""
         names = frozenset().union(*(step.upset_by for step in pending))
-        files = [source for source in self.sources() if source is not self._sources.get("")] if names else []
+        files = [source for path, source in self._project.expected().items() if path] if names else []
         now = [mention for source in files for mention in source.mentions(names)]
         before = [mention for mention in self._graph.mentions if mention.partition(" ")[0] in names]
         for mention in sorted({*now, *before}):

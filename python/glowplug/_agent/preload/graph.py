@@ -272,6 +272,7 @@ class Graph:
         self.sources: list[str] = []
         self.mentions: list[str] = []
         self.outlines: dict[int, Outline] = {}  # by the hash of a file's text
+        self.passed_by: set[int] = set()  # the hashes of the files that they import only in a branch not taken
 
     def sum_up(self) -> None:
         """Works out, once all is imported, what a run must be quick to know."""

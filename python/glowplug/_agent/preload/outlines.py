@@ -6,22 +6,31 @@ import gc
 from typing import TYPE_CHECKING
 
 from glowplug._agent.launch.hints import Source
+from glowplug._agent.launch.project import imported_files
 from glowplug._agent.preload.forks import answer_of_a_fork
+from glowplug._agent.preload.graph import Graph
 
 if TYPE_CHECKING:
     from glowplug._agent.launch.hints import Outline
 
 
-def outlines_of(paths: list[str], names: frozenset[str], modules: set[str]) -> list[tuple[int, Outline]]:
-    """Each with the hash of its text. The code may hold secrets, so a fork reads it."""
+def add_outlines(graph: Graph, modules: set[str]) -> None:
+    """The code may hold secrets, so a fork reads it."""
+    names = frozenset().union(*(step.upset_by for step in graph.steps))
 
     def outline(source: Source) -> tuple[int, Outline]:
         patches = {patch for patch in source.patches() if patch[0] in modules and patch[1].isidentifier()}
-        return hash(source.text), (bool(source.writes()), source.always_imported(), patches, source.mentions(names))
+        imports = source.imports(), source.imports(is_certain=True)
+        return hash(source.text), (bool(source.writes()), *imports, patches, source.mentions(names))
 
-    def outline_all() -> list[tuple[int, Outline]]:
+    def outline_all() -> list[list[tuple[int, Outline]]]:
         gc.disable()
-        return [outline(Source.of_file(path)) for path in paths]
+        ran = {path: outline(Source.of_file(path)) for path in graph.sources}
+        importers = {path: imports for path, (_, (_, imports, *_)) in ran.items()}
+        others = imported_files(importers, set(ran), Source.of_file)
+        return [list(ran.values()), list(map(outline, others.values()))]
 
-    found: list[tuple[int, Outline]] = answer_of_a_fork(outline_all, list)
-    return found
+    ran, passed_by = answer_of_a_fork(outline_all, lambda: [[], []])
+    graph.outlines = dict([*ran, *passed_by])
+    graph.passed_by = {key for key, _ in passed_by}
+    graph.mentions = [mention for _, (*_, mentions) in ran for mention in mentions]

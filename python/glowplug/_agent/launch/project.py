@@ -1,0 +1,86 @@
+"""The user's own files, as far as this run may come to them."""
+
+from __future__ import annotations
+
+import sys
+from posix import access
+from typing import Callable, Iterator
+
+from glowplug._agent.installed import is_installed
+from glowplug._agent.launch.hints import OutlinedSource, Source
+from glowplug._agent.preload.graph import Graph
+from glowplug._agent.protocol import Form, Launch
+from glowplug._agent.system import folder_of, real_path, to_bytes
+
+
+def files_on_the_way(folder: str, name: str) -> Iterator[str]:
+    """Those that an import of this dotted name from this folder would run."""
+    for part in name.split("."):
+        folder = f"{folder}/{part}"
+        is_package = access(folder, 0)
+        if access(file := f"{folder}.py", 0) or (is_package and access(file := f"{folder}/__init__.py", 0)):
+            yield real_path(file)
+        if not is_package:
+            return
+
+
+def imported_files(
+    importers: dict[str, set[str]], known: set[str], read: Callable[[str], Source | None]
+) -> dict[str, Source]:
+    """What the names of each importer lead to, and those files in turn. One for which `read` gives None is left out."""
+    roots = [entry or "." for entry in sys.path if isinstance(entry, str) and not is_installed(entry or ".")]
+    found: dict[str, Source] = {}
+    seen, asked, unvisited = set(known), set(), list(importers.items())
+    while unvisited:
+        importer, names = unvisited.pop()
+        home = folder_of(importer) if "/" in importer else "."
+        places = set()
+        for name in names:
+            dots = len(name) - len(name.lstrip("."))
+            # A script may yet put its own folder on the path.
+            places |= {(folder, name[dots:]) for folder in ([home + "/.." * (dots - 1)] if dots else [*roots, home])}
+        for path in {path for place in places - asked for path in files_on_the_way(*place)} - seen:
+            seen.add(path)
+            if not is_installed(path) and (source := read(path)):
+                found[path] = source
+                unvisited.append((path, source.imports()))
+        asked |= places
+    return found
+
+
+class Project:
+    def __init__(self, graph: Graph, launch: Launch) -> None:
+        self._graph, self._launch = graph, launch
+        self._expected: dict[str, Source] | None = None
+        self._others: dict[str, Source] | None = None
+
+    def _read(self, path: str) -> Source:
+        source = Source.of_file(path)
+        outline = self._graph.outlines.get(hash(source.text))
+        return OutlinedSource(source.text, outline) if outline else source
+
+    def _read_if_new(self, path: str) -> Source | None:
+        source = self._read(path)
+        return None if hash(source.text) in self._graph.passed_by else source
+
+    def expected(self) -> dict[str, Source]:
+        """By path, or "" for `-c`: those that the last run ran, and those that an edit has brought in."""
+        if self._expected is None:
+            invocation = self._launch.invocation
+            files = {"": Source(to_bytes(invocation.target))} if invocation.form == Form.code else {}
+            files.update((path, self._read(path)) for path in self._launch.sources)
+            edited = {path: source for path, source in files.items() if not isinstance(source, OutlinedSource)}
+            if edited and not self._launch.is_repeat:
+                certain = {path: source.imports(is_certain=True) for path, source in edited.items()}
+                files.update(imported_files(certain, set(files), self._read))
+                possible = {path: source.imports() for path, source in edited.items()}
+                files.update(imported_files(possible, set(files), self._read_if_new))
+            self._expected = files
+        return self._expected
+
+    def others(self) -> dict[str, Source]:
+        """Those that are imported in a branch which was not taken."""
+        if self._others is None:
+            importers = {path: source.imports() for path, source in self.expected().items()}
+            self._others = imported_files(importers, set(importers), self._read)
+        return self._others
