@@ -1,5 +1,7 @@
 """A snapshot may hold modules that a run never imports, or imports in another way than the observed one did."""
 
+import textwrap
+
 import pytest
 
 from support.lab import PYTHON
@@ -147,3 +149,47 @@ def test_a_lazy_global_that_a_hidden_module_asked_for_still_brings_its_module(la
     """
     lab.check(source, "--all")
     lab.again()
+
+
+LAZY = """
+def __getattr__(name):
+    if name not in {"function", "CONSTANT"}:
+        raise AttributeError(name)
+    import importlib
+    globals()[name] = getattr(importlib.import_module("behind"), name)
+    return globals()[name]
+"""
+BEHIND = "import atexit\natexit.register(print, 'goodbye')\nCONSTANT = [1]\ndef function(): pass"
+
+
+@pytest.mark.parametrize("name", ["function", "CONSTANT"])
+@pytest.mark.parametrize("askers", ["first, second", "both"])
+def test_whoever_finds_a_lazy_global_cached_brings_its_module(lab, name, askers):
+    lab.install("lazy.py", LAZY)
+    lab.install("behind.py", BEHIND)
+    for each in "first", "second":
+        lab.install(f"{each}.py", f"import lazy\nKEPT = lazy.{name}")
+    lab.install("both.py", "import first, second")
+    source = f"""
+        import sys, lazy
+        if sys.argv[1] == "all":
+            import {askers}
+        elif sys.argv[1] == "second":
+            import second
+        elif sys.argv[1] == "itself":
+            lazy.{name}
+    """
+    lab.check(EFFECT + textwrap.dedent(source), "all")
+    assert lab.again("second", level=None).stdout == "goodbye\n"
+    assert lab.again("itself", level=None).stdout == "goodbye\n"
+    assert lab.again("nobody", level=None).stdout == ""
+
+
+def test_a_lazy_global_that_can_be_fetched_only_once_stays(lab):
+    lab.install(
+        "lazy.py", "_left = {'function'}\n" + LAZY.replace("import importlib", "import importlib; _left.remove(name)")
+    )
+    lab.install("behind.py", "def function(): return 1")
+    lab.install("first.py", "from lazy import function")
+    lab.check(EFFECT + "import sys, lazy\nif sys.argv[1:]:\n    import first\nprint(lazy.function())", "all")
+    assert lab.again().stdout == "1\n"

@@ -66,11 +66,11 @@ def is_modules_own_business(namespace: dict[str, Any], name: str, after: object)
 
 
 class Patches(Tracker):
-    def __init__(self, record: Callable[[Effect], None]) -> None:
+    def __init__(self, record: Callable[[Effect], None], current: Callable[[], Node]) -> None:
         super().__init__(record)
         self._namespaces = Namespaces(compare_copies)
         self._by_program: set[str] = set()  # or by a late module
-        self._lazy = LazyGlobals(lambda namespace, name: record(Patch(namespace, name, ABSENT, namespace[name])))
+        self._lazy = LazyGlobals(record, current)
 
     def replay(self, event: Event) -> None:
         if isinstance(event, Patched):
@@ -90,6 +90,7 @@ class Patches(Tracker):
 
     def leftovers(self, step: Step) -> list[Effect]:
         self._refuse_users_of_patches(step)
+        self._lazy.close(step)
         effects: list[Effect] = []
         children = {node.name for node in step.nodes}
         for namespace, old, new in self._namespaces.changes():

@@ -32,7 +32,7 @@ from glowplug._agent.preload.main_module import MainModule
 from glowplug._agent.preload.methods import Methods
 from glowplug._agent.preload.obstacles import Obstacles
 from glowplug._agent.preload.offered_libraries import LateOffers
-from glowplug._agent.preload.outlines import outlines_of
+from glowplug._agent.preload.outlines import add_outlines
 from glowplug._agent.preload.patches import ABSENT, Patch, Patches
 from glowplug._agent.preload.rewritten import Rewritten
 from glowplug._agent.preload.settings import Settings
@@ -88,8 +88,9 @@ class Preloader:
             *(self.machine, Inquiries(record, guards, self.machine, self._current, self._set_aside)),
             GpuQuestions(record, guards, self._current, self._fail),
             Rewritten(record, order.plan.events),
-            *(kind(record) for kind in (Traps, Loggers, Lists, ImportWarnings, ExitHandlers, Patches, Containers)),
-            *(kind(record) for kind in (Methods, Settings, SignalHandlers, Generators, AuditHooks)),
+            *(kind(record) for kind in (Traps, Loggers, Lists, ImportWarnings, ExitHandlers)),
+            Patches(record, self._current),
+            *(kind(record) for kind in (Containers, Methods, Settings, SignalHandlers, Generators, AuditHooks)),
         ]
         self._hooks: list[Hook | ExtensionImports] = [
             ExtensionImports(self._rely_on),
@@ -360,10 +361,7 @@ class Preloader:
         for _, adapter, module in frameworks.present(Preloaded):
             adapter.settle(module)
         graph.sum_up()
-        upsetting = frozenset().union(*(step.upset_by for step in graph.steps))
-        outlines = outlines_of(graph.sources, upsetting, set(sys.modules))
-        graph.outlines = dict(outlines)
-        graph.mentions = [mention for _, (*_, mentions) in outlines for mention in mentions]
+        add_outlines(graph, set(sys.modules))
         graph.finders = list(sys.meta_path)
         graph.modules = {name: module for name, module in sys.modules.items() if name not in self._start_up_modules}
         for effect in reversed(self._effects_in_order):
