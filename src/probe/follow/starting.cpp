@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "probe/current_spawn.hpp"
 #include "probe/follow/hosts.hpp"
 #include "probe/follow/traces.hpp"
 #include "probe/protocol.hpp"
@@ -34,7 +35,12 @@ struct Libc {
 };
 
 Libc libc() {
-  return {NEXT(execve), NEXT(execvpe), NEXT(posix_spawn), NEXT(posix_spawnp)};
+  static Libc found = {};
+  if (found.posix_spawnp == nullptr) {
+    found = {NEXT(execve), NEXT(execvpe), current_spawn(NEXT(posix_spawn), "posix_spawn"),
+             current_spawn(NEXT(posix_spawnp), "posix_spawnp")};
+  }
+  return found;
 }
 
 // Whether the file that libc will find for this name can take the follower.

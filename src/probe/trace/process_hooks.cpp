@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "probe/current_spawn.hpp"
 #include "probe/trace/hooking.hpp"
 #include "probe/trace/log_writer.hpp"
 #include "probe/trace/user_line.hpp"
@@ -80,14 +81,14 @@ GLOWPLUG_HOOK int execvp(const char* program, Strings arguments) noexcept {
 
 GLOWPLUG_HOOK int posix_spawn(pid_t* child, const char* program, const posix_spawn_file_actions_t* actions,
                               const posix_spawnattr_t* attributes, Strings arguments, Strings environment) {
-  return observed_spawn(next_definition<::posix_spawn>("posix_spawn"), child, program, actions, attributes, arguments,
-                        environment);
+  return observed_spawn(current_spawn(next_definition<::posix_spawn>("posix_spawn"), "posix_spawn"), child, program,
+                        actions, attributes, arguments, environment);
 }
 
 GLOWPLUG_HOOK int posix_spawnp(pid_t* child, const char* program, const posix_spawn_file_actions_t* actions,
                                const posix_spawnattr_t* attributes, Strings arguments, Strings environment) {
-  return observed_spawn(next_definition<::posix_spawnp>("posix_spawnp"), child, program, actions, attributes, arguments,
-                        environment);
+  return observed_spawn(current_spawn(next_definition<::posix_spawnp>("posix_spawnp"), "posix_spawnp"), child, program,
+                        actions, attributes, arguments, environment);
 }
 
 }  // namespace glowplug::probe
