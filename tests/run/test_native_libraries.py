@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.lab import PYTHON
-from support.native import compile_library
+from support.native import compile_library, install_extension
 
 HAS_DRIVER = os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/dxg")
 
@@ -145,3 +145,14 @@ def test_cublas_that_was_loaded_with_no_driver_has_its_functions_as_a_bare_one_d
     assert "library" in lab.prepared()[0]["imports"]
     (lab.folder / "driver").symlink_to(driver)
     assert "[(" in lab.again().stdout
+
+
+def test_an_import_that_removes_shared_memory_does_so_in_each_run(lab):
+    leftover = Path("/dev/shm") / f"leftover-{os.getpid()}"
+    removal = f'shm_unlink("{leftover.name}")'
+    install_extension(lab, "library", removal, before="#include <sys/mman.h>\n", flags=["-lrt"])
+    lab.install("other.py", "")
+    lab.check("import other, library")
+    leftover.touch()
+    lab.run(PYTHON, "main.py")
+    assert not leftover.exists()

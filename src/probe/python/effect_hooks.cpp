@@ -58,6 +58,7 @@ BEFORE(getaddrinfo, on_looking_up(a, __builtin_return_address(0)))
 EFFECT(send) EFFECT(sendto) EFFECT(sendmsg) EFFECT(sendmmsg) EFFECT(recv) EFFECT(recvfrom) EFFECT(recvmsg)
 EFFECT(msgget) EFFECT(msgsnd) EFFECT(msgrcv) EFFECT(msgctl) EFFECT(semget) EFFECT(semop) EFFECT(semtimedop)
 EFFECT(semctl) EFFECT(shmget) EFFECT(shmat) EFFECT(shmctl) EFFECT(sem_open) EFFECT(shm_open) EFFECT(mq_open)
+EFFECT(sem_unlink) EFFECT(shm_unlink) EFFECT(mq_unlink) EFFECT(aio_write) EFFECT(aio_write64)
 
 EFFECT(forkpty) EFFECT(popen) EFFECT(kill) EFFECT(killpg)
 
