@@ -32,7 +32,7 @@ bool hand_over(const Channel& door, const Start& start, const Choice& choice, co
 }
 
 RunOutcome stand_in_for(pid_t program, Start& start, Channel& keeper, Channel& door, Witness& witness) {
-  keeper.send(protocol::Began{});
+  keeper.send(protocol::Began{}, {witness.group_lifeline().loose_end()});
   // Never unblocked: a signal that comes after the program's end must not replace its status.
   const auto& signals = *new BlockedSignals;
   StandIn stand_in(program, witness, signals);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/lifeline.hpp"
+#include "base/lifeline.hpp"
 #include "protocol/channel.hpp"
 
 namespace glowplug {

@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <list>
 
+#include "base/lifeline.hpp"
 #include "base/process_watch.hpp"
 #include "base/signals.hpp"
 #include "keeper/spares.hpp"
@@ -66,12 +67,13 @@ class Keeper {
       take_signals();
       accept_callers();
       hear_callers();
+      std::erase_if(lifelines_, [](const Fd& end) { return settle_lifeline(end.get()); });
       templates_.expire();
       if (spares_.advance()) enforce_one_spare_a_gpu();
       const bool is_idle = callers_.empty() && templates_.is_empty() && spares_.is_empty() && helper_ == 0;
       if (is_idle || inode_of(socket_) != socket_inode_ || (session_leader_ && session_leader_->has_ended())) retire();
       answer_waiting();
-      if (!listener_ && callers_.empty() && has_cleaned_up()) return;
+      if (!listener_ && callers_.empty() && lifelines_.empty() && has_cleaned_up()) return;
       if (!listener_) leave_ended_session();
       sleep();
     }
@@ -87,6 +89,7 @@ class Keeper {
     std::vector<int> fds = spares_.fds();
     fds.insert(fds.end(), {listener_.get(), signals_.fd(), listener_ && session_leader_ ? session_leader_->fd() : -1});
     for (const Caller& caller : callers_) fds.push_back(caller.channel.fd());
+    for (const Fd& end : lifelines_) fds.push_back(end.get());
     std::vector<pollfd> watched;
     watched.reserve(fds.size());
     for (const int fd : fds) watched.push_back({.fd = fd, .events = POLLIN});
@@ -136,6 +139,7 @@ class Keeper {
   void on_message(Caller& caller, Received& received) {
     if (received.as<protocol::Began>() != nullptr) {
       caller.has_program_begun = true;
+      if (Fd end = received.take_fd()) lifelines_.push_back(std::move(end));
       return caller.group.reset();
     }
     if (received.as<protocol::Wait>() != nullptr) caller.awaits = Caller::Awaits::preparation;
@@ -227,6 +231,7 @@ class Keeper {
   Templates templates_;
   Spares spares_{reaper_, socket_.parent_path()};
   std::list<Caller> callers_;
+  std::vector<Fd> lifelines_;  // of the running programs' process groups
   pid_t helper_ = 0;
   bool shares_session_ = false;
   std::optional<ProcessWatch> session_leader_;

@@ -32,21 +32,11 @@ def in_sandbox(glowplug, tmp_path, driver, level):
     """Runs Python source that has a `lab` in a sandbox without a network, and returns the JSON that it prints."""
     if not shutil.which("runsc") or os.geteuid() != 0:
         pytest.skip("needs runsc and root")
-    runsc = ["runsc", "--root", tmp_path / "runsc", "--network=none", "--ignore-cgroups", "do"]
 
     def run(*command):
-        # The shell is there to adopt orphans, as a container's first process does.
-        done = subprocess.run(
-            [*runsc, "/bin/bash", "-c", '"$@"; exit', "-", *command],
-            env={**os.environ, "PYTHONPATH": str(REPOSITORY / "tests")},
-            input="",
-            capture_output=True,
-            text=True,
-            timeout=60,
-        )
-        if os.path.ismount(tmp_path / "runsc/null-netns"):
-            subprocess.run(["umount", tmp_path / "runsc/null-netns"], check=True)
-        return done
+        environment = {**os.environ, "PYTHONPATH": str(REPOSITORY / "tests")}
+        command = [REPOSITORY / "tools/in_gvisor", *command]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
 
     def run_source(source):
         done = run(PYTHON, "-c", INSIDE + source, glowplug, tmp_path, driver, level)
@@ -106,6 +96,29 @@ os.killpg(client.pid, signal.SIGTERM)
 print(client.communicate()[0])
 """
     assert in_sandbox(source) == 1
+
+
+@pytest.mark.parametrize(("victim", "survives"), [("group", False), ("client", True), ("nobody", True)])
+def test_a_child_dies_only_with_the_whole_group(in_sandbox, level, victim, survives):
+    source = f"""
+parent = '''
+import subprocess, sys
+if sys.argv[1:]:
+    print(subprocess.Popen(["sleep", "50"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).pid, flush=True)
+    sys.stdin.read()
+'''
+lab.check(ON_A_GPU + parent, level=level)
+lab.wait()
+client = lab.start(PYTHON, "main.py", "go", start_new_session=True, stdin=subprocess.PIPE)
+child = int(client.stdout.readline())
+if {victim != "nobody"}:
+    os.kill({"-" * (victim == "group")}client.pid, signal.SIGKILL)
+client.communicate()
+lab.wait()
+eventually(lambda: {survives} or not is_alive(child))
+print(int(is_alive(child)))
+"""
+    assert in_sandbox(source) == survives
 
 
 def test_a_run_has_its_own_cores(in_sandbox, level):

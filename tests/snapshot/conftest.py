@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support.machine import environment
+from support.machine import REPOSITORY, environment
 from support.snapshot_engine import FIXTURES, Engine, build_harness, compile_with
 
 
@@ -46,12 +46,9 @@ def usable(command, need):
 
 
 @pytest.fixture(scope="session")
-def gvisor(tmp_path_factory):
+def gvisor():
     """Runs the rest of a command in a sandbox that shares our files."""
-    state = tmp_path_factory.mktemp("runsc")
-    command = ["runsc", f"--root={state}", "--network=none", "--ignore-cgroups", "do", "--force-overlay=false"]
-    yield usable(command, "runsc and root")
-    subprocess.run(["umount", state / "null-netns"], capture_output=True)
+    return usable(["env", "SHARE_FILES=1", REPOSITORY / "tools/in_gvisor"], "runsc and root")
 
 
 @pytest.fixture(scope="session")

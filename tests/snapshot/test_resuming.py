@@ -39,6 +39,13 @@ def test_between_kernels(engine, built, gvisor, savers, kind, case):
     assert_resumed(engine.resume(built / kind))
 
 
+def test_a_sandbox_without_the_highest_addresses_refuses_what_was_saved_outside(engine, program, gvisor, savers):
+    if [] in savers:
+        pytest.skip("needs a runsc from 2023 or later")
+    engine.save(program, engine.snapshot, "heap")
+    assert "not resumed" in engine.resume(program, before=gvisor).stderr
+
+
 @pytest.mark.parametrize("is_randomized", [True, False])
 def test_arguments_environment_and_descriptors_are_the_new_ones(engine, program, fixed_addresses, is_randomized):
     before = [] if is_randomized else fixed_addresses

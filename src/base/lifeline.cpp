@@ -1,6 +1,7 @@
-#include "client/lifeline.hpp"
+#include "base/lifeline.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 
 #include <csignal>
 
@@ -17,6 +18,16 @@ void Lifeline::tie(pid_t target) const {
 
 void Lifeline::release() const {
   for (const int fd : fds()) ::fcntl(fd, F_SETFL, 0);
+}
+
+bool settle_lifeline(int loose_end) {
+  pollfd end{.fd = loose_end, .events = POLLIN};
+  if (::poll(&end, 1, 0) != 1) return false;
+  const int flags = ::fcntl(loose_end, F_GETFL);
+  f_owner_ex target{};
+  if (flags > 0 && (flags & O_ASYNC) != 0 && ::fcntl(loose_end, F_GETOWN_EX, &target) == 0 && target.pid > 1)
+    ::kill(target.type == F_OWNER_PGRP ? -target.pid : target.pid, SIGKILL);
+  return true;
 }
 
 }  // namespace glowplug

@@ -19,9 +19,15 @@ class Lifeline {
   void tie(pid_t target) const;
   void release() const;
   [[nodiscard]] std::vector<int> fds() const { return {pipe_.read.get(), pipe_.write.get()}; }
+  // For another process to wait on. That is no hold on the lifeline.
+  [[nodiscard]] int loose_end() const { return pipe_.read.get(); }
 
  private:
   Pipe pipe_;
 };
+
+// Given a loose end: whether the lifeline's holders are gone. If they had not released it, this kills its target, since
+// gVisor kills only the founder of a process group.
+bool settle_lifeline(int loose_end);
 
 }  // namespace glowplug
