@@ -39,12 +39,21 @@ def test_a_late_module_comes_with_its_cause_its_line_and_its_cost(lab):
     [("library.kept = open('out/a secret.log', 'w')", "*.log"), ("library.kept = library.Last()", "library.Last")],
 )
 def test_a_whole_shutdown_comes_with_its_cause_and_its_cost(lab, last_line, named):
-    slow = "class Last:\n    def __del__(self): pass\ntable = [[each] for each in range(1_000_000)]"
+    slow = "class Last:\n    def __del__(self): len([])\ntable = [[each] for each in range(1_000_000)]"
     lab.install("library.py", slow)
     lab.check(f"import library\n{last_line}")
     [reason] = lab.why()["reasons"]
     assert (reason["id"], named in reason["evidence"], "secret" in reason["evidence"]) == ("slow_exit", True, False)
     assert reason["seconds"] > 0
+
+
+@pytest.mark.parametrize("body", ["pass", "return", "'Nothing to do.'"])
+def test_a_finaliser_that_does_nothing_costs_no_whole_shutdown(lab, body):
+    lab.install(
+        "library.py", f"class Last:\n    def __del__(self): {body}\ntable = [[each] for each in range(1_000_000)]"
+    )
+    lab.check("import library\nlibrary.kept = library.Last()")
+    assert lab.why()["reasons"] == []
 
 
 def test_what_a_child_has_lost_is_told_until_it_is_no_longer_started(lab):

@@ -20,6 +20,7 @@ from glowplug._agent.launch.exit_calls import NANOBINDS_REPORT, needs_whole_shut
 from glowplug._agent.launch.gpu_exit import Holdings, leave_gpu_to
 from glowplug._agent.launch.native_files import NativeFiles
 from glowplug._agent.messages import journal
+from glowplug._agent.namespaces import FUNCTION
 from glowplug._agent.preload.graph import Graph
 from glowplug._agent.protocol import Reason, ReasonId, ToreDown
 from glowplug._agent.system import open_descriptors, package_of, read_file, to_text
@@ -44,7 +45,6 @@ IS_DONE: dict[str, Callable[[Any], bool]] = {
     "multiprocessing.connection": lambda connection: hasattr(connection, "_handle"),
     "lightning.pytorch.profilers.base": lambda profiler: profiler._output_file is None,
     "pytorch_lightning.profilers.base": lambda profiler: profiler._output_file is None,
-    "numba.core.environment": lambda _environment: True,
     "execnet.gateway_base": lambda channel: channel._receiveclosed.is_set() and not channel._remoteerrors,
 }
 # A native thread that asks for the GIL once the shutdown has begun aborts the process, as gloo's workers do when they
@@ -65,6 +65,15 @@ def opcodes_of(body: str) -> set[int]:
 HANDLER_OPCODES = set.intersection(
     *map(opcodes_of, ("try: yield f\n finally: f()", "try: yield f\n except f: f()", "with f: yield f"))
 ) - opcodes_of("yield f()")
+IDLE_OPCODES = opcodes_of("pass") | opcodes_of("return") | opcodes_of("'doc'")
+
+
+def has_finaliser(kind: type) -> bool:
+    """One that does nothing does not count."""
+    finaliser = next((vars(base)["__del__"] for base in kind.__mro__ if "__del__" in vars(base)), None)
+    if type(finaliser) is FUNCTION:
+        return not IDLE_OPCODES.issuperset(finaliser.__code__.co_code[::2])
+    return finaliser is not None
 
 
 def has_nothing_to_write(stream: Any) -> bool:
@@ -95,7 +104,7 @@ def objects_with_last_words() -> list[object]:
     """Of those that are not frozen."""
     values = gc.get_objects()
     kinds = {id(kind): kind for kind in map(type, values)}.values()
-    mortal = {id(kind) for kind in kinds if any("__del__" in vars(base) for base in kind.__mro__)}
+    mortal = {id(kind) for kind in kinds if has_finaliser(kind)}
     return [value for value in values if id(type(value)) in mortal and has_last_words(value)]
 
 
