@@ -10,7 +10,6 @@
 #include "profile/history.hpp"
 #include "profile/read_ahead.hpp"
 #include "profile/store.hpp"
-#include "snapshot/guards.hpp"
 #include "snapshot/inputs.hpp"
 #include "snapshot/store.hpp"
 
@@ -26,8 +25,7 @@ std::variant<Provided, Reason> prepare_ahead(const Request& request, Visitors& v
     auto found = Store(request.invocation).open(use.snapshot);
     auto* snapshot = std::get_if<Snapshot>(&found);
     if (is_as_last_run && snapshot != nullptr && use.snapshot.starts_with(interpreter_part(request.invocation)) &&
-        !may_be_cured(snapshot->manifest.late, request.environment()) &&
-        !first_broken(snapshot->manifest.guards, request.invocation)) {
+        is_up_to_date(snapshot->manifest, request)) {
       return Provided{std::move(*snapshot)};
     }
   }

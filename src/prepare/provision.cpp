@@ -34,8 +34,7 @@ std::optional<Snapshot> find_existing(const Wanted& wanted, const Store& store, 
     auto found = open();
     auto* snapshot = std::get_if<Snapshot>(&found);
     if (snapshot == nullptr || (snapshot->manifest.awaits_gpu && !wanted.plan.is_before_gpu) ||
-        may_be_cured(snapshot->manifest.late, request.environment()) ||
-        first_broken(snapshot->manifest.guards, request.invocation))
+        !is_up_to_date(snapshot->manifest, request))
       return std::nullopt;
     return std::move(*snapshot);
   };
@@ -150,6 +149,10 @@ void drop_if_unused(const Strings& names, const Request& request) {
 }
 
 }  // namespace
+
+bool is_up_to_date(const Manifest& manifest, const Request& request) {
+  return !may_be_cured(manifest.late, request.environment()) && !first_broken(manifest.guards, request.invocation);
+}
 
 std::variant<Provided, Reason> provide_snapshot(const Wanted& wanted, Visitors& visitors) {
   const Store store(wanted.request.invocation);

@@ -25,6 +25,9 @@ struct Provided {
   std::optional<Reason> why_in_memory;
 };
 
+// Whether building it again would give no other: its guards hold, and no late module may have been cured.
+bool is_up_to_date(const Manifest& manifest, const Request& request);
+
 // One that is there already for the same plan, or else a new one: on the disk, or in a keeper's memory if it may not or
 // cannot be stored. Of processes that want the same, one builds.
 std::variant<Provided, Reason> provide_snapshot(const Wanted& wanted, Visitors& visitors);

@@ -27,8 +27,9 @@ Wording about_late_module(const Reason& reason) {
   return {
       fmt::format("{} is imported in every run: {}{}", reason.module, reason.detail,
                   is_through_another ? fmt::format(", and {} imports it", reason.subject) : ""),
-      fmt::format("Import {} only where it is needed, or not at all.{}", reason.subject,
-                  reason.detail.starts_with("it prints") ? " Or keep it quiet, if it has a setting for that." : "")};
+      fmt::format(
+          "Import {} only where it is needed, or not at all.{}", reason.subject,
+          reason.detail.starts_with(protocol::it_prints) ? " Or keep it quiet, if it has a setting for that." : "")};
 }
 
 Wording about_slow_exit(const Reason& reason) {

@@ -25,6 +25,8 @@ FIRST_PRIVATE_FD = 200
 MOST_PASSED_FDS = 250
 JOURNAL_BYTES = 8388608
 FAILURE_STATUS = 125
+# How a late module's reason begins if keeping the module quiet would cure it.
+IT_PRINTS = "it prints"
 # With any of these, threads are bound to cores, and keep them.
 BINDING_VARIABLES = "OMP_PROC_BIND OMP_PLACES GOMP_CPU_AFFINITY KMP_AFFINITY KMP_HW_SUBSET"
 

@@ -90,7 +90,8 @@ std::span<void*> pythons_calls() {
 
 // What it prints on standard error is passed on, unless that begins with `unwanted`.
 void call_without_saying(void (*call)(), std::string_view unwanted) {
-  const int held = static_cast<int>(::syscall(syscalls::memfd_create, "errors", 0));
+  int held = static_cast<int>(::syscall(syscalls::memfd_create, "errors", 0));
+  if (std::FILE* file = held < 0 ? std::tmpfile() : nullptr) held = ::fileno(file);  // before Linux 3.17
   if (held < 0) return call();
   const int errors = ::dup(STDERR_FILENO);
   std::fflush(stderr);

@@ -50,7 +50,8 @@ void ChangedPages::begin(const Mapping& mapping, const Backing& backing) {
   if (unfound_bytes_ == 0) return;
 
   if ((mapping.protection & PROT_READ) == 0) kernel(SYS_mprotect, left_.start, left_.bytes(), PROT_READ);
-  if (backing.path != nullptr) file_ = kernel(SYS_openat, AT_FDCWD, backing.path, O_RDONLY | O_CLOEXEC);
+  const bool needs_file = !asks_kernel || (mapping.protection & PROT_EXEC) != 0;
+  if (needs_file && backing.path != nullptr) file_ = kernel(SYS_openat, AT_FDCWD, backing.path, O_RDONLY | O_CLOEXEC);
 }
 
 Address ChangedPages::next() {

@@ -17,6 +17,7 @@ from glowplug._agent.hooks import Hook
 from glowplug._agent.preload.fresh_values import Answers, Asked, is_plain
 from glowplug._agent.preload.graph import Effect, Node, Obstacle, Step
 from glowplug._agent.preload.tracker import Tracker
+from glowplug._agent.protocol import IT_PRINTS
 from glowplug._agent.syntax import kind_of, names_in, parse
 from glowplug._agent.system import frames, namespace_of, read_file
 
@@ -146,7 +147,7 @@ class Freshness(Tracker):
 
     def _fill(self, renewal: Renewal, module: Any) -> None:
         if self._current().prints:
-            raise Obstacle("it prints, and may print a time or an id")
+            raise Obstacle(f"{IT_PRINTS}, and may print a time or an id")
         file = self._current().file
         tree = parse(read_file(file)) if file.endswith(".py") else None
         if tree is not None and namespace_of(module):

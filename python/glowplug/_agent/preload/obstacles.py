@@ -14,7 +14,7 @@ from glowplug._agent.loader import LOADERS_CACHE
 from glowplug._agent.preload.graph import Effect, Node, Obstacle, Step
 from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.tracker import Tracker
-from glowplug._agent.protocol import Fact, Question
+from glowplug._agent.protocol import IT_PRINTS, Fact, Question
 from glowplug._agent.system import WRITING_FLAGS, frames, lazy_import_mode, list_folder, read_file, real_path, to_text
 
 HARMLESS_EVENTS = ("ctypes.", "socket.__new__", "socket.bind", "socket.gethostname", "mmap.", "fcntl.", "os.getxattr")
@@ -182,7 +182,7 @@ class Obstacles(Tracker):
     def changes(self, node: Node) -> list[Effect]:
         native.flush_native_streams()
         if fstat(1).st_size:
-            raise Obstacle("it prints from native code or through a logger")
+            raise Obstacle(f"{IT_PRINTS} from native code or through a logger")
         if _count():
             raise Obstacle("it starts a thread")
         if lseek(0, 0, 1):
