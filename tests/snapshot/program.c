@@ -155,6 +155,21 @@ static void check_marks(void) {
   CHECK(has_flag(memory, " wf") && has_flag(memory + page, " dc") && has_flag(memory + 2 * page, " dd"));
 }
 
+// As glibc 2.42 does below each thread's stack. A kernel before 6.13 can only protect the page.
+static void guard(void) {
+  enum { install_guard = 102 };
+  memory = map_private(5 * page);
+  memory[page] = memory[3 * page] = 7;
+  for (char* each = memory; each < memory + 3 * page; each += 2 * page)
+    CHECK(madvise(each, page, install_guard) == 0 || mprotect(each, page, PROT_NONE) == 0);
+}
+
+static void check_guards(void) {
+  CHECK(memory[page] == 7 && memory[3 * page] == 7 && memory[4 * page] == 0);
+  for (char* each = memory; each < memory + 3 * page; each += 2 * page)
+    CHECK(access(each, F_OK) != 0 && errno == EFAULT);
+}
+
 // The file has 100 pages of "x".
 static void map_file(void) {
   const int file = open(argument, O_RDONLY);
@@ -349,6 +364,7 @@ static const struct {
     {"growing", fill_mapping, check_growing},
     {"reservations", reserve, check_reservations},
     {"marks", mark, check_marks},
+    {"guards", guard, check_guards},
     {"file", map_file, check_file},
     {"deleted", map_deleted_file, check_file},
     {"shared", share_memory, nothing},

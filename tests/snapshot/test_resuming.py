@@ -15,7 +15,7 @@ def assert_resumed(done):
 
 
 @pytest.mark.parametrize("kind", ["movable", "fixed"])
-@pytest.mark.parametrize("case", [*CASES, "reservations 4096", "marks", "cpu", "rewritten"])
+@pytest.mark.parametrize("case", [*CASES, "reservations 4096", "marks", "guards", "cpu", "rewritten"])
 def test_case(engine, built, kind, case):
     engine.save(built / kind, engine.snapshot, *case.split())
     assert engine.snapshot.stat().st_size < 5 << 20

@@ -10,6 +10,8 @@
 namespace glowplug::snapshot {
 namespace {
 
+constexpr std::uint64_t present = 1ULL << 63, swapped = 1ULL << 62, of_file = 1ULL << 61;
+
 bool is_zero(Address page) {
   return *at<char>(page) == 0 && std::memcmp(at(page), at(page + 1), page_bytes - 1) == 0;
 }
@@ -45,6 +47,7 @@ void ChangedPages::begin(const Mapping& mapping, const Backing& backing) {
   unfound_bytes_ = asks_kernel ? mapping.private_bytes : left_.bytes();
   if (!asks_kernel && backing.kind == Backing::zeros) unfound_bytes_ = mapping.resident_bytes;
   if (backing.kind == Backing::same_file && mapping.resident_bytes == 0) unfound_bytes_ = 0;
+  if (asks_kernel && mapping.may_have_guards) unfound_bytes_ = left_.bytes();
   if ((mapping.marks & mark::wipe_on_fork) != 0) unfound_bytes_ = 0;
   if ((mapping.marks & mark::shared) != 0 && backing.kind == Backing::same_file) unfound_bytes_ = 0;
   if (unfound_bytes_ == 0) return;
@@ -59,6 +62,7 @@ Address ChangedPages::next() {
     if (left_.start == next_skip_) skip_untouched();
     const Address page = left_.start;
     left_.start += page_bytes;
+    if (is_at_guard_ = is_guard(page); is_at_guard_) return page;
     if (!is_changed(page) || was_only_rewritten(page)) continue;
     unfound_bytes_ -= page_bytes;
     return page;
@@ -101,9 +105,7 @@ bool ChangedPages::was_only_rewritten(Address page) {
   return restored == Restored::all && !is_changed(page);
 }
 
-// pagemap has a word for each page. Writing to a private mapping of a file swaps the file's page for an anonymous one.
-bool ChangedPages::is_private(Address page) {
-  constexpr std::uint64_t present = 1ULL << 63, swapped = 1ULL << 62, of_file = 1ULL << 61;
+std::uint64_t ChangedPages::pagemap_entry(Address page) {
   if (!buffered_.holds(page)) {
     const std::size_t count = std::min<std::size_t>(buffer_.size(), (left_.end - page) / page_bytes);
     const Address into = address_of(buffer_.data());
@@ -113,8 +115,19 @@ bool ChangedPages::is_private(Address page) {
       unfound_bytes_ = mapping_->range.bytes();
     }
   }
-  const std::uint64_t entry = buffer_[(page - buffered_.start) / page_bytes];
+  return buffer_[(page - buffered_.start) / page_bytes];
+}
+
+// Writing to a private mapping of a file swaps the file's page for an anonymous one.
+bool ChangedPages::is_private(Address page) {
+  const std::uint64_t entry = pagemap_entry(page);
   return (entry & (present | swapped)) != 0 && (entry & of_file) == 0;
+}
+
+// glibc 2.42 and later make them with madvise, so they have no mapping of their own. They pass for swapped pages.
+bool ChangedPages::is_guard(Address page) {
+  const bool has_entry = pagemap_ >= 0 && backing_.kind <= Backing::same_file;
+  return has_entry && (pagemap_entry(page) & swapped) != 0 && !is_readable(at(page));
 }
 
 bool ChangedPages::differs_from_file(Address page) {

@@ -25,12 +25,16 @@ class ChangedPages {
   void begin(const Mapping& mapping, const Backing& backing);
   // In order of address; 0 after the last.
   Address next();
+  // Whether the last of those is a guard page, which cannot be read.
+  [[nodiscard]] bool is_at_guard() const { return is_at_guard_; }
   // Whether one held a system call that was rewritten for this process, and could not be put back.
   [[nodiscard]] bool has_rewritten_calls() const { return has_rewritten_calls_; }
 
  private:
   void skip_untouched();
+  std::uint64_t pagemap_entry(Address page);
   bool is_private(Address page);
+  bool is_guard(Address page);
   bool differs_from_file(Address page);
   bool is_changed(Address page);
   bool was_only_rewritten(Address page);
@@ -45,6 +49,7 @@ class ChangedPages {
   Address next_skip_ = 0;
   std::uint64_t unfound_bytes_ = 0;
   bool has_rewritten_calls_ = false;
+  bool is_at_guard_ = false;
 };
 
 }  // namespace glowplug::snapshot

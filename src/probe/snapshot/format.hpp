@@ -61,6 +61,7 @@ constexpr std::uint16_t droppable = 1 << 7;
 constexpr std::uint16_t anonymous = 1 << 8;  // in the saved process, whatever the source is now
 constexpr std::uint16_t stack = 1 << 9;
 constexpr std::uint16_t vdso = 1 << 10;
+constexpr std::uint16_t guard = 1 << 11;  // pages that fault whatever their protection, as below a thread's stack
 }  // namespace mark
 
 struct Region {

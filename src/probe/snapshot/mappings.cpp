@@ -56,6 +56,7 @@ void parse_detail(std::string_view line, Mapping& mapping) {
       {" nr", mark::no_reserve}, {" wf", mark::wipe_on_fork},  {" dc", mark::dont_fork}, {" dd", mark::dont_dump},
       {" hg", mark::huge_pages}, {" nh", mark::no_huge_pages}, {" dp", mark::droppable}};
   for (const auto& [flag, bit] : marks) mapping.marks |= has(flag) ? bit : 0;
+  mapping.may_have_guards = has(" gu");
   mapping.is_device = has(" io") || has(" pf");
 }
 

@@ -17,6 +17,7 @@ struct Mapping {
   std::uint8_t protection = 0;
   std::uint16_t marks = 0;  // all but `shared` only with Detail::full, like the rest
   bool is_device = false;
+  bool may_have_guards = false;      // only the newest kernels say so
   std::uint64_t resident_bytes = 0;  // swapped pages count in both
   std::uint64_t private_bytes = 0;
 

@@ -26,6 +26,10 @@ bool is_unchanged(const File& saved, const struct stat& status) {
 
 Failure restore_marks(std::uint16_t marks, Range place) {
   constexpr int wipe_on_fork = 18;
+  constexpr int install_guard = 102;  // since Linux 6.13
+  if ((marks & mark::guard) != 0 && kernel(SYS_madvise, place.start, place.bytes(), install_guard) != 0 &&
+      kernel(SYS_mprotect, place.start, place.bytes(), PROT_NONE) != 0)
+    return {refused, errno};
   static constexpr std::pair<std::uint16_t, int> advices[] = {{mark::wipe_on_fork, wipe_on_fork},
                                                               {mark::dont_fork, MADV_DONTFORK},
                                                               {mark::dont_dump, MADV_DONTDUMP},

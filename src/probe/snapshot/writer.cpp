@@ -171,7 +171,11 @@ class Writer {
     };
     changed_.begin(entry.mapping, entry.backing);
     while (const Address page = changed_.next()) {
-      if (entry.backing.kind == Backing::zeros && starts_mapped_block(page)) {
+      if (changed_.is_at_guard()) {
+        end_run(page, true);
+        add_region(entry, {page, page + page_bytes}, unchanged, mark::guard);
+        run.start = page + page_bytes;
+      } else if (entry.backing.kind == Backing::zeros && starts_mapped_block(page)) {
         end_run(page, true);
         add_region(entry, {page, page + page_bytes}, Source::copy);
         run.start = page + page_bytes;
