@@ -21,6 +21,7 @@ def compare(lab, command, select_nothing, pattern):
         return dict(re.findall(pattern, result.stdout + result.stderr, re.MULTILINE | re.DOTALL))
 
     lab.env.update(PYTHONPATH=None, GLOWPLUG_SNAPSHOTS="always")  # some import too little to be worth one
+    lab.env["PYTHONUSERBASE"] = str(lab.folder / "user")  # test_site makes this folder
     expected = lab.bare(*command)
     bare = outcomes(expected)
     assert bare

@@ -439,4 +439,4 @@ def test_a_lightning_trainer_leaves_by_the_short_exit(lab, package):
     """
     result = lab.check(source, env={"GLOWPLUG_LEVEL": "fork"})
     assert result.stdout == "[0.0, 0.0]\n"
-    assert "Profiler" not in result.reason
+    assert "slow_exit" not in result.reason_ids, result.reason
