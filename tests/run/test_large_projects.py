@@ -27,10 +27,10 @@ def test_an_import_that_has_an_effect_of_its_own_is_not_taken_for_the_end_of_the
 def test_a_false_alarm_about_a_dropped_import_is_not_repeated(lab):
     lab.install("base.py", "")
     lab.install("extra.py", "import base")
-    optional = "try:\n    import extra\nexcept ImportError:\n    pass"
-    lab.check(optional, PATH_ARGUMENT)
+    load = "def load():\n    import extra\n"
+    lab.check(load + "load()", PATH_ARGUMENT)
     built = len(lab.prepared())
-    lab.write("main.py", "open('out/log', 'w').close()\n" + optional)
+    lab.write("main.py", load + "open('out/log', 'w').close()\nload()")
     assert lab.again(PATH_ARGUMENT, level="plain").reason_ids[0] == "import_skipped"
     lab.again()
     assert len(lab.prepared()) == built
@@ -172,3 +172,36 @@ def test_such_a_file_counts_in_full_only_once_its_import_is_certain(with_tools):
     assert with_tools.again().stdout == "edited\nNone\n"
     with_tools.write("main.py", script_with("import plugin"))
     assert with_tools.again(level="plain").stdout == "1\n"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "EDIT\nif WANTED:\n    import extra",
+        "if True:\n    EDIT\n    if WANTED:\n        import extra",
+        "def main():\n    EDIT\n    if WANTED:\n        import extra\nmain()",
+    ],
+    ids=["above", "in the same block", "in the same function"],
+)
+def test_a_new_effect_above_an_import_is_not_taken_for_its_removal(lab, script):
+    def version(edit, wanted):
+        return f"import base\nWANTED = {wanted}\n{script.replace('EDIT', edit)}\nopen('out/seen', 'w').write(str(base._seen))"
+
+    lab.install("base.py", "_seen = []")
+    lab.install("extra.py", "import base\nbase._seen.append(1)")
+    lab.check(version("pass", True))
+    lab.write("main.py", version("pass", False))
+    assert lab.again(level="plain").files["seen"][0] == b"[]"
+    lab.check(version("pass", True))
+    lab.write("main.py", version("open('out/log', 'w').close()", True))
+    assert lab.again().files["seen"][0] == b"[1]"
+
+
+@pytest.mark.parametrize("otherwise", ["else", "if WANTED"])
+def test_an_effect_in_a_branch_may_stand_for_a_skipped_import(lab, otherwise):
+    script = f"if not WANTED:\n    open('out/log', 'w').close()\n{otherwise}:\n    import extra\nprint(base._seen)"
+    lab.install("base.py", "_seen = []")
+    lab.install("extra.py", "import base\nbase._seen.append(1)")
+    lab.check("import base\nWANTED = True\n" + script)
+    lab.write("main.py", "import base\nWANTED = False\n" + script)
+    assert lab.again(level="plain").stdout == "[]\n"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Iterator
 
 from glowplug._agent.syntax import kind_of, last_name, parse, text_of, walk
-from glowplug._agent.system import read_file, to_bytes
+from glowplug._agent.system import package_of, read_file, to_bytes
 
 if TYPE_CHECKING:
     Patch = tuple[str, str, str]  # an owner, its attribute, and the place
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 WRITING_METHODS = ("setdefault", "pop", "update", "clear", "__setitem__")
 BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
+BRANCHING = ("If", "match_case", "ExceptHandler")
 FOUND_BY_OTHERS = ("__", "test", "Test", "pytest_")
 
 
@@ -124,6 +125,16 @@ class Source:
 
     def imports(self, is_certain: bool = False) -> set[str]:
         return set(imports_in(self._statements(), is_certain))
+
+    def imports_only_after(self, line: int, package: str) -> bool:
+        """Whether every way to its first import leads through this line, and not past it in another branch."""
+        nodes = list(walk(self._statements()))
+        imports = (node for node in nodes if kind_of(node) in ("Import", "ImportFrom"))
+        first = next((each.lineno for each in imports if package in map(package_of, imports_in([each], True))), 0)
+        branches = [getattr(node, block, []) for node in nodes if kind_of(node) in BRANCHING for block in BLOCKS]
+        return first > line and not any(
+            each[0].lineno <= line <= each[-1].end_lineno < first for each in branches if each
+        )
 
     def patches(self) -> set[Patch]:
         places = {each: place_of(each) for each in self._statements()}

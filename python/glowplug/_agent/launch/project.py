@@ -10,7 +10,7 @@ from glowplug._agent.installed import is_installed
 from glowplug._agent.launch.hints import OutlinedSource, Source
 from glowplug._agent.preload.graph import Graph
 from glowplug._agent.protocol import Form, Launch
-from glowplug._agent.system import folder_of, real_path, to_bytes
+from glowplug._agent.system import folder_of, frames, package_of, real_path, to_bytes
 
 
 def files_on_the_way(folder: str, name: str) -> Iterator[str]:
@@ -30,7 +30,8 @@ def imported_files(
     """What the names of each importer lead to, and those files in turn. One for which `read` gives None is left out."""
     roots = [entry or "." for entry in sys.path if isinstance(entry, str) and not is_installed(entry or ".")]
     found: dict[str, Source] = {}
-    seen, asked, unvisited = set(known), set(), list(importers.items())
+    asked: set[tuple[str, str]] = set()
+    seen, unvisited = set(known), list(importers.items())
     while unvisited:
         importer, names = unvisited.pop()
         home = folder_of(importer) if "/" in importer else "."
@@ -77,6 +78,19 @@ class Project:
                 files.update(imported_files(possible, set(files), self._read_if_new))
             self._expected = files
         return self._expected
+
+    def has_yet_to_import(self, package: str) -> bool:
+        """Whether the import is certain, or lies ahead of the line that an edited file has reached."""
+        files = self.expected()
+        if any(package in map(package_of, source.imports(is_certain=True)) for source in files.values()):
+            return True
+        for frame in frames():
+            code = frame.f_code
+            is_in_reach = code.co_name == "<module>" or package in map(package_of, code.co_names)
+            source = files.get(real_path(code.co_filename)) if is_in_reach else None
+            if type(source) is Source and source.imports_only_after(frame.f_lineno, package):
+                return True
+        return False
 
     def others(self) -> dict[str, Source]:
         """Those that are imported in a branch which was not taken."""

@@ -86,7 +86,7 @@ class Risks:
         if self._launch.is_repeat:
             return None
         for package in self._graph.entangled.intersection(self._due()).difference(sys.modules):
-            if not any(package in map(package_of, source.imports(is_certain=True)) for source in self.sources()):
+            if not self._project.has_yet_to_import(package):
                 return Reason(ReasonId.import_skipped, module=package)
         pending = [step for step in self._graph.steps if step.is_pending() and step.is_of_native_package]
         asked = [step for step in pending if step.is_asked]
