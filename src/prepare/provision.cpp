@@ -66,10 +66,14 @@ bool may_be_public(const Shelf& shelf, const Manifest& manifest, const Wanted& w
 
 std::optional<Reason> save_on(const Shelf& shelf, Builder& builder, Snapshot& snapshot, double mib,
                               const Wanted& wanted) {
-  if (auto trouble = shelf.make_room(mib, cap_on(shelf, wanted.request.settings))) return trouble;
+  const double cap_mib = cap_on(shelf, wanted.request.settings);
+  if (auto trouble = shelf.make_room(mib, cap_mib)) return trouble;
   Shelf::Draft draft(shelf, snapshot.name, snapshot_ending, may_be_public(shelf, snapshot.manifest, wanted));
   auto failure = draft.fd() >= 0 ? builder.save(draft.fd()) : std::strerror(errno);
-  if (!failure && !(append_manifest(draft.fd(), snapshot.manifest) && draft.publish())) failure = std::strerror(errno);
+  if (!failure && !append_manifest(draft.fd(), snapshot.manifest)) failure = std::strerror(errno);
+  // The first size was a guess.
+  if (auto trouble = failure ? std::nullopt : shelf.make_room(size_in_mib(draft.fd()), cap_mib, true)) return trouble;
+  if (!failure && !draft.publish()) failure = std::strerror(errno);
   if (failure) return Reason{ReasonId::no_room, shelf.folder(), "", *failure};
   snapshot.file.reset(::open(shelf.path_of(snapshot.name).c_str(), O_RDONLY | O_CLOEXEC));
   return std::nullopt;

@@ -206,7 +206,7 @@ void Shelf::create() const {
   make_private_folder(folder_);
 }
 
-std::optional<Reason> Shelf::make_room(double mib, double cap_mib) const {
+std::optional<Reason> Shelf::make_room(double mib, double cap_mib, bool is_written) const {
   const auto no_room = [&](const char* why) { return Reason{ReasonId::no_room, folder_, "", why}; };
   try {
     create();
@@ -229,8 +229,8 @@ std::optional<Reason> Shelf::make_room(double mib, double cap_mib) const {
   struct statvfs disk{};
   ::statvfs(folder_.c_str(), &disk);
   const double block_mib = static_cast<double>(disk.f_frsize) / mebibyte;
-  const double usable_mib =
-      block_mib * (static_cast<double>(disk.f_bavail) - static_cast<double>(disk.f_blocks) / 10) + used_mib;
+  const double usable_mib = block_mib * (static_cast<double>(disk.f_bavail) - static_cast<double>(disk.f_blocks) / 10) +
+                            used_mib + (is_written ? mib : 0);
   if (mib > cap_mib) return no_room("it would be larger than max_snapshot_disk_mib");
   if (mib + leased_mib > cap_mib) return no_room("snapshots that may be in use fill max_snapshot_disk_mib");
   if (mib > usable_mib && disk.f_blocks > 0) return no_room("it would take from the disk's last tenth");

@@ -75,8 +75,8 @@ class Shelf {
   // Throws if it cannot.
   void create() const;
   // Drops what saves least until this much more fits under the cap and leaves the disk's last tenth free. Otherwise it
-  // drops nothing, and says why.
-  [[nodiscard]] std::optional<Reason> make_room(double mib, double cap_mib) const;
+  // drops nothing, and says why. `is_written` says that it lies on the disk already, as a draft.
+  [[nodiscard]] std::optional<Reason> make_room(double mib, double cap_mib, bool is_written = false) const;
 
  private:
   [[nodiscard]] std::set<std::string> leased_names() const;

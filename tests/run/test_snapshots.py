@@ -213,6 +213,18 @@ def test_the_store_keeps_to_its_cap(lab):
     assert sum(path.stat().st_size for path in lab.home.glob("cache/snapshots/*")) <= 40 << 20
 
 
+def test_the_cap_counts_a_snapshots_real_size(lab):
+    """Its guards are stored beside its memory."""
+    lab.install("library.py", "import os\nfor each in range(9000): os.path.exists(f'{__file__}{each:0200}/' * 2)")
+    lab.cold_then_hot(PYTHON, lab.write("first.py", "import csv"))
+    lab.check("import library")
+    both = sum(path.stat().st_size for path in lab.home.glob("cache/snapshots/*.snapshot"))
+    lab.bare(lab.glowplug, "cache", "clear", "--", PYTHON, "main.py")
+    lab.env["GLOWPLUG_MAX_SNAPSHOT_DISK_MIB"] = str((both - 200_000) >> 20)
+    lab.check("import library")
+    assert len(lab.wait()["snapshots"]) == 1
+
+
 def test_a_run_goes_on_when_its_snapshot_is_removed(lab):
     lab.check("import sys\nprint(flush=True)\nsys.stdin.read()\nimport decimal\nprint(decimal.Decimal(1) / 4)")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
