@@ -15,12 +15,6 @@ function(glowplug_add_probe target)
   glowplug_strip_rpath(${target})
 endfunction()
 
-# Before glibc 2.34 some functions are in libraries of their own, which a program may load where RTLD_NEXT does not look.
-# A probe that stands in front of such a function must bring its library.
-function(glowplug_bring_libraries target)
-  target_link_libraries(${target} PRIVATE -Wl,--push-state,--no-as-needed ${ARGN} -Wl,--pop-state)
-endfunction()
-
 # Defines `extern "C" const char SYMBOL[], SYMBOL_end[]` in `target`, with the bytes of a file or of a built library.
 function(glowplug_embed target symbol source)
   set(path "${source}")

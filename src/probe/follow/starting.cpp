@@ -13,9 +13,9 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "probe/current_spawn.hpp"
 #include "probe/follow/hosts.hpp"
 #include "probe/follow/traces.hpp"
+#include "probe/old_glibc.hpp"
 #include "probe/protocol.hpp"
 #include "probe/python/interpose.hpp"
 

@@ -12,7 +12,6 @@ list(APPEND python_probe_sources "${CMAKE_CURRENT_LIST_DIR}/../follow/starting.c
   "${CMAKE_CURRENT_LIST_DIR}/../follow/traces.cpp")
 glowplug_add_probe(glowplug_python_probe ${python_probe_sources} "${CMAKE_CURRENT_LIST_DIR}/../loaded_objects.cpp")
 target_include_directories(glowplug_python_probe PRIVATE "${GLOWPLUG_GENERATED}")
-glowplug_bring_libraries(glowplug_python_probe rt util)
 target_link_options(glowplug_python_probe PRIVATE -Wl,-z,now)
 glowplug_embed(glowplug_python_probe glowplug_agent_boot "${agent}/boot.py")
 glowplug_embed(glowplug_python_probe glowplug_agent_sources "${PROJECT_BINARY_DIR}/agent.txt")

@@ -2,14 +2,25 @@
 
 #include <dlfcn.h>
 
+#include "probe/old_glibc.hpp"
+
+namespace glowplug::probe {
+
+inline void* hidden_definition(const char* name) {
+  if (void* next = ::dlsym(RTLD_NEXT, name)) return next;
+  return in_part_of_libc(name, reinterpret_cast<decltype(&::dlopen)>(::dlsym(RTLD_NEXT, "dlopen")), ::dlsym);
+}
+
+}  // namespace glowplug::probe
+
 #define INTERPOSED extern "C" __attribute__((visibility("default")))
 
 // The definition of a function that ours hides, looked up once.
-#define NEXT_NAMED(type, text)                                                  \
-  ([] {                                                                         \
-    static type next = nullptr;                                                 \
-    if (next == nullptr) next = reinterpret_cast<type>(dlsym(RTLD_NEXT, text)); \
-    return next;                                                                \
+#define NEXT_NAMED(type, text)                                                                    \
+  ([] {                                                                                           \
+    static type next = nullptr;                                                                   \
+    if (next == nullptr) next = reinterpret_cast<type>(glowplug::probe::hidden_definition(text)); \
+    return next;                                                                                  \
   }())
 #define NEXT(name) NEXT_NAMED(decltype(&(name)), #name)
 

@@ -6,7 +6,6 @@ set(hooks ${here}/call_rules.cpp ${here}/code_owners.cpp ${here}/import_patching
 glowplug_add_probe(trace_probe ${hooks} ${here}/log_writer.cpp ${here}/process_hooks.cpp ${here}/python_api.cpp
   ${here}/python_hooks.cpp ${here}/recorder.cpp ${here}/user_line.cpp ${here}/note_writer.cpp ${here}/file_hooks.cpp
   ${here}/sleep_hooks.cpp)
-glowplug_bring_libraries(trace_probe pthread)
 glowplug_embed(glowplug_core glowplug_trace_probe trace_probe)
 
 glowplug_add_probe(stall_probe ${hooks} ${here}/jit_help.cpp ${here}/stall_notice.cpp ${here}/stall_waits.cpp)

@@ -8,6 +8,8 @@
 #include <cstdio>
 #include <string_view>
 
+#include "probe/old_glibc.hpp"
+
 #define GLOWPLUG_HOOK extern "C" __attribute__((visibility("default")))
 // Preloaded libraries get static thread storage, which needs no call into the loader.
 #define GLOWPLUG_PER_THREAD __attribute__((tls_model("initial-exec"))) constinit thread_local
@@ -23,6 +25,7 @@ template <auto Hook>
 auto* next_definition(const char* name) {
   static void* next = nullptr;
   if (next == nullptr) next = real_dlsym(RTLD_NEXT, name);
+  if (next == nullptr) next = in_part_of_libc(name, real_dlopen, real_dlsym);
   return reinterpret_cast<decltype(Hook)>(next);
 }
 

@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "probe/current_spawn.hpp"
+#include "probe/old_glibc.hpp"
 #include "probe/trace/hooking.hpp"
 #include "probe/trace/log_writer.hpp"
 #include "probe/trace/user_line.hpp"
