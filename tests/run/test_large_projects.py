@@ -205,3 +205,17 @@ def test_an_effect_in_a_branch_may_stand_for_a_skipped_import(lab, otherwise):
     lab.check("import base\nWANTED = True\n" + script)
     lab.write("main.py", "import base\nWANTED = False\n" + script)
     assert lab.again(level="plain").stdout == "[]\n"
+
+
+def test_only_so_much_of_a_large_new_package_is_parsed(lab):
+    install_extension(lab, "native")
+    for number in range(40):
+        lab.write(f"vast/part{number}.py", "#" * 100_000)
+    lab.write("vast/__init__.py", "if False:\n    from . import " + ", ".join(f"part{each}" for each in range(40)))
+    end = "open('out/log', 'w').close()\nimport native\nprint(parses.count('<glowplug hint>'))"
+    lab.write("main.py", COUNT_PARSES + end)
+    lab.run(PYTHON, "main.py")
+    lab.wait()
+    lab.write("main.py", COUNT_PARSES + "import vast\n" + end)
+    result = lab.run(PYTHON, "main.py")
+    assert result.level == "fork" and 2 < int(result.stdout) < 30

@@ -7,10 +7,13 @@ from posix import access
 from typing import Callable, Iterator
 
 from glowplug._agent.installed import is_installed
-from glowplug._agent.launch.hints import OutlinedSource, Source
+from glowplug._agent.launch.hints import OutlinedSource, Source, holds_word
 from glowplug._agent.preload.graph import Graph
 from glowplug._agent.protocol import Form, Launch
 from glowplug._agent.system import folder_of, frames, package_of, real_path, to_bytes
+
+# To follow imports means to parse, and an editable install can be vast.
+MOST_FOLLOWED_BYTES = 1 << 20
 
 
 def files_on_the_way(folder: str, name: str) -> Iterator[str]:
@@ -24,28 +27,34 @@ def files_on_the_way(folder: str, name: str) -> Iterator[str]:
             return
 
 
-def imported_files(
-    importers: dict[str, set[str]], known: set[str], read: Callable[[str], Source | None]
-) -> dict[str, Source]:
-    """What the names of each importer lead to, and those files in turn. One for which `read` gives None is left out."""
+def imported_files(importers: dict[str, set[str]]) -> set[str]:
+    """Given the names that each file imports: the user's files among them."""
     roots = [entry or "." for entry in sys.path if isinstance(entry, str) and not is_installed(entry or ".")]
-    found: dict[str, Source] = {}
-    asked: set[tuple[str, str]] = set()
-    seen, unvisited = set(known), list(importers.items())
-    while unvisited:
-        importer, names = unvisited.pop()
+    places = set()
+    for importer, names in importers.items():
         home = folder_of(importer) if "/" in importer else "."
-        places = set()
         for name in names:
             dots = len(name) - len(name.lstrip("."))
             # A script may yet put its own folder on the path.
             places |= {(folder, name[dots:]) for folder in ([home + "/.." * (dots - 1)] if dots else [*roots, home])}
-        for path in {path for place in places - asked for path in files_on_the_way(*place)} - seen:
-            seen.add(path)
-            if not is_installed(path) and (source := read(path)):
-                found[path] = source
-                unvisited.append((path, source.imports()))
-        asked |= places
+    return {path for path in {path for place in places for path in files_on_the_way(*place)} if not is_installed(path)}
+
+
+def follow_imports(
+    importers: dict[str, set[str]], known: set[str], read: Callable[[str], Source | None]
+) -> dict[str, Source]:
+    """It leaves out a file for which `read` gives None, and stops once it is past the limit."""
+    found: dict[str, Source] = {}
+    seen, size = set(known), 0
+    while importers:
+        paths, importers = imported_files(importers) - seen, {}
+        seen |= paths
+        for path in sorted(paths):
+            if source := read(path):
+                found[path], size = source, size + len(source.text)
+                if size > MOST_FOLLOWED_BYTES:
+                    return found
+                importers[path] = source.imports()
     return found
 
 
@@ -53,7 +62,7 @@ class Project:
     def __init__(self, graph: Graph, launch: Launch) -> None:
         self._graph, self._launch = graph, launch
         self._expected: dict[str, Source] | None = None
-        self._others: dict[str, Source] | None = None
+        self._others: list[bytes] | None = None
 
     def _read(self, path: str) -> Source:
         source = Source.of_file(path)
@@ -73,9 +82,9 @@ class Project:
             edited = {path: source for path, source in files.items() if not isinstance(source, OutlinedSource)}
             if edited and not self._launch.is_repeat:
                 certain = {path: source.imports(is_certain=True) for path, source in edited.items()}
-                files.update(imported_files(certain, set(files), self._read))
+                files.update(follow_imports(certain, set(files), self._read))
                 possible = {path: source.imports() for path, source in edited.items()}
-                files.update(imported_files(possible, set(files), self._read_if_new))
+                files.update(follow_imports(possible, set(files), self._read_if_new))
             self._expected = files
         return self._expected
 
@@ -88,13 +97,13 @@ class Project:
             code = frame.f_code
             is_in_reach = code.co_name == "<module>" or package in map(package_of, code.co_names)
             source = files.get(real_path(code.co_filename)) if is_in_reach else None
-            if type(source) is Source and source.imports_only_after(frame.f_lineno, package):
+            if type(source) is Source and frame.f_lineno and source.imports_only_after(frame.f_lineno, package):
                 return True
         return False
 
-    def others(self) -> dict[str, Source]:
-        """Those that are imported in a branch which was not taken."""
+    def may_name_in_passing(self, name: bytes) -> bool:
+        """Whether a file may have this word that is imported only in a branch which the last run did not take."""
         if self._others is None:
             importers = {path: source.imports() for path, source in self.expected().items()}
-            self._others = imported_files(importers, set(importers), self._read)
-        return self._others
+            self._others = [source.text for source in follow_imports(importers, set(importers), self._read).values()]
+        return sum(map(len, self._others)) > MOST_FOLLOWED_BYTES or any(holds_word(text, name) for text in self._others)

@@ -63,9 +63,7 @@ class Risks:
         is_chosen = any(holds_word(data, part) for part in {name.lower(), *name.lower().split(b"_")} if part)
         if not is_chosen and place not in self._is_named:
             is_named = sum(len(holds_word(source.text, name)) for source in self.sources()) > 1
-            self._is_named[place] = is_named or any(
-                holds_word(each.text, name) for each in self._project.others().values()
-            )
+            self._is_named[place] = is_named or self._project.may_name_in_passing(name)
         return is_chosen or self._is_named[place]
 
     def has_pending_import(self) -> bool:

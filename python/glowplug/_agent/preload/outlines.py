@@ -23,14 +23,13 @@ def add_outlines(graph: Graph, modules: set[str]) -> None:
         imports = source.imports(), source.imports(is_certain=True)
         return hash(source.text), (bool(source.writes()), *imports, patches, source.mentions(names))
 
-    def outline_all() -> list[list[tuple[int, Outline]]]:
+    def outline_all() -> tuple[list[tuple[int, Outline]], set[int]]:
         gc.disable()
-        ran = {path: outline(Source.of_file(path)) for path in graph.sources}
-        importers = {path: imports for path, (_, (_, imports, *_)) in ran.items()}
-        others = imported_files(importers, set(ran), Source.of_file)
-        return [list(ran.values()), list(map(outline, others.values()))]
+        outlines = [outline(Source.of_file(path)) for path in graph.sources]
+        importers = {path: imports for path, (_, (_, imports, *_)) in zip(graph.sources, outlines)}
+        others = imported_files(importers).difference(importers)
+        return outlines, {hash(Source.of_file(path).text) for path in others}
 
-    ran, passed_by = answer_of_a_fork(outline_all, lambda: [[], []])
-    graph.outlines = dict([*ran, *passed_by])
-    graph.passed_by = {key for key, _ in passed_by}
-    graph.mentions = [mention for _, (*_, mentions) in ran for mention in mentions]
+    outlines, graph.passed_by = answer_of_a_fork(outline_all, lambda: ([], set()))
+    graph.outlines = dict(outlines)
+    graph.mentions = [mention for _, (*_, mentions) in outlines for mention in mentions]
