@@ -98,6 +98,7 @@ print(client.communicate()[0])
     assert in_sandbox(source) == 1
 
 
+@pytest.mark.parametrize("level", ["context"])
 @pytest.mark.parametrize(("victim", "survives"), [("group", False), ("client", True), ("nobody", True)])
 def test_a_child_dies_only_with_the_whole_group(in_sandbox, level, victim, survives):
     source = f"""
