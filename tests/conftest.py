@@ -1,4 +1,6 @@
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,16 @@ from support.machine import REPOSITORY, has_gpu
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_sessionstart(session):
+    folder = Path(session.config.option.basetemp or f"{tempfile.gettempdir()}/pytest").absolute().parent
+    disk = shutil.disk_usage(folder)
+    if disk.free < disk.total / 10:
+        raise pytest.UsageError(
+            f"less than a tenth of the disk of {folder} is free, so glowplug would store no snapshot there. "
+            "Set TMPDIR to a folder on another."
+        )
 
 
 def pytest_runtest_setup(item):
