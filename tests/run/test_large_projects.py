@@ -207,6 +207,29 @@ def test_an_effect_in_a_branch_may_stand_for_a_skipped_import(lab, otherwise):
     assert lab.again(level="plain").stdout == "[]\n"
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "EDIT\nif WANTED:\n    import extra",
+        "EDIT\nif not WANTED:\n    pass\nelse:\n    import extra",
+        "ON = True\nEDIT\nON = WANTED\nif ON:\n    import extra",
+        "EDIT\nfor _ in range(WANTED):\n    import extra",
+        "EDIT\ndef load():\n    import extra\nWANTED and load()",
+        "def main():\n    EDIT\n    if not WANTED:\n        return\n    import extra\nmain()",
+        "try:\n    EDIT\n    1 / WANTED\n    import extra\nexcept ArithmeticError:\n    pass",
+        "import contextlib\nwith contextlib.suppress(ArithmeticError):\n    EDIT\n    1 / WANTED\n    import extra",
+    ],
+    ids=["if", "else", "set again", "loop", "function", "return", "error", "suppressed"],
+)
+def test_one_edit_may_add_an_effect_and_drop_the_import_below_it(lab, script):
+    lab.install("base.py", "_seen = []")
+    lab.install("extra.py", "import base\nbase._seen.append(1)")
+    lab.check(f"import base\nWANTED = True\n{script.replace('EDIT', 'pass')}\nprint(base._seen)")
+    edited = script.replace("EDIT", "open('out/log', 'w').close()")
+    lab.write("main.py", f"import base\nWANTED = False\n{edited}\nprint(base._seen)")
+    assert lab.again(level="plain").stdout == "[]\n"
+
+
 def test_only_so_much_of_a_large_new_package_is_parsed(lab):
     install_extension(lab, "native")
     for number in range(40):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 WRITING_METHODS = ("setdefault", "pop", "update", "clear", "__setitem__")
 BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
-BRANCHING = ("If", "match_case", "ExceptHandler")
+JUMPS = ("Return", "Raise", "Break", "Continue")
 FOUND_BY_OTHERS = ("__", "test", "Test", "pytest_")
 
 
@@ -99,6 +99,21 @@ def imports_in(body: list[Any], is_certain: bool) -> Iterator[str]:
                 yield from imports_in(getattr(statement, block, []), False)
 
 
+def may_lead_round(node: Any, start: int, goal: int, switched_on: set[str]) -> bool:
+    """Whether this statement could keep a run at the line `start` from the later line `goal`."""
+    if kind_of(node) in JUMPS:
+        return bool(start <= node.lineno <= goal)
+    if not any(type(getattr(node, block, None)) is list for block in BLOCKS):
+        return False
+    holds_start, holds_goal = (node.lineno <= line <= node.end_lineno for line in (start, goal))
+    if (kind_of(node) == "FunctionDef" and holds_start) or (kind_of(node) == "With" and not holds_goal):
+        return False
+    if kind_of(node) == "If" and holds_goal and goal <= node.body[-1].end_lineno:
+        is_on = kind_of(node.test) == "Name" and node.test.id in switched_on
+        return not (is_on or node.body[0].lineno <= start)
+    return bool(holds_start or holds_goal)
+
+
 class Source:
     """It is parsed only if its text has what is asked about."""
 
@@ -126,15 +141,15 @@ class Source:
     def imports(self, is_certain: bool = False) -> set[str]:
         return set(imports_in(self._statements(), is_certain))
 
-    def imports_only_after(self, line: int, package: str) -> bool:
-        """Whether every way to its first import leads through this line, and not past it in another branch."""
-        nodes = list(walk(self._statements()))
+    def goes_on_to_import(self, line: int, package: str, namespace: dict[str, Any]) -> bool:
+        """Whether its first import lies ahead of this line, with no way round. `namespace` has the file's globals."""
+        nodes = [node for node in walk(self._statements()) if hasattr(node, "lineno")]
         imports = (node for node in nodes if kind_of(node) in ("Import", "ImportFrom"))
         first = next((each.lineno for each in imports if package in map(package_of, imports_in([each], True))), 0)
-        branches = [getattr(node, block, []) for node in nodes if kind_of(node) in BRANCHING for block in BLOCKS]
-        return first > line and not any(
-            each[0].lineno <= line <= each[-1].end_lineno < first for each in branches if each
-        )
+        bound = [node.id for node in nodes if kind_of(node) == "Name" and kind_of(node.ctx) != "Load"]
+        bound += [node.arg for node in nodes if kind_of(node) == "arg"]
+        switched_on = {name for name in bound if namespace.get(name) is True and bound.count(name) == 1}
+        return first > line and not any(may_lead_round(node, line, first, switched_on) for node in nodes)
 
     def patches(self) -> set[Patch]:
         places = {each: place_of(each) for each in self._statements()}

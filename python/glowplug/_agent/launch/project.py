@@ -97,7 +97,11 @@ class Project:
             code = frame.f_code
             is_in_reach = code.co_name == "<module>" or package in map(package_of, code.co_names)
             source = files.get(real_path(code.co_filename)) if is_in_reach else None
-            if type(source) is Source and frame.f_lineno and source.imports_only_after(frame.f_lineno, package):
+            if (
+                type(source) is Source
+                and frame.f_lineno
+                and source.goes_on_to_import(frame.f_lineno, package, frame.f_globals)
+            ):
                 return True
         return False
 
