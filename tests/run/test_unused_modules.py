@@ -180,9 +180,9 @@ def test_whoever_finds_a_lazy_global_cached_brings_its_module(lab, name, askers)
             lazy.{name}
     """
     lab.check(EFFECT + textwrap.dedent(source), "all")
-    assert lab.again("second", level=None).stdout == "goodbye\n"
-    assert lab.again("itself", level=None).stdout == "goodbye\n"
-    assert lab.again("nobody", level=None).stdout == ""
+    assert lab.again("second").stdout == "goodbye\n"
+    assert lab.again("itself").stdout == "goodbye\n"
+    assert lab.again("nobody").stdout == ""
 
 
 def test_a_lazy_global_that_can_be_fetched_only_once_stays(lab):
