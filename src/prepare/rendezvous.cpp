@@ -34,6 +34,12 @@ std::string protocol_prefix() {
   return host_prefix() + protocol::schema_digest + "-";
 }
 
+std::string unique_stem() {
+  return fmt::format("{}{}-{:x}", protocol_prefix(), ::getpid(), wall_clock_ns());
+}
+
+constexpr std::string_view draft_ending = ".draft";
+
 // An address holds 107 bytes, so the folder is named by a descriptor.
 class SocketFolder {
  public:
@@ -54,8 +60,19 @@ class SocketFolder {
 
   // Nothing if another client was first. The name appears only once the socket accepts connections.
   [[nodiscard]] Fd listen(const std::string& name) const {
-    Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-    const std::string draft = fmt::format("{}.{}", name, ::getpid());
+    // Whoever sweeps the folder takes a draft that does not listen yet for a dead one.
+    for (int tries = 0; tries < 3; ++tries) {
+      Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+      if (publish(socket, name)) return socket;
+      if (errno == EEXIST) return {};
+      if (errno != ENOENT) break;
+    }
+    throw errno_error("cannot make a socket in glowplug's runtime folder");
+  }
+
+ private:
+  [[nodiscard]] bool publish(const Fd& socket, const std::string& name) const {
+    const std::string draft = unique_stem().append(draft_ending);
     const sockaddr_un address = address_of(draft);
     const bool is_published = ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
                               ::fchmodat(folder_.get(), draft.c_str(), 0600, 0) == 0 &&
@@ -64,11 +81,9 @@ class SocketFolder {
     const int cause = errno;
     ::unlinkat(folder_.get(), draft.c_str(), 0);
     errno = cause;
-    if (!is_published && cause != EEXIST) throw errno_error("cannot make a socket in glowplug's runtime folder");
-    return is_published ? std::move(socket) : Fd();
+    return is_published;
   }
 
- private:
   // gVisor says of every peer that it is this user. A name that is gone was a keeper's that is leaving.
   [[nodiscard]] bool is_ours(const char* name) const {
     struct stat status{};
@@ -166,7 +181,7 @@ Channel KeeperAddress::connect_or_start(For what) const {
 PreparerSocket listen_as_preparer(const Environment& environment, bool uses_gpu) {
   const fs::path folder = runtime_folder(environment);
   make_private_folder(folder);
-  const std::string stem = fmt::format("{}{}-{:x}", protocol_prefix(), ::getpid(), wall_clock_ns());
+  const std::string stem = unique_stem();
   PreparerSocket socket{SocketFolder(folder).listen(stem + ".preparer"), folder / (stem + ".preparer")};
   if (uses_gpu && ::link(socket.path.c_str(), (folder / (stem + ".gpu")).c_str()) == 0)
     socket.gpu_path = folder / (stem + ".gpu");
@@ -183,6 +198,11 @@ std::vector<Channel> connect_to_all_keepers(const fs::path& runtime) {
 
 bool is_any_run_on_a_gpu(const fs::path& runtime) {
   return !connect_to_all(runtime, protocol_prefix(), ".gpu").empty();
+}
+
+void remove_dead_sockets(const fs::path& runtime) {
+  for (const std::string_view ending : {std::string_view(".gpu"), draft_ending})
+    connect_to_all(runtime, host_prefix(), ending);
 }
 
 std::vector<Channel> connect_to_keepers_of_any_version(const fs::path& runtime) {

@@ -63,7 +63,7 @@ void stop_everything(const fs::path& runtime) {
     const Received answer = preparer.receive(deadline);
     if (const auto* leaving = answer.as<protocol::Leaving>()) wait_for_end(static_cast<pid_t>(leaving->pid), deadline);
   }
-  is_any_run_on_a_gpu(runtime);  // for the sockets that it removes
+  remove_dead_sockets(runtime);
   for (Channel& keeper : connect_to_all_keepers(runtime)) {
     keeper.send(protocol::Stop{});
     const Received answer = keeper.receive(deadline);

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import random
+import shlex
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from pathlib import Path
 import pytest
 
 from support.lab import PYTHON, eventually, is_alive
+from support.native import compile_library
 from support.shared_gpus import ON_A_GPU, add_gpus, contexts
 
 WAITER = (
@@ -170,6 +172,34 @@ def test_a_thousand_runs_while_processes_are_killed_at_random(lab, driver):
     lab.stop()
     eventually(lambda: not lab.own_processes())
     assert (list(lab.home.glob("run/*")), contexts(lab)) == ([], [])
+
+
+AT_LISTEN = """
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int listen(int socket, int backlog) {
+  const char* command = getenv("AT_LISTEN");
+  if (command && unlink("armed") == 0) system(command);
+  return syscall(SYS_listen, socket, backlog);
+}
+"""
+
+
+@pytest.mark.parametrize("event", ["killed", "swept"])
+def test_a_socket_that_is_half_made(lab, event):
+    library = compile_library(lab.folder / "at_listen.so", AT_LISTEN)
+    command = "kill -9 $PPID" if event == "killed" else shlex.join([str(lab.glowplug), "stop"])
+    lab.write("armed", "")
+    lab.write("main.py", "print(1)")
+    result = lab.execute([lab.glowplug, PYTHON, "main.py"], env={"LD_PRELOAD": str(library), "AT_LISTEN": command})
+    assert not (lab.work / "armed").exists()
+    if event == "killed":
+        assert (result.status, len(list(lab.home.glob("run/*")))) == (-signal.SIGKILL, 1)
+    else:
+        assert (result.stdout, len(lab.prepared())) == ("1\n", 1)
+    lab.stop()
+    assert list(lab.home.glob("run/*")) == []
 
 
 SIGNAL_COUNTER = """
