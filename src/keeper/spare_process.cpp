@@ -146,8 +146,10 @@ void SpareProcess::decide_on_context(const std::vector<Gpu>& gpus) {
   for (const Gpu& gpu : gpus) {
     const auto refusal = why_no_context(gpu, around);
     if (!refusal) continue;
-    // It may be the run that has just ended, not yet off the GPU.
-    if (now() - created_ > Seconds(reaper_.is_waiting() ? 5 : 0)) return retire(refusal);
+    // It may be a process that has just ended: NVML gives the memory and the list at different moments. So only a
+    // second survey counts, and one that was asked for when the last run was off the GPU.
+    const bool has_run_left = !reaper_.is_waiting() || now() - created_ > Seconds(5);
+    if (std::exchange(is_next_refusal_final_, has_run_left)) return retire(refusal);
     next_survey_ = now() + Seconds(0.02);
     return;
   }

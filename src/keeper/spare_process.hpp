@@ -68,6 +68,7 @@ class SpareProcess {
   Fd door_;
   pid_t pid_ = 0;
   bool is_worth_another_try_ = false;
+  bool is_next_refusal_final_ = false;
   std::optional<GpuMonitor> monitor_;
   std::optional<Instant> next_survey_;
   Instant created_ = now();

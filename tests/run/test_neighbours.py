@@ -42,6 +42,15 @@ def test_a_neighbour_in_another_container_is_known_by_its_memory(lab):
     assert contexts(lab) == []
 
 
+def test_a_process_that_ends_during_a_survey_is_no_neighbour(lab):
+    lab.check(PROGRAM, level="context")
+    lab.stop()
+    set_gpu(lab, ending_mib=509)
+    lab.again()
+    lab.again(level="context")
+    assert not (lab.gpus / "ending_mib").exists()
+
+
 @pytest.mark.parametrize(("error", "subject"), [("mode", "compute mode"), ("memory",) * 2, ("processes",) * 2])
 def test_what_nvml_will_not_say_leaves_nothing_on_the_gpu_unless_asked_for(lab, error, subject):
     set_gpu(lab, **{f"{error}_error": 3})

@@ -16,7 +16,7 @@ enum { invalid_argument = 2, not_supported = 3, no_permission = 4, not_found = 6
 enum { reserved_mib = 480, bookkeeping_mib = 9, instance_bit = 4, foreign_pids = 1 << 24 };
 
 static pid_t started_in;
-static int visible[gpus], visible_count, active[gpus], is_lazy;
+static int visible[gpus], visible_count, active[gpus], is_lazy, lists_given;
 
 static const char* own_folder(void) {
   static char folder[2048];
@@ -66,7 +66,8 @@ static void memory_of(int gpu, unsigned long long* total, unsigned long long* fr
   struct process found[256];
   *total = setting("total_mib", 40000) << 20;
   const long processes_mib = processes_on(gpu, found) * (context_mib + bookkeeping_mib);
-  *free = *total - ((reserved_mib + setting("used_mib", 0) + setting("display_mib", 0) + processes_mib) << 20);
+  const long others_mib = setting("used_mib", 0) + setting("display_mib", 0) + setting("ending_mib", 0);
+  *free = *total - ((reserved_mib + others_mib + processes_mib) << 20);
 }
 
 static int check(int device) {
@@ -234,6 +235,10 @@ int nvmlDeviceGetMemoryInfo_v2(long device, struct memory* memory) {
 // From a container, drivers list processes under the host's numbers ("foreign_pids") or not at all ("unlisted").
 int nvmlDeviceGetComputeRunningProcesses(long device, unsigned* count, struct process* found) {
   if (error_of(device, "processes_error")) return error_of(device, "processes_error");
+  // "ending_mib" is the memory of a process that ends between the two questions of a keeper's second survey.
+  char ending[4096];
+  snprintf(ending, sizeof ending, "%s/ending_mib", own_folder());
+  if (setting("ending_mib", 0) && ++lists_given > gpus) unlink(ending);
   struct process all[256];
   const unsigned capacity = *count;
   *count = setting("unlisted", 0) ? 0 : processes_on(gpu_of(device), all);
