@@ -117,7 +117,8 @@ Wording about_preparation(const Reason& reason) {
                   either(subject, "a setting"), either(module, "a module")),
               fmt::format("Set {} before the program prints or writes anything.", either(subject, "it"))};
     case ReasonId::import_skipped:
-      return {fmt::format("the program did not import {} where it used to, and its snapshot had", module),
+      return {fmt::format("the program did not import {} where it used to, and its snapshot had",
+                          module.empty() ? subject : module),
               next_is_prepared};
     case ReasonId::late_module:
       return about_late_module(reason);

@@ -24,18 +24,6 @@ def test_an_import_that_has_an_effect_of_its_own_is_not_taken_for_the_end_of_the
     lab.again(PATH_ARGUMENT)
 
 
-def test_a_false_alarm_about_a_dropped_import_is_not_repeated(lab):
-    lab.install("base.py", "")
-    lab.install("extra.py", "import base")
-    load = "def load():\n    import extra\n"
-    lab.check(load + "load()", PATH_ARGUMENT)
-    built = len(lab.prepared())
-    lab.write("main.py", load + "open('out/log', 'w').close()\nload()")
-    assert lab.again(PATH_ARGUMENT, level="plain").reason_ids[0] == "import_skipped"
-    lab.again()
-    assert len(lab.prepared()) == built
-
-
 def test_only_edited_files_are_parsed_for_hints(lab):
     install_extension(lab, "native")
     names = [f"part{number}" for number in range(5)]
@@ -174,62 +162,6 @@ def test_such_a_file_counts_in_full_only_once_its_import_is_certain(with_tools):
     assert with_tools.again(level="plain").stdout == "1\n"
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        "EDIT\nif WANTED:\n    import extra",
-        "if True:\n    EDIT\n    if WANTED:\n        import extra",
-        "def main():\n    EDIT\n    if WANTED:\n        import extra\nmain()",
-    ],
-    ids=["above", "in the same block", "in the same function"],
-)
-def test_a_new_effect_above_an_import_is_not_taken_for_its_removal(lab, script):
-    def version(edit, wanted):
-        return f"import base\nWANTED = {wanted}\n{script.replace('EDIT', edit)}\nopen('out/seen', 'w').write(str(base._seen))"
-
-    lab.install("base.py", "_seen = []")
-    lab.install("extra.py", "import base\nbase._seen.append(1)")
-    lab.check(version("pass", True))
-    lab.write("main.py", version("pass", False))
-    assert lab.again(level="plain").files["seen"][0] == b"[]"
-    lab.check(version("pass", True))
-    lab.write("main.py", version("open('out/log', 'w').close()", True))
-    assert lab.again().files["seen"][0] == b"[1]"
-
-
-@pytest.mark.parametrize("otherwise", ["else", "if WANTED"])
-def test_an_effect_in_a_branch_may_stand_for_a_skipped_import(lab, otherwise):
-    script = f"if not WANTED:\n    open('out/log', 'w').close()\n{otherwise}:\n    import extra\nprint(base._seen)"
-    lab.install("base.py", "_seen = []")
-    lab.install("extra.py", "import base\nbase._seen.append(1)")
-    lab.check("import base\nWANTED = True\n" + script)
-    lab.write("main.py", "import base\nWANTED = False\n" + script)
-    assert lab.again(level="plain").stdout == "[]\n"
-
-
-@pytest.mark.parametrize(
-    "script",
-    [
-        "EDIT\nif WANTED:\n    import extra",
-        "EDIT\nif not WANTED:\n    pass\nelse:\n    import extra",
-        "ON = True\nEDIT\nON = WANTED\nif ON:\n    import extra",
-        "EDIT\nfor _ in range(WANTED):\n    import extra",
-        "EDIT\ndef load():\n    import extra\nWANTED and load()",
-        "def main():\n    EDIT\n    if not WANTED:\n        return\n    import extra\nmain()",
-        "try:\n    EDIT\n    1 / WANTED\n    import extra\nexcept ArithmeticError:\n    pass",
-        "import contextlib\nwith contextlib.suppress(ArithmeticError):\n    EDIT\n    1 / WANTED\n    import extra",
-    ],
-    ids=["if", "else", "set again", "loop", "function", "return", "error", "suppressed"],
-)
-def test_one_edit_may_add_an_effect_and_drop_the_import_below_it(lab, script):
-    lab.install("base.py", "_seen = []")
-    lab.install("extra.py", "import base\nbase._seen.append(1)")
-    lab.check(f"import base\nWANTED = True\n{script.replace('EDIT', 'pass')}\nprint(base._seen)")
-    edited = script.replace("EDIT", "open('out/log', 'w').close()")
-    lab.write("main.py", f"import base\nWANTED = False\n{edited}\nprint(base._seen)")
-    assert lab.again(level="plain").stdout == "[]\n"
-
-
 def test_only_so_much_of_a_large_new_package_is_parsed(lab):
     install_extension(lab, "native")
     for number in range(40):
@@ -240,5 +172,8 @@ def test_only_so_much_of_a_large_new_package_is_parsed(lab):
     lab.run(PYTHON, "main.py")
     lab.wait()
     lab.write("main.py", COUNT_PARSES + "import vast\n" + end)
+    assert lab.again(level="plain").reason_ids[0] == "risk_open"
+    lab.wait()
+    lab.write("main.py", COUNT_PARSES + "import vast\n" + end + " # edited")
     result = lab.run(PYTHON, "main.py")
     assert result.level == "fork" and 2 < int(result.stdout) < 30

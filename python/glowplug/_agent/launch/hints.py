@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Iterator
 
 from glowplug._agent.syntax import kind_of, last_name, parse, text_of, walk
-from glowplug._agent.system import package_of, read_file, to_bytes
+from glowplug._agent.system import read_file, to_bytes
 
 if TYPE_CHECKING:
     Patch = tuple[str, str, str]  # an owner, its attribute, and the place
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 WRITING_METHODS = ("setdefault", "pop", "update", "clear", "__setitem__")
 BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
-JUMPS = ("Return", "Raise", "Break", "Continue")
 FOUND_BY_OTHERS = ("__", "test", "Test", "pytest_")
 
 
@@ -99,21 +98,6 @@ def imports_in(body: list[Any], is_certain: bool) -> Iterator[str]:
                 yield from imports_in(getattr(statement, block, []), False)
 
 
-def may_lead_round(node: Any, start: int, goal: int, switched_on: set[str]) -> bool:
-    """Whether this statement could keep a run at the line `start` from the later line `goal`."""
-    if kind_of(node) in JUMPS:
-        return bool(start <= node.lineno <= goal)
-    if not any(type(getattr(node, block, None)) is list for block in BLOCKS):
-        return False
-    holds_start, holds_goal = (node.lineno <= line <= node.end_lineno for line in (start, goal))
-    if (kind_of(node) == "FunctionDef" and holds_start) or (kind_of(node) == "With" and not holds_goal):
-        return False
-    if kind_of(node) == "If" and holds_goal and goal <= node.body[-1].end_lineno:
-        is_on = kind_of(node.test) == "Name" and node.test.id in switched_on
-        return not (is_on or node.body[0].lineno <= start)
-    return bool(holds_start or holds_goal)
-
-
 class Source:
     """It is parsed only if its text has what is asked about."""
 
@@ -130,6 +114,9 @@ class Source:
         self._tree = self._tree or parse(self.text)
         return list(self._tree.body) if self._tree else []
 
+    def is_broken(self) -> bool:
+        return not self._statements() and self._tree is None
+
     def writes(self) -> list[Write]:
         if self._writes is None:
             may_write = b"environ" in self.text or b"putenv" in self.text or b"unsetenv" in self.text
@@ -140,16 +127,6 @@ class Source:
 
     def imports(self, is_certain: bool = False) -> set[str]:
         return set(imports_in(self._statements(), is_certain))
-
-    def goes_on_to_import(self, line: int, package: str, namespace: dict[str, Any]) -> bool:
-        """Whether its first import lies ahead of this line, with no way round. `namespace` has the file's globals."""
-        nodes = [node for node in walk(self._statements()) if hasattr(node, "lineno")]
-        imports = (node for node in nodes if kind_of(node) in ("Import", "ImportFrom"))
-        first = next((each.lineno for each in imports if package in map(package_of, imports_in([each], True))), 0)
-        bound = [node.id for node in nodes if kind_of(node) == "Name" and kind_of(node.ctx) != "Load"]
-        bound += [node.arg for node in nodes if kind_of(node) == "arg"]
-        switched_on = {name for name in bound if namespace.get(name) is True and bound.count(name) == 1}
-        return first > line and not any(may_lead_round(node, line, first, switched_on) for node in nodes)
 
     def patches(self) -> set[Patch]:
         places = {each: place_of(each) for each in self._statements()}
@@ -182,6 +159,9 @@ class OutlinedSource(Source):
     def __init__(self, text: bytes, outline: Outline) -> None:
         super().__init__(text)
         self._has_writes, self._imports, self._certain_imports, self._patches, self._mentions = outline
+
+    def is_broken(self) -> bool:
+        return False
 
     def writes(self) -> list[Write]:
         return super().writes() if self._has_writes else []

@@ -10,7 +10,7 @@ from glowplug._agent.installed import is_installed
 from glowplug._agent.launch.hints import OutlinedSource, Source, holds_word
 from glowplug._agent.preload.graph import Graph
 from glowplug._agent.protocol import Form, Launch
-from glowplug._agent.system import folder_of, frames, package_of, real_path, to_bytes
+from glowplug._agent.system import folder_of, real_path, to_bytes
 
 # To follow imports means to parse, and an editable install can be vast.
 MOST_FOLLOWED_BYTES = 1 << 20
@@ -62,6 +62,7 @@ class Project:
     def __init__(self, graph: Graph, launch: Launch) -> None:
         self._graph, self._launch = graph, launch
         self._expected: dict[str, Source] | None = None
+        self._is_cut_short = False
         self._others: list[bytes] | None = None
 
     def _read(self, path: str) -> Source:
@@ -82,28 +83,20 @@ class Project:
             edited = {path: source for path, source in files.items() if not isinstance(source, OutlinedSource)}
             if edited and not self._launch.is_repeat:
                 certain = {path: source.imports(is_certain=True) for path, source in edited.items()}
-                files.update(follow_imports(certain, set(files), self._read))
+                new = follow_imports(certain, set(files), self._read)
+                self._is_cut_short = sum(len(source.text) for source in new.values()) > MOST_FOLLOWED_BYTES
+                files.update(new)
                 possible = {path: source.imports() for path, source in edited.items()}
                 files.update(follow_imports(possible, set(files), self._read_if_new))
             self._expected = files
         return self._expected
 
-    def has_yet_to_import(self, package: str) -> bool:
-        """Whether the import is certain, or lies ahead of the line that an edited file has reached."""
-        files = self.expected()
-        if any(package in map(package_of, source.imports(is_certain=True)) for source in files.values()):
-            return True
-        for frame in frames():
-            code = frame.f_code
-            is_in_reach = code.co_name == "<module>" or package in map(package_of, code.co_names)
-            source = files.get(real_path(code.co_filename)) if is_in_reach else None
-            if (
-                type(source) is Source
-                and frame.f_lineno
-                and source.goes_on_to_import(frame.f_lineno, package, frame.f_globals)
-            ):
-                return True
-        return False
+    def source_at(self, path: str) -> Source:
+        return self.expected().get(path) or self._read(path)
+
+    def has_too_much_new_code(self) -> bool:
+        """Whether an edit has brought in more than could be read."""
+        return bool(self.expected()) and self._is_cut_short
 
     def may_name_in_passing(self, name: bytes) -> bool:
         """Whether a file may have this word that is imported only in a branch which the last run did not take."""

@@ -10,6 +10,7 @@ from typing import Callable
 
 from glowplug._agent import native
 from glowplug._agent.installed import is_installed
+from glowplug._agent.launch.dropped_imports import DroppedImports
 from glowplug._agent.launch.hints import Source, Write, holds_word
 from glowplug._agent.launch.project import Project
 from glowplug._agent.observe.patches import PatchWatch
@@ -32,6 +33,7 @@ class Risks:
     def __init__(self, graph: Graph, launch: Launch, patches: PatchWatch) -> None:
         self._graph, self._launch, self._patches = graph, launch, patches
         self._project = Project(graph, launch)
+        self._dropped = DroppedImports(graph, launch, self._project)
         self._is_named: dict[str, bool] = {}
         self._settings: dict[str, bytes] = {}
         self._written: set[bytes] = set()
@@ -70,24 +72,15 @@ class Risks:
         """One that the program itself is expected to make."""
         return not self._launch.is_repeat and any(step.is_asked and step.is_pending() for step in self._graph.steps)
 
-    def _due(self) -> set[str]:
-        """Those that should be there by the first effect, which an import may bring about sooner than it does bare."""
-        steps = self._graph.steps
-        with_effect = (
-            at for at, step in enumerate(steps) if step.is_revealed and step.batch and step.batch.is_seen_outside
-        )
-        count = next(with_effect, len(steps))
-        sooner, later = ({package_of(step.name) for step in part} for part in (steps[:count], steps[count:]))
-        return set(self._launch.due) - (later - sooner)
-
     def first_open(self) -> Reason | None:
         if self._launch.is_repeat:
             return None
-        for package in self._graph.entangled.intersection(self._due()).difference(sys.modules):
-            if not self._project.has_yet_to_import(package):
-                return Reason(ReasonId.import_skipped, module=package)
+        if dropped := self._dropped.first():
+            return dropped
         pending = [step for step in self._graph.steps if step.is_pending() and step.is_of_native_package]
         asked = [step for step in pending if step.is_asked]
+        if asked and self._project.has_too_much_new_code():
+            return Reason(ReasonId.risk_open)
         return self._about_variables(pending) or self._about_patches(asked) or self._about_state(pending)
 
     def _values_in_sight(self, name: bytes, wanted: bytes | None) -> list[bool]:

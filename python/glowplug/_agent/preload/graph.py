@@ -273,6 +273,9 @@ class Graph:
         self.mentions: list[str] = []
         self.outlines: dict[int, Outline] = {}  # by the hash of a file's text
         self.passed_by: set[int] = set()  # the hashes of the files that they import only in a branch not taken
+        # Those of them that a statement imports, and the packages that their statements lead to.
+        self.imported_sources: set[str] = set()
+        self.named_packages: set[str] = set()
 
     def sum_up(self) -> None:
         """Works out, once all is imported, what a run must be quick to know."""

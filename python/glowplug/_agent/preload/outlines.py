@@ -5,7 +5,8 @@ from __future__ import annotations
 import gc
 from typing import TYPE_CHECKING
 
-from glowplug._agent.launch.hints import Source
+from glowplug._agent.launch.hints import OutlinedSource, Source
+from glowplug._agent.launch.import_map import ImportMap, packages_in
 from glowplug._agent.launch.project import imported_files
 from glowplug._agent.preload.forks import answer_of_a_fork
 from glowplug._agent.preload.graph import Graph
@@ -23,13 +24,18 @@ def add_outlines(graph: Graph, modules: set[str]) -> None:
         imports = source.imports(), source.imports(is_certain=True)
         return hash(source.text), (bool(source.writes()), *imports, patches, source.mentions(names))
 
-    def outline_all() -> tuple[list[tuple[int, Outline]], set[int]]:
+    def outline_all() -> tuple[list[tuple[int, Outline]], set[int], set[str], set[str]]:
         gc.disable()
         outlines = [outline(Source.of_file(path)) for path in graph.sources]
-        importers = {path: imports for path, (_, (_, imports, *_)) in zip(graph.sources, outlines)}
-        others = imported_files(importers).difference(importers)
-        return outlines, {hash(Source.of_file(path).text) for path in others}
+        files: dict[str, Source] = {path: OutlinedSource(b"", each) for path, (_, each) in zip(graph.sources, outlines)}
+        others = imported_files({path: source.imports() for path, source in files.items()}).difference(files)
+        import_map = ImportMap(files, files.__getitem__)
+        imported = import_map.imported_by(files)
+        named = packages_in(import_map.reached_from(files.keys() - imported))
+        return outlines, {hash(Source.of_file(path).text) for path in others}, imported, named
 
-    outlines, graph.passed_by = answer_of_a_fork(outline_all, lambda: ([], set()))
+    outlines, graph.passed_by, graph.imported_sources, graph.named_packages = answer_of_a_fork(
+        outline_all, lambda: ([], set(), set(), set())
+    )
     graph.outlines = dict(outlines)
     graph.mentions = [mention for _, (*_, mentions) in outlines for mention in mentions]
