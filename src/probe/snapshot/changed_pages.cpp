@@ -43,17 +43,16 @@ void ChangedPages::begin(const Mapping& mapping, const Backing& backing) {
   file_ = -1;
 
   // The kernel's counts spare a search through libraries' code and through reservations of terabytes.
-  const bool asks_kernel = pagemap_ >= 0 && backing.kind <= Backing::same_file;
-  unfound_bytes_ = asks_kernel ? mapping.private_bytes : left_.bytes();
-  if (!asks_kernel && backing.kind == Backing::zeros) unfound_bytes_ = mapping.resident_bytes;
+  unfound_bytes_ = asks_kernel() ? mapping.private_bytes : left_.bytes();
+  if (!asks_kernel() && backing.kind == Backing::zeros) unfound_bytes_ = mapping.resident_bytes;
   if (backing.kind == Backing::same_file && mapping.resident_bytes == 0) unfound_bytes_ = 0;
-  if (asks_kernel && mapping.may_have_guards) unfound_bytes_ = left_.bytes();
+  if (asks_kernel() && mapping.may_have_guards) unfound_bytes_ = left_.bytes();
   if ((mapping.marks & mark::wipe_on_fork) != 0) unfound_bytes_ = 0;
   if ((mapping.marks & mark::shared) != 0 && backing.kind == Backing::same_file) unfound_bytes_ = 0;
   if (unfound_bytes_ == 0) return;
 
   if ((mapping.protection & PROT_READ) == 0) kernel(SYS_mprotect, left_.start, left_.bytes(), PROT_READ);
-  const bool needs_file = !asks_kernel || (mapping.protection & PROT_EXEC) != 0;
+  const bool needs_file = !asks_kernel() || (mapping.protection & PROT_EXEC) != 0;
   if (needs_file && backing.path != nullptr) file_ = kernel(SYS_openat, AT_FDCWD, backing.path, O_RDONLY | O_CLOEXEC);
 }
 
@@ -126,8 +125,7 @@ bool ChangedPages::is_private(Address page) {
 
 // glibc 2.42 and later make them with madvise, so they have no mapping of their own. They pass for swapped pages.
 bool ChangedPages::is_guard(Address page) {
-  const bool has_entry = pagemap_ >= 0 && backing_.kind <= Backing::same_file;
-  return has_entry && (pagemap_entry(page) & swapped) != 0 && !is_readable(at(page));
+  return asks_kernel() && (pagemap_entry(page) & swapped) != 0 && !is_readable(at(page));
 }
 
 bool ChangedPages::differs_from_file(Address page) {

@@ -31,6 +31,7 @@ class ChangedPages {
   [[nodiscard]] bool has_rewritten_calls() const { return has_rewritten_calls_; }
 
  private:
+  [[nodiscard]] bool asks_kernel() const { return pagemap_ >= 0 && backing_.kind <= Backing::same_file; }
   void skip_untouched();
   std::uint64_t pagemap_entry(Address page);
   bool is_private(Address page);
