@@ -147,6 +147,12 @@ bool has_outgrown_snapshot(const Events& start) {
   return seconds > seconds_worth_a_snapshot;
 }
 
+bool has_imported_all(const Events& start, const Strings& packages) {
+  std::set<std::string> missing(packages.begin(), packages.end());
+  for (const Import& import : all_of_kind<Import>(start)) missing.erase(package_of(import.name));
+  return missing.empty();
+}
+
 bool may_be_cured(const std::vector<protocol::Late>& late, const Environment& environment) {
   const auto is_set = [&](const std::string& name) { return environment.get(name).has_value(); };
   return std::ranges::any_of(late,
@@ -184,6 +190,14 @@ bool was_false_alarm(const Events& journal) {
   return failure && failure->id == ReasonId::import_skipped &&
          std::ranges::any_of(all_of_kind<Import>(last_start(journal)),
                              [&](const Import& import) { return package_of(import.name) == failure->module; });
+}
+
+bool may_be_a_slip(const Events& journal, const History& before) {
+  const auto failure = first_failure(journal);
+  const auto* exit = last_of_kind<protocol::Exited>(journal);
+  const bool has_failed = exit != nullptr && exit->status != 0;
+  return failure && failure->id == ReasonId::import_skipped && has_failed && !was_false_alarm(journal) &&
+         std::ranges::count(before.last_run.value_or(RunRecord()).reasons, failure->id, &Reason::id) == 0;
 }
 
 Strings due_packages(const Events& journal, const std::vector<protocol::Late>& late) {

@@ -16,6 +16,7 @@ std::string identity_of(const protocol::Plan& plan);
 
 // Whether a run that a snapshot served has imported enough for itself to be worth another.
 bool has_outgrown_snapshot(const Events& start);
+bool has_imported_all(const Events& start, const Strings& packages);
 // Whether a variable is now set that a late module had asked for, such as one that turns its telemetry off.
 bool may_be_cured(const std::vector<protocol::Late>& late, const Environment& environment);
 // Whether the command is a small helper, for which a snapshot would save next to nothing.
@@ -28,6 +29,8 @@ Strings due_packages(const Events& journal, const std::vector<protocol::Late>& l
 
 // Whether the run started again for want of an import that it then made after all.
 bool was_false_alarm(const Events& journal);
+// Whether this is the first run to lack an import, and it failed. The import may be misspelt, and back in the next.
+bool may_be_a_slip(const Events& journal, const History& before);
 
 // Takes in the guards that failed, and lets lessons go whose cause has.
 void learn_lessons(std::vector<protocol::Lesson>& lessons, const Events& journal, const Environment& callers,

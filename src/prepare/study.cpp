@@ -16,6 +16,7 @@
 #include "profile/command_id.hpp"
 #include "profile/history.hpp"
 #include "profile/read_ahead.hpp"
+#include "profile/store.hpp"
 #include "snapshot/footprint.hpp"
 #include "snapshot/store.hpp"
 
@@ -87,7 +88,8 @@ void Study::take_in(bool has_ended) {
   if (const auto* decided = last_of_kind<Decided>(start_)) decided_ = *decided;
   if (has<protocol::ResumeFailed>(start_)) decided_.served_by = ServedBy::none;
   update_history(has_ended);
-  update_profile();
+  const bool is_a_slip = may_be_a_slip(events_, run_.history);
+  if (!is_a_slip) update_profile();
   if (has_ended) journal_.hold_exit(false);
   visitors_.release(false);
 
@@ -98,7 +100,7 @@ void Study::take_in(bool has_ended) {
   if (const auto why = why_not_prepare()) {
     if (why->id != ReasonId::setting)
       change_history(cache_, run_.request.command, [&](History& history) { history.why_none = why; });
-  } else {
+  } else if (!is_a_slip) {
     prepare_snapshot(has_ended);
   }
   imports_taken_in_ = all_of_kind<protocol::Import>(start_).size();
@@ -141,7 +143,10 @@ void Study::update_profile() {
   const bool has_learned = decided_.served_by == ServedBy::none
                                ? has<protocol::Observing>(start_)
                                : history_.uses_gpu || run_.history.uses_gpu || has_outgrown_snapshot(start_);
-  if (!has_learned) return;
+  if (!has_learned) {
+    profile_ = load_profile(cache_, run_.request.command).value_or(Profile());
+    return;
+  }
   profile_ = change_profile(cache_, run_.request.command, [&](Profile& profile) {
     add_to_profile(profile, start_, decided_.served_by);
     if (!history_.uses_gpu && has<protocol::Exited>(start_)) profile.driver.clear();
@@ -200,8 +205,10 @@ void Study::prepare_snapshot(bool has_ended) {
                 has_ended ? 0 : 10};
   std::ranges::copy_if(profile_.files, std::back_inserter(wanted.plan.libraries), is_library_name);
   const bool is_same_plan = served && is_of_plan(served->name, request.invocation, identity_of(wanted.plan));
+  // A run that ended early does not show all that the next one needs.
+  const bool is_whole_edit = was_edited_ && served && has_imported_all(start_, served->manifest.packages);
   const bool may_have_less_late =
-      (was_edited_ && !decided_.late.empty()) || given_up(history_.lessons) != given_up(run_.history.lessons);
+      (is_whole_edit && !decided_.late.empty()) || given_up(history_.lessons) != given_up(run_.history.lessons);
   const bool is_misplaced = served && !served->is_template && why_in_memory(request.settings, history_.serves_network);
   // Then it stays, for machines and shells of the other kind.
   const bool may_be_bettered = decided_.awaits_gpu || may_be_cured(decided_.late, request.environment());
