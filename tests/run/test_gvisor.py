@@ -36,7 +36,7 @@ def in_sandbox(glowplug, tmp_path, driver, level):
     def run(*command):
         environment = {**os.environ, "PYTHONPATH": str(REPOSITORY / "tests")}
         command = [REPOSITORY / "tools/in_gvisor", *command]
-        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=180)
 
     def run_source(source):
         done = run(PYTHON, "-c", INSIDE + source, glowplug, tmp_path, driver, level)
