@@ -80,6 +80,15 @@ def test_an_edit_may_delete_an_import_that_came_after_the_first_effect(lab, abov
     lab.again()
 
 
+def test_so_may_one_in_a_script_that_has_borrowed_its_snapshot(lab):
+    lab.check(f"import base\n{EFFECT}import extra{SHOW}")
+    lab.write("other.py", f"import base\n{EFFECT}import extra{SHOW}  # another")
+    lab.same(PYTHON, "other.py", level=None)
+    lab.same(PYTHON, "other.py", level="fork")
+    lab.write("other.py", f"import base\n{EFFECT}{SHOW}")
+    assert lab.same(PYTHON, "other.py", level="plain").stdout == "[]\n"
+
+
 def test_one_that_another_package_will_make_is_not_missed(lab):
     lab.install("suite.py", "import extra")
     lab.check(f"import base\n{EFFECT}import extra, suite{SHOW}")

@@ -15,14 +15,16 @@ from glowplug._agent.system import package_of, real_path
 class DroppedImports:
     def __init__(self, graph: Graph, launch: Launch, project: Project) -> None:
         self._graph, self._launch, self._project = graph, launch, project
+        self._has_all_imports: bool | None = None
         self._in_sight: dict[bool, set[str]] = {}
 
     def first(self) -> Reason | None:
         missing = self._graph.entangled.difference(sys.modules)
         if overdue := self._not_coming(missing & self._due(), is_certain=True):
             return Reason(ReasonId.import_skipped, module=min(overdue))
-        # With no module to blame it is never a false alarm, so the next snapshot is built from the edited code.
-        if deleted := self._not_coming(missing & self._graph.named_packages, is_certain=False):
+        named = missing & self._graph.named_packages
+        if named and self._may_have_lost_an_import() and (deleted := self._not_coming(named, is_certain=False)):
+            # With no module to blame it is never a false alarm, so the next snapshot is built from the edited code.
             return Reason(ReasonId.import_skipped, min(deleted))
         return None
 
@@ -35,6 +37,13 @@ class DroppedImports:
         count = next(with_effect, len(steps))
         sooner, later = ({package_of(step.name) for step in part} for part in (steps[:count], steps[count:]))
         return set(self._launch.due) - (later - sooner)
+
+    def _may_have_lost_an_import(self) -> bool:
+        """Most edits take none away, and to follow all those of a large project takes tens of milliseconds."""
+        if self._has_all_imports is None:
+            pairs = ((self._project.source_at(path).imports(), then) for path, then in self._graph.imports.items())
+            self._has_all_imports = self._is_own_snapshot() and all(now is then or now >= then for now, then in pairs)
+        return not self._has_all_imports
 
     def _not_coming(self, packages: set[str], is_certain: bool) -> set[str]:
         if not packages:
@@ -53,15 +62,16 @@ class DroppedImports:
 
     def _sources_in_reach(self, is_certain: bool) -> list[Source]:
         """A file that no statement imported may be run in some other way, but that is not certain."""
-        paths = set(self._project.expected())
-        start = self._first_files(paths)
-        if start.issubset(self._graph.sources):
-            paths.update(self._graph.sources)  # the last run may have ended early
-        roots = start if is_certain else start | (paths - self._graph.imported_sources)
+        # The last run may have ended before it came to all its files.
+        paths = {*self._project.expected(), *(self._graph.sources if self._is_own_snapshot() else ())}
+        roots = self._first_files().union(() if is_certain else paths - self._graph.imported_sources)
         return ImportMap(paths, self._project.source_at).reached_from(roots, is_certain)
 
-    def _first_files(self, paths: set[str]) -> set[str]:
-        invocation = self._launch.invocation
+    def _is_own_snapshot(self) -> bool:
+        return self._first_files().issubset(self._graph.sources)
+
+    def _first_files(self) -> set[str]:
+        invocation, paths = self._launch.invocation, set(self._launch.sources)
         if invocation.form == Form.module:
             return set(ImportMap(paths, self._project.source_at).files_run_by(f"{invocation.target}.__main__"))
         if invocation.form == Form.code:

@@ -61,38 +61,38 @@ def follow_imports(
 class Project:
     def __init__(self, graph: Graph, launch: Launch) -> None:
         self._graph, self._launch = graph, launch
+        self._sources: dict[str, Source] = {}
         self._expected: dict[str, Source] | None = None
         self._is_cut_short = False
         self._others: list[bytes] | None = None
 
-    def _read(self, path: str) -> Source:
-        source = Source.of_file(path)
-        outline = self._graph.outlines.get(hash(source.text))
-        return OutlinedSource(source.text, outline) if outline else source
+    def source_at(self, path: str) -> Source:
+        """The path "" stands for the code of `-c`."""
+        if path not in self._sources:
+            source = Source.of_file(path) if path else Source(to_bytes(self._launch.invocation.target))
+            outline = self._graph.outlines.get(hash(source.text))
+            self._sources[path] = OutlinedSource(source.text, outline) if outline else source
+        return self._sources[path]
 
     def _read_if_new(self, path: str) -> Source | None:
-        source = self._read(path)
+        source = self.source_at(path)
         return None if hash(source.text) in self._graph.passed_by else source
 
     def expected(self) -> dict[str, Source]:
-        """By path, or "" for `-c`: those that the last run ran, and those that an edit has brought in."""
+        """By path: those that the last run ran, and those that an edit has brought in."""
         if self._expected is None:
-            invocation = self._launch.invocation
-            files = {"": Source(to_bytes(invocation.target))} if invocation.form == Form.code else {}
-            files.update((path, self._read(path)) for path in self._launch.sources)
+            code = [""] if self._launch.invocation.form == Form.code else []
+            files = {path: self.source_at(path) for path in [*code, *self._launch.sources]}
             edited = {path: source for path, source in files.items() if not isinstance(source, OutlinedSource)}
             if edited and not self._launch.is_repeat:
                 certain = {path: source.imports(is_certain=True) for path, source in edited.items()}
-                new = follow_imports(certain, set(files), self._read)
+                new = follow_imports(certain, set(files), self.source_at)
                 self._is_cut_short = sum(len(source.text) for source in new.values()) > MOST_FOLLOWED_BYTES
                 files.update(new)
                 possible = {path: source.imports() for path, source in edited.items()}
                 files.update(follow_imports(possible, set(files), self._read_if_new))
             self._expected = files
         return self._expected
-
-    def source_at(self, path: str) -> Source:
-        return self.expected().get(path) or self._read(path)
 
     def has_too_much_new_code(self) -> bool:
         """Whether an edit has brought in more than could be read."""
@@ -102,5 +102,7 @@ class Project:
         """Whether a file may have this word that is imported only in a branch which the last run did not take."""
         if self._others is None:
             importers = {path: source.imports() for path, source in self.expected().items()}
-            self._others = [source.text for source in follow_imports(importers, set(importers), self._read).values()]
+            self._others = [
+                source.text for source in follow_imports(importers, set(importers), self.source_at).values()
+            ]
         return sum(map(len, self._others)) > MOST_FOLLOWED_BYTES or any(holds_word(text, name) for text in self._others)

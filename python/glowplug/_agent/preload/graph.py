@@ -273,6 +273,7 @@ class Graph:
         self.mentions: list[str] = []
         self.outlines: dict[int, Outline] = {}  # by the hash of a file's text
         self.passed_by: set[int] = set()  # the hashes of the files that they import only in a branch not taken
+        self.imports: dict[str, set[str]] = {}  # by path
         # Those of them that a statement imports, and the packages that their statements lead to.
         self.imported_sources: set[str] = set()
         self.named_packages: set[str] = set()

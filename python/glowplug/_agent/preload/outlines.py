@@ -38,4 +38,5 @@ def add_outlines(graph: Graph, modules: set[str]) -> None:
         outline_all, lambda: ([], set(), set(), set())
     )
     graph.outlines = dict(outlines)
+    graph.imports = {path: imports for path, (_, (_, imports, *_)) in zip(graph.sources, outlines)}
     graph.mentions = [mention for _, (*_, mentions) in outlines for mention in mentions]
