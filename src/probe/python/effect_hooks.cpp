@@ -14,7 +14,17 @@
 
 using namespace glowplug::probe;
 
+// The linker puts this library's code between its header and its dynamic section.
+extern "C" __attribute__((visibility("hidden"))) const char code_start[] __asm__("__ehdr_start");
+extern "C" __attribute__((visibility("hidden"))) const char code_end[] __asm__("_DYNAMIC");
+
 namespace {
+
+// An allocator is in the middle of its work then, so the agent must not run. It may be calling our madvise or mremap.
+bool may_be_for_an_allocator(long system_call, const void* caller) {
+  constexpr long of_memory[] = {SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_mbind};
+  return std::ranges::count(of_memory, system_call) > 0 || (caller >= code_start && caller < code_end);
+}
 
 bool only_asks(long system_call) {
   constexpr long getrandom = 318;
@@ -76,7 +86,8 @@ EFFECT_ON_INHERITED(dup, a) EFFECT_ON_INHERITED(dup2, b) EFFECT_ON_INHERITED(dup
     // Seven arguments: the number, and up to six for the call.
     INTERPOSED long before_syscall(long, long, long, long, long, long, long) __asm__("syscall");
 long before_syscall(long number, long a, long b, long c, long d, long e, long f) {
-  if (is_watching_effects() && !only_asks(number)) before_effect();
+  if (is_watching_effects() && !only_asks(number) && !may_be_for_an_allocator(number, __builtin_return_address(0)))
+    before_effect();
   if (number == SYS_sched_getaffinity)
     on_asking_machine(glowplug::protocol::Fact::own_cores, __builtin_return_address(0));
   return NEXT_NAMED(decltype(&before_syscall), "syscall")(number, a, b, c, d, e, f);
