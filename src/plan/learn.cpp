@@ -153,6 +153,11 @@ bool has_imported_all(const Events& start, const Strings& packages) {
   return missing.empty();
 }
 
+bool has_failed(const Events& journal) {
+  const auto* exit = last_of_kind<protocol::Exited>(journal);
+  return exit != nullptr && exit->status != 0;
+}
+
 bool may_be_cured(const std::vector<protocol::Late>& late, const Environment& environment) {
   const auto is_set = [&](const std::string& name) { return environment.get(name).has_value(); };
   return std::ranges::any_of(late,
@@ -194,9 +199,7 @@ bool was_false_alarm(const Events& journal) {
 
 bool may_be_a_slip(const Events& journal, const History& before) {
   const auto failure = first_failure(journal);
-  const auto* exit = last_of_kind<protocol::Exited>(journal);
-  const bool has_failed = exit != nullptr && exit->status != 0;
-  return failure && failure->id == ReasonId::import_skipped && has_failed && !was_false_alarm(journal) &&
+  return failure && failure->id == ReasonId::import_skipped && has_failed(journal) && !was_false_alarm(journal) &&
          std::ranges::count(before.last_run.value_or(RunRecord()).reasons, failure->id, &Reason::id) == 0;
 }
 

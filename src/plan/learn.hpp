@@ -17,6 +17,7 @@ std::string identity_of(const protocol::Plan& plan);
 // Whether a run that a snapshot served has imported enough for itself to be worth another.
 bool has_outgrown_snapshot(const Events& start);
 bool has_imported_all(const Events& start, const Strings& packages);
+bool has_failed(const Events& journal);
 // Whether a variable is now set that a late module had asked for, such as one that turns its telemetry off.
 bool may_be_cured(const std::vector<protocol::Late>& late, const Environment& environment);
 // Whether the command is a small helper, for which a snapshot would save next to nothing.

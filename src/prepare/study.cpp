@@ -204,16 +204,19 @@ void Study::prepare_snapshot(bool has_ended) {
                 failed_snapshots(events_),
                 has_ended ? 0 : 10};
   std::ranges::copy_if(profile_.files, std::back_inserter(wanted.plan.libraries), is_library_name);
+  // A run that ended early does not show all that the next one needs, nor all the files that lead to its imports.
+  const bool is_cut_short = served && !has_imported_all(start_, served->manifest.packages);
+  for (const auto& path : is_cut_short ? run_.history.sources : Strings())
+    wanted.plan.events.emplace_back(protocol::RanSource{path});
   const bool is_same_plan = served && is_of_plan(served->name, request.invocation, identity_of(wanted.plan));
-  // A run that ended early does not show all that the next one needs.
-  const bool is_whole_edit = was_edited_ && served && has_imported_all(start_, served->manifest.packages);
-  const bool may_have_less_late =
-      (is_whole_edit && !decided_.late.empty()) || given_up(history_.lessons) != given_up(run_.history.lessons);
+  const bool may_have_less_late = (was_edited_ && !is_cut_short && !decided_.late.empty()) ||
+                                  given_up(history_.lessons) != given_up(run_.history.lessons);
+  const bool may_have_more = !(is_cut_short && has_failed(start_)) && is_outgrown(start_, request.invocation);
   const bool is_misplaced = served && !served->is_template && why_in_memory(request.settings, history_.serves_network);
   // Then it stays, for machines and shells of the other kind.
   const bool may_be_bettered = decided_.awaits_gpu || may_be_cured(decided_.late, request.environment());
   const bool will_do = served && !wanted.unsuitable.contains(served->name) && !is_misplaced && !may_be_bettered &&
-                       (is_same_plan || (!is_outgrown(start_, request.invocation) && !may_have_less_late));
+                       (is_same_plan || (!may_have_more && !may_have_less_late));
   Strings replaced;
   if (snapshot_) replaced.push_back(snapshot_->name);
   if (served && !will_do && !may_be_bettered && !wanted.unsuitable.contains(served->name))

@@ -20,7 +20,7 @@ def test_a_false_alarm_about_a_dropped_import_is_not_repeated(lab):
     load = "def load():\n    import extra\n"
     lab.check(load + "load()", "--data=/mnt/corpus/train")
     built = len(lab.prepared())
-    lab.write("main.py", load + "open('out/log', 'w').close()\nload()")
+    lab.write("main.py", load + "open('out/log', 'wb').close()\nload()")
     assert lab.again("--data=/mnt/corpus/train", level="plain").reason_ids[0] == "import_skipped"
     lab.again()
     assert len(lab.prepared()) == built
@@ -87,6 +87,19 @@ def test_so_may_one_in_a_script_that_has_borrowed_its_snapshot(lab):
     lab.same(PYTHON, "other.py", level="fork")
     lab.write("other.py", f"import base\n{EFFECT}{SHOW}")
     assert lab.same(PYTHON, "other.py", level="plain").stdout == "[]\n"
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_or_after_a_run_that_added_an_import_and_ended_early(lab, status):
+    lab.install("newcomer.py", "")
+    script = (
+        f"import base, sys\n{EFFECT}if sys.argv[1:]:\n    import newcomer\n    sys.exit({status})\nimport helper{SHOW}"
+    )
+    lab.check(script)
+    lab.again("--early")
+    lab.again()
+    lab.write("helper.py", "")
+    assert lab.again(level="plain").stdout == "[]\n"
 
 
 def test_one_that_another_package_will_make_is_not_missed(lab):
