@@ -89,7 +89,7 @@ void Study::take_in(bool has_ended) {
   if (has<protocol::ResumeFailed>(start_)) decided_.served_by = ServedBy::none;
   update_history(has_ended);
   const bool is_a_slip = may_be_a_slip(events_, run_.history);
-  if (!is_a_slip) update_profile();
+  const bool has_profile = !is_a_slip && update_profile();
   if (has_ended) journal_.hold_exit(false);
   visitors_.release(false);
 
@@ -101,6 +101,7 @@ void Study::take_in(bool has_ended) {
     if (why->id != ReasonId::setting)
       change_history(cache_, run_.request.command, [&](History& history) { history.why_none = why; });
   } else if (!is_a_slip) {
+    if (!has_profile) profile_ = load_profile(cache_, run_.request.command).value_or(Profile());
     prepare_snapshot(has_ended);
   }
   imports_taken_in_ = all_of_kind<protocol::Import>(start_).size();
@@ -139,18 +140,16 @@ void Study::update_history(bool has_ended) {
   count_run(cache_, request.is_child ? "" : history_.title, outcome, request.command, has_ended);
 }
 
-void Study::update_profile() {
+bool Study::update_profile() {
   const bool has_learned = decided_.served_by == ServedBy::none
                                ? has<protocol::Observing>(start_)
                                : history_.uses_gpu || run_.history.uses_gpu || has_outgrown_snapshot(start_);
-  if (!has_learned) {
-    profile_ = load_profile(cache_, run_.request.command).value_or(Profile());
-    return;
-  }
+  if (!has_learned) return false;
   profile_ = change_profile(cache_, run_.request.command, [&](Profile& profile) {
     add_to_profile(profile, start_, decided_.served_by);
     if (!history_.uses_gpu && has<protocol::Exited>(start_)) profile.driver.clear();
   });
+  return true;
 }
 
 // A snapshot that is damaged, or whose installed files have changed, can serve no command again. But what is amiss on

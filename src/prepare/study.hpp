@@ -36,7 +36,7 @@ class Study {
 
  private:
   void update_history(bool has_ended);
-  void update_profile();
+  bool update_profile();  // false if the run had nothing to add
   void drop_what_is_spoilt();
   [[nodiscard]] std::optional<Reason> why_not_prepare() const;
   [[nodiscard]] std::optional<Snapshot> open_served() const;
