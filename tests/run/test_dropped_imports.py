@@ -102,6 +102,33 @@ def test_or_after_a_run_that_added_an_import_and_ended_early(lab, status):
     assert lab.again(level="plain").stdout == "[]\n"
 
 
+def test_a_syntax_error_that_is_caught_drops_its_files_imports(lab):
+    lab.check(f"import base\n{EFFECT}try:\n    import helper\nexcept Exception:\n    pass{SHOW}")
+    lab.write("helper.py", "import extra\nprint(")
+    assert lab.again(level="plain").stdout == "[]\n"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "EDIT\nif WANTED:\n    import extra",
+        "if True:\n    EDIT\n    if WANTED:\n        import extra",
+        "def main():\n    EDIT\n    if WANTED:\n        import extra\nmain()",
+    ],
+    ids=["above", "in the same block", "in the same function"],
+)
+def test_an_import_in_a_branch_may_be_switched_off_or_get_an_effect_above_it(lab, script):
+    def version(edit, wanted):
+        return f"import base\nWANTED = {wanted}\n{script.replace('EDIT', edit)}\nopen('out/seen', 'w').write(str(base._seen))"
+
+    lab.check(version("pass", True))
+    lab.write("main.py", version("pass", False))
+    assert lab.again(level="plain").files["seen"][0] == b"[]"
+    lab.check(version("pass", True))
+    lab.write("main.py", version("open('out/log', 'w').close()", True))
+    assert lab.again(level="plain").files["seen"][0] == b"[1]"
+
+
 def test_one_that_another_package_will_make_is_not_missed(lab):
     lab.install("suite.py", "import extra")
     lab.check(f"import base\n{EFFECT}import extra, suite{SHOW}")

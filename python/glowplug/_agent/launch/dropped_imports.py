@@ -49,9 +49,10 @@ class DroppedImports:
         if not packages:
             return packages
         if is_certain not in self._in_sight:
-            sources = self._sources_in_reach(is_certain)
-            # A run that will end in a SyntaxError says nothing of what the program needs.
-            is_broken = any(source.is_broken() for source in sources)
+            certain = self._sources_in_reach(is_certain=True)
+            # A run that must end in a SyntaxError says nothing of what the program needs. One elsewhere may be caught.
+            is_broken = any(source.is_broken() for source in certain)
+            sources = certain if is_certain else self._sources_in_reach(is_certain=False)
             self._in_sight[is_certain] = self._graph.entangled if is_broken else packages_in(sources, is_certain)
         in_sight = self._in_sight[is_certain]
         packages = packages - in_sight
