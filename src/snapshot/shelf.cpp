@@ -21,6 +21,7 @@ constexpr std::string_view lease_ending = ".lease";
 constexpr std::string_view retired_ending = ".retired";
 constexpr double mebibyte = 1 << 20;
 constexpr Seconds shared_lease{3600};
+constexpr double most_mib_kept_free = 10 << 10;
 
 // The parts of NAME.ENDING or NAME.ENDING.XXXXXX, if it is a file that a shelf can have.
 struct OwnFile {
@@ -229,11 +230,12 @@ std::optional<Reason> Shelf::make_room(double mib, double cap_mib, bool is_writt
   struct statvfs disk{};
   ::statvfs(folder_.c_str(), &disk);
   const double block_mib = static_cast<double>(disk.f_frsize) / mebibyte;
-  const double usable_mib = block_mib * (static_cast<double>(disk.f_bavail) - static_cast<double>(disk.f_blocks) / 10) +
-                            used_mib + (is_written ? mib : 0);
+  const double kept_free_mib = std::min(block_mib * static_cast<double>(disk.f_blocks) / 10, most_mib_kept_free);
+  const double usable_mib =
+      block_mib * static_cast<double>(disk.f_bavail) - kept_free_mib + used_mib + (is_written ? mib : 0);
   if (mib > cap_mib) return no_room("it would be larger than max_snapshot_disk_mib");
   if (mib + leased_mib > cap_mib) return no_room("snapshots that may be in use fill max_snapshot_disk_mib");
-  if (mib > usable_mib && disk.f_blocks > 0) return no_room("it would take from the disk's last tenth");
+  if (mib > usable_mib && disk.f_blocks > 0) return no_room("the disk is nearly full");
   const double room_mib = std::min(cap_mib - leased_mib, disk.f_blocks > 0 ? usable_mib : cap_mib);
   for (auto least = by_worth.begin(); least != by_worth.end() && used_mib + mib > room_mib; ++least) {
     used_mib -= mib_of(path_of(least->second));

@@ -74,7 +74,7 @@ class Shelf {
 
   // Throws if it cannot.
   void create() const;
-  // Drops what saves least until this much more fits under the cap and leaves the disk's last tenth free. Otherwise it
+  // Drops what saves least until this much more fits under the cap and leaves the disk a reserve. Otherwise it
   // drops nothing, and says why. `is_written` says that it lies on the disk already, as a draft.
   [[nodiscard]] std::optional<Reason> make_room(double mib, double cap_mib, bool is_written = false) const;
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support.cold_volume import make_disk, needs_volumes
 from support.lab import PYTHON, eventually, first_process
 
 LIBRARY = "import decimal\nVALUE = 1"
@@ -199,6 +200,23 @@ def test_another_number_of_cores_gets_another_snapshot(lab):
     assert lab.again(level="plain", prefix=one_core).reason_ids[0] == "machine_changed"
     lab.again(prefix=one_core)
     lab.again()
+
+
+@needs_volumes
+@pytest.mark.parametrize(
+    ("size", "free_mib", "served_by"),
+    [("1G", 200, "snapshot"), ("1G", 80, "template"), ("200G", 11 << 10, "snapshot"), ("200G", 9 << 10, "template")],
+)
+def test_the_store_leaves_a_tenth_of_a_small_disk_and_10_gib_of_a_large_one(lab, size, free_mib, served_by):
+    lab.home.mkdir()
+    subprocess.run(["mount", "-o", "loop", make_disk(lab.home, lab.folder / "volume", size), lab.home], check=True)
+    try:
+        with open(lab.home / "filler", "wb") as filler:
+            os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(lab.home).free - (free_mib << 20))
+        assert lab.check("import json").served_by == served_by
+    finally:
+        lab.stop()
+        subprocess.run(["umount", "-l", lab.home], check=True)
 
 
 def test_the_store_keeps_to_its_cap(lab):
