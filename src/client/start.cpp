@@ -86,7 +86,7 @@ protocol::Launch Start::launch_for(const Choice& choice, std::optional<bool> has
   const bool is_recorded =
       history.recorded_code == run_.inputs.code && (are_arguments_same || history.why_no_spare) && !is_restart_;
   if (!is_recorded && journal_ && decide_for_gpu(request, hopeful, run_.facts).level == Level::rehearsed)
-    launch.observation.record = operator_record(request, journal_->id());
+    launch.observation.record = operator_record(request.environment(), request.command, journal_->id());
   return launch;
 }
 

@@ -133,7 +133,7 @@ int be_preparer(Watching& watching) {
   std::optional<ProcessWatch> job;
   if (run.keeper.is_in_batch_job() && run.keeper.session_owner() > 0) job.emplace(run.keeper.session_owner());
   const Environment environment = run.request.environment();
-  const fs::path record = operator_record(run.request, watching.journal.id());
+  const fs::path record = operator_record(environment, run.request.command, watching.journal.id());
   Visitors visitors(std::move(watching.socket), std::move(job));
   RunLease lease(run.request.invocation, watching.journal, watching.process_id == 1);
   pid_t reader = 0;

@@ -34,6 +34,10 @@ std::string protocol_prefix() {
   return host_prefix() + protocol::schema_digest + "-";
 }
 
+std::string record_prefix() {
+  return host_prefix() + "operators-";
+}
+
 std::string unique_stem() {
   return fmt::format("{}{}-{:x}", protocol_prefix(), ::getpid(), wall_clock_ns());
 }
@@ -200,9 +204,17 @@ bool is_any_run_on_a_gpu(const fs::path& runtime) {
   return !connect_to_all(runtime, protocol_prefix(), ".gpu").empty();
 }
 
-void remove_dead_sockets(const fs::path& runtime) {
+fs::path operator_record(const Environment& environment, const std::string& command, int journal) {
+  return runtime_folder(environment) / fmt::format("{}{}-{}", record_prefix(), command.substr(0, 8), journal);
+}
+
+void remove_leftovers(const fs::path& runtime) {
   for (const std::string_view ending : {std::string_view(".gpu"), draft_ending})
     connect_to_all(runtime, host_prefix(), ending);
+  const std::string prefix = record_prefix();
+  for (const auto& name : list_folder(runtime)) {
+    if (name.starts_with(prefix)) ::unlink((runtime / name).c_str());
+  }
 }
 
 std::vector<Channel> connect_to_keepers_of_any_version(const fs::path& runtime) {

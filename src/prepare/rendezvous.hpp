@@ -59,7 +59,11 @@ std::vector<Channel> connect_to_all_keepers(const fs::path& runtime);
 bool is_any_run_on_a_gpu(const fs::path& runtime);
 std::vector<Channel> connect_to_keepers_of_any_version(const fs::path& runtime);
 
-// Of the names that a killed process can leave, those that no search for a preparer or a keeper comes upon.
-void remove_dead_sockets(const fs::path& runtime);
+// The file into which the run with this journal records its GPU operators.
+fs::path operator_record(const Environment& environment, const std::string& command, int journal);
+
+// Of the names that a killed process can leave, those that no search for a preparer or a keeper comes upon. The
+// preparers and keepers must have been stopped, since their records go too.
+void remove_leftovers(const fs::path& runtime);
 
 }  // namespace glowplug

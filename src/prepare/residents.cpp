@@ -63,7 +63,6 @@ void stop_everything(const fs::path& runtime) {
     const Received answer = preparer.receive(deadline);
     if (const auto* leaving = answer.as<protocol::Leaving>()) wait_for_end(static_cast<pid_t>(leaving->pid), deadline);
   }
-  remove_dead_sockets(runtime);
   for (Channel& keeper : connect_to_all_keepers(runtime)) {
     keeper.send(protocol::Stop{});
     const Received answer = keeper.receive(deadline);
@@ -74,6 +73,7 @@ void stop_everything(const fs::path& runtime) {
   for (const Channel& keeper : connect_to_keepers_of_any_version(runtime)) {
     if (keeper.peer_pid() > 0) ::kill(keeper.peer_pid(), SIGTERM);
   }
+  remove_leftovers(runtime);
 }
 
 protocol::Release surplus(std::vector<Resident> residents, double most_templates, double most_memory_mib) {

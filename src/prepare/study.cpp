@@ -1,7 +1,5 @@
 #include "prepare/study.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -68,10 +66,6 @@ bool is_outgrown(const Events& start, const Invocation& invocation) {
 }
 
 }  // namespace
-
-fs::path operator_record(const Request& request, int journal) {
-  return runtime_folder(request.environment()) / fmt::format("operators-{}-{}", request.command.substr(0, 8), journal);
-}
 
 bool Study::has_news(const Events& journal) const {
   const Events start = last_start(journal);
@@ -272,7 +266,7 @@ void Study::order_spare() {
                              .is_insistent = request.settings.spares == Wish::always,
                              .idle_s = request.settings.spare_idle_s};
   // The keeper takes the record over.
-  const fs::path record = operator_record(request, journal_.id());
+  const fs::path record = operator_record(request.environment(), request.command, journal_.id());
   if (FileStamp::of(record.c_str()).size > 0 && ::rename(record.c_str(), (record.native() + "-done").c_str()) == 0)
     order.record = record.native() + "-done";
   change_history(cache_, request.command, [&](History& history) {

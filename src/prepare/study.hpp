@@ -20,9 +20,6 @@ struct WatchedRun {
   std::vector<protocol::SetVariable> spares_choices;  // if a spare serves it
 };
 
-// The file into which the run with this journal records its GPU operators.
-fs::path operator_record(const Request& request, int journal);
-
 // Learns from one run, and prepares the next. It may do so several times while the run lasts.
 class Study {
  public:

@@ -288,6 +288,14 @@ def test_a_full_read_only_or_noexec_disk(lab, options, level):
         subprocess.run(["umount", "-l", lab.home], check=True)
 
 
+def test_stop_removes_the_operators_that_a_killed_process_of_this_host_has_left(hot):
+    host = next(hot.home.glob("run/*.socket")).name.partition("-")[0]
+    own, foreign = (hot.home / f"run/{each}-operators-01234567-1" for each in (host, "00000000"))
+    own.touch(), foreign.touch()
+    hot.stop()
+    assert (own.exists(), foreign.exists()) == (False, True)
+
+
 def test_another_hosts_sockets_are_left_alone(hot):
     foreign = hot.home / "run/00000000-0123456789abcdef0123.socket"
     os.link(next(hot.home.glob("run/*.socket")), foreign)

@@ -395,6 +395,17 @@ def test_stop_gives_the_gpu_back(lab):
 
 
 @needs_namespaces
+def test_a_run_that_outlasts_stop_leaves_no_record_of_operators(lab):
+    lab.env["GLOWPLUG_SPARES"] = "always"
+    lab.write("main.py", "import torch\nprint(torch.ones(2, device='cuda').sum().item(), flush=True)\ninput()")
+    client = lab.start(PYTHON, "main.py", stdin=subprocess.PIPE)
+    assert client.stdout.readline() == "2.0\n"
+    assert list(lab.home.glob("run/*operators*"))
+    lab.stop()
+    client.communicate("\n")
+    assert (client.returncode, list(lab.home.glob("run/*operators*"))) == (0, [])
+
+
 def test_a_snapshot_built_with_no_driver_chooses_the_same_kernels(lab):
     lab.write(
         "main.py",

@@ -45,7 +45,8 @@ inline Range range_of(const Region& region) {
   return {region.start, region.end};
 }
 
-// Goes past whatever stands in for libc's wrappers. Returns -1 and sets errno on failure.
+// Goes past whatever stands in for mmap, read and the like. The probe's stand-in for `syscall` lets the probe's own
+// calls through. Returns -1 and sets errno on failure.
 template <typename... Arguments>
 long kernel(long number, Arguments... arguments) {
   return ::syscall(number, (long)arguments...);

@@ -39,14 +39,18 @@ class Recorder:
         ]
         self._hooks += torch_early_calls.hook_early_calls(torch, self._note_early_call)
 
+    def _is_awaited(self) -> bool:
+        """The preparer removes the file as it leaves, and nobody would remove a new one."""
+        return getpid() == self._process and access(self._file, 2)
+
     def _note_early_call(self, name: str) -> None:
         """Nothing will be rehearsed, so nothing more is recorded."""
         self._is_unwanted = True
-        if getpid() == self._process and access(self._file, 2):
+        if self._is_awaited():
             write_file(self._file, torch_operators.ending({**torch_settings.read(self._torch), "early": name}))
 
     def start(self) -> None:
-        if self._is_unwanted or getpid() != self._process or not access(self._file, 2):
+        if self._is_unwanted or not self._is_awaited():
             return
         # The trace announces itself in the log. It also logs each tensor that it cannot describe, such as a sparse
         # one, and would crash soon after; so that line must reach us, and switches the trace off on the spot.
@@ -80,5 +84,6 @@ class Recorder:
             self._is_open = False
             self._trace._remove_execution_trace_observer()
             native.unmute()
-            self._settings.update(torch_compiler.needs())
-            write_file(self._file, torch_operators.ending(self._settings), "a")
+            if self._is_awaited():
+                self._settings.update(torch_compiler.needs())
+                write_file(self._file, torch_operators.ending(self._settings), "a")
