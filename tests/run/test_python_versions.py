@@ -3,6 +3,7 @@
 import pytest
 
 from support.machine import REPOSITORY, environment
+from support.native import compile_library
 from support.shared_gpus import add_gpus, contexts
 
 
@@ -25,6 +26,26 @@ def test_only_a_module_that_asks_for_the_folder_ties_the_snapshot_to_it(lab, sou
     lab.bare(*command)
     lab.cold_then_hot(*command)
     lab.same(*command, level=level, cwd=lab.folder)
+
+
+def test_ctypes_is_preloaded_where_selinux_is_mounted(lab):
+    mounts = lab.write("mounts", "selinuxfs /sys/fs/selinux selinuxfs rw 0 0\n")
+    selinux = f"""
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <stdio.h>
+        #include <string.h>
+        FILE* fopen(const char* path, const char* mode) {{
+            FILE* (*next)(const char*, const char*) = dlsym(RTLD_NEXT, "fopen");
+            return next(strcmp(path, "/proc/mounts") == 0 ? "{lab.work / mounts}" : path, mode);
+        }}
+    """
+    lab.env["LD_PRELOAD"] = compile_library(lab.folder / "selinux.so", selinux, "-ldl")
+    python = environment("python3.14") / "bin/python"
+    assert "r-xs" in lab.bare(python, "-c", "import ctypes; print(open('/proc/self/maps').read())").stdout
+    lab.write("main.py", "import ctypes\nprint(ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 7)())")
+    assert lab.cold_then_hot(python, "main.py").stdout == "7\n"
+    assert lab.left_out() == ""
 
 
 @pytest.mark.parametrize("version", ["3.8", "3.14"])

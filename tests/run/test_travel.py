@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.lab import PYTHON
+from support.machine import environment
 from support.nodes import ONE_CORE, after, bind, needs_namespaces, needs_two_cores, rename_host
 
 CGROUP_LIMIT = ("mount -t tmpfs none /sys/fs/cgroup", "echo 4096 > /sys/fs/cgroup/memory.max")
@@ -68,6 +69,19 @@ def test_one_that_has_asked_none_of_it_holds_when_all_of_it_changes(lab, tmp_pat
     variables = {"SLURM_JOB_ID": "1002", "HOME": "/var", "USER": "someone", "TMPDIR": "/var/tmp"}
     assert lab.again(prefix=prefix, env=variables).served_by == "snapshot"
     assert len(lab.prepared()) == 1
+
+
+@needs_namespaces
+@needs_two_cores
+@pytest.mark.parametrize("version", ["3.8", "3.14", "3.15"])
+def test_the_standard_library_travels_in_old_and_new_pythons(lab, version):
+    modules = "asyncio, concurrent.futures.process, ctypes, decimal, hashlib, lzma, sqlite3, ssl, urllib.request"
+    command = [environment(f"python{version}") / "bin/python", lab.write("main.py", f"import {modules}")]
+    lab.bare(*command)
+    lab.cold_then_hot(*command)
+    prefix = [*OTHER_HOST["prefix"], *OTHER_KERNEL["prefix"], *ONE_CORE]
+    assert lab.same(*command, level="fork", prefix=prefix).served_by == "snapshot"
+    assert lab.left_out() == ""
 
 
 def test_an_install_that_is_reached_by_a_link_holds_no_secret(lab):

@@ -12,6 +12,7 @@
 #include "probe/python/effects.hpp"
 #include "probe/python/interpose.hpp"
 #include "probe/python/journal.hpp"
+#include "probe/python/machine_questions.hpp"
 
 namespace glowplug::probe {
 namespace {
@@ -43,6 +44,25 @@ long flags_of(long address) {
   return std::strchr(mode, '+') != nullptr ? O_RDWR : *mode == 'r' ? O_RDONLY : O_WRONLY;
 }
 
+// Python and its extensions may have it built in.
+bool may_be_libffi(const void* caller) {
+  const char* library = library_at(caller);
+  const auto is_named = [&](const char* name) { return std::strstr(library, name) != nullptr; };
+  return *library == '\0' || is_named("/libffi") || is_named("/_ctypes.") || is_named("/_cffi_backend.");
+}
+
+// Gives the path to open. libffi looks for PaX and SELinux before it takes memory for code, which a recent ctypes has it
+// do on import; that says nothing of the machine's name or cores. If it saw SELinux it would map a shared file, which no
+// snapshot can hold. Seeing none, it asks the kernel for plain memory, and takes the file only if that is refused.
+long on_opening_stream(long address, long mode, const void* caller) {
+  const std::string_view path = address != 0 ? reinterpret_cast<const char*>(address) : "";
+  const bool is_of_mounts = path == "/proc/mounts";
+  if (current_notes() != nullptr && (is_of_mounts || path == "/proc/self/status") && may_be_libffi(caller))
+    return is_of_mounts ? reinterpret_cast<long>("/dev/null") : address;
+  on_opening(AT_FDCWD, address, flags_of(mode), caller);
+  return address;
+}
+
 }  // namespace
 
 bool may_have_mapped_for_writing() {
@@ -63,8 +83,8 @@ OPENS(__open_2, AT_FDCWD, a, b)
 OPENS(__open64_2, AT_FDCWD, a, b)
 OPENS(openat, a, b, c)
 OPENS(openat64, a, b, c)
-OPENS(fopen, AT_FDCWD, a, flags_of(b))
-OPENS(fopen64, AT_FDCWD, a, flags_of(b))
+BEFORE(fopen, a = on_opening_stream(a, b, __builtin_return_address(0)))
+BEFORE(fopen64, a = on_opening_stream(a, b, __builtin_return_address(0)))
 BEFORE(opendir, on_asking(Question::listing, AT_FDCWD, a))
 BEFORE(access, on_asking((b & W_OK) == 0 ? Question::presence : Question::permission, AT_FDCWD, a))
 BEFORE(stat, on_asking(Question::presence, AT_FDCWD, a))
