@@ -88,7 +88,8 @@ def spare_the_wait_for_idle_workers() -> None:
     def before_shutdown(pool: Any) -> None:
         probe = getattr(loaded("torch._inductor.async_compile").get("AsyncCompile"), "_ready_future", None)
         # Until its answer to this first job has come, it is given no other.
-        is_unused = probe is not None and list(getattr(pool, "pending_futures", {}).values()) == [probe]
+        pending = getattr(pool, "pending_jobs", None) or getattr(pool, "pending_futures", {})
+        is_unused = probe is not None and [getattr(job, "future", job) for job in pending.values()] == [probe]
         if is_unused and getattr(getattr(pool, "log_file", None), "name", "") == "/dev/null":
             end_when_awaited(pool.process)
 
