@@ -11,7 +11,8 @@ wrappers: dict[int, object] = {}
 
 
 class Hook:
-    """`before(*arguments)` returns None to let the call go on, or `(result,)` to answer in its place.
+    """`before(*arguments)` returns None to let the call go on, `(result,)` to answer in its place, or
+    `(None, arguments)` to have it made with those.
 
     `after(arguments, result)` gets None for the result if the call raised.
     """
@@ -20,7 +21,7 @@ class Hook:
         self,
         owner: Any,
         name: str,
-        before: Callable[..., tuple[Any] | None] | None = None,
+        before: Callable[..., tuple[Any] | tuple[None, tuple[Any, ...]] | None] | None = None,
         after: Callable[[tuple[Any, ...], Any], None] | None = None,
     ) -> None:
         self._owner, self._name = owner, name

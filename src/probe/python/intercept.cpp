@@ -4,19 +4,7 @@
 namespace glowplug::probe {
 namespace {
 
-// `parts` is the list [original, before, after]. The agent switches a wrapper off by putting None in it.
-PyObject* call_wrapped(PyObject* parts, PyObject* arguments, PyObject* keywords) {
-  PyObject* before = PyList_GetItem(parts, 1);
-  if (before != none_object()) {
-    Py_IncRef(before);
-    PyObject* verdict = call_agent(before, arguments, keywords);
-    Py_DecRef(before);
-    if (verdict == nullptr) return nullptr;
-    PyObject* replacement = verdict != none_object() ? PyTuple_GetItem(verdict, 0) : nullptr;
-    Py_IncRef(replacement);
-    Py_DecRef(verdict);
-    if (replacement != nullptr) return replacement;
-  }
+PyObject* call_original(PyObject* parts, PyObject* arguments, PyObject* keywords) {
   PyObject* result = PyObject_Call(PyList_GetItem(parts, 0), arguments, keywords);
   PyObject* after = PyList_GetItem(parts, 2);
   if (after == none_object()) return result;
@@ -33,6 +21,27 @@ PyObject* call_wrapped(PyObject* parts, PyObject* arguments, PyObject* keywords)
   if (answer != nullptr) return result;
   Py_DecRef(result);  // Ctrl-C arrived while the agent was running
   return nullptr;
+}
+
+// `parts` is the list [original, before, after]. The agent switches a wrapper off by putting None in it.
+PyObject* call_wrapped(PyObject* parts, PyObject* arguments, PyObject* keywords) {
+  PyObject* before = PyList_GetItem(parts, 1);
+  if (before == none_object()) return call_original(parts, arguments, keywords);
+  Py_IncRef(before);
+  PyObject* verdict = call_agent(before, arguments, keywords);
+  Py_DecRef(before);
+  if (verdict == nullptr) return nullptr;
+  PyObject* result = nullptr;
+  if (verdict == none_object()) {
+    result = call_original(parts, arguments, keywords);
+  } else if (PyTuple_Size(verdict) == 2) {
+    result = call_original(parts, PyTuple_GetItem(verdict, 1), keywords);
+  } else {
+    result = PyTuple_GetItem(verdict, 0);
+    Py_IncRef(result);
+  }
+  Py_DecRef(verdict);
+  return result;
 }
 
 PyObject* wrap(PyObject*, PyObject* arguments) {

@@ -97,6 +97,7 @@ PYTHON_API void PyThreadState_EnterTracing(void*);  // 3.11 and later
 PYTHON_API void PyThreadState_LeaveTracing(void*);
 PYTHON_API void* PyThreadState_Next(void*);
 PYTHON_API PyObject* PyTuple_GetItem(PyObject*, ssize_t);
+PYTHON_API ssize_t PyTuple_Size(PyObject*);
 PYTHON_API PyObject* PyWeakref_GetObject(PyObject*);  // up to 3.14
 PYTHON_API PyObject* PyWeakref_NewRef(PyObject*, PyObject*);
 // NOLINTEND(bugprone-reserved-identifier)

@@ -46,7 +46,7 @@ class Revealer:
         self._cpus, self._laziness = sched_getaffinity(0), lazy_import_mode()
         Hook(bootstrap, "_find_and_load", self._before_import)
 
-    def _before_import(self, name: str, *_arguments: object) -> tuple[object] | None:
+    def _before_import(self, name: str, *_arguments: object, **_options: object) -> tuple[object] | None:
         node = self._graph.nodes.get(name)
         if node is None or not node.is_hidden() or name in sys.modules:
             return None

@@ -19,7 +19,7 @@ def module_behind(name: str, member: str) -> str:
         return ""
     asked: list[str] = []
 
-    def note(wanted: str, _import: object) -> None:
+    def note(wanted: str, _import: object, **_options: object) -> None:
         if wanted not in sys.modules:
             asked.append(wanted)
             raise Abandoned

@@ -16,6 +16,7 @@ from glowplug._agent.preload.audit_hooks import AuditHooks
 from glowplug._agent.preload.containers import Containers
 from glowplug._agent.preload.exit_handlers import ExitHandlers
 from glowplug._agent.preload.extension_imports import ExtensionImports
+from glowplug._agent.preload.fork_handlers import ForkHandlers
 from glowplug._agent.preload.freshness import Freshness
 from glowplug._agent.preload.generators import Generators
 from glowplug._agent.preload.gpu_questions import GpuQuestions
@@ -23,6 +24,7 @@ from glowplug._agent.preload.graph import Batch, Call, Effect, Graph, Node, Obst
 from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.import_warnings import ImportWarnings
 from glowplug._agent.preload.inquiries import Inquiries
+from glowplug._agent.preload.lazy_imports import LazyImports
 from glowplug._agent.preload.libraries import Libraries
 from glowplug._agent.preload.library_copies import LibraryCopies
 from glowplug._agent.preload.lists import Lists
@@ -80,11 +82,12 @@ class Preloader:
         self._streams = Streams(record, self._current)
         self.copies = LibraryCopies(record, self.graph, order.plan.libraries)
         self.offers = LateOffers(record, self.graph)
+        lazy_imports = LazyImports(record)
         self._trackers: list[Tracker] = [
             TemporaryFolders(record),  # which removes its own before Obstacles looks for any
             *(variables, self.surroundings, MainModule(record, guards, order), self._streams, self._obstacles),
             *(self.copies, Libraries(record, self.graph, guards, variables), self.offers),
-            Freshness(record, self._current),
+            *(Freshness(record, self._current), ForkHandlers(record, self._current), lazy_imports),
             *(self.machine, Inquiries(record, guards, self.machine, self._current, self._set_aside)),
             GpuQuestions(record, guards, self._current, self._fail),
             Rewritten(record, order.plan.events),
@@ -94,7 +97,7 @@ class Preloader:
         ]
         self._hooks: list[Hook | ExtensionImports] = [
             ExtensionImports(self._rely_on),
-            Hook(builtins, "__import__", after=self._after_import_statement),
+            Hook(builtins, "__import__", lazy_imports.before_import, self._after_import_statement),
             Hook(bootstrap, "_find_and_load", after=self._after_import_by_name),
             Hook(bootstrap, "_find_spec", self._before_search, self._after_search),
             Hook(bootstrap, "_load_unlocked", self._before_load, self._after_load),
