@@ -146,6 +146,17 @@ def test_pytorch_sizes_its_pools_and_finds_its_folders_anew(lab, tmp_path, built
 
 
 @needs_two_cores
+@pytest.mark.parametrize(("library", "level"), [("", "fork"), ("pyarrow.cpu_count()", "plain")])
+def test_arrows_allocator_does_not_tie_it_to_the_cores_but_its_pool_does(lab, library, level):
+    lab.install("library.py", f"import pyarrow\n{library}")
+    lab.write("main.py", "import library, pyarrow\nprint(pyarrow.cpu_count(), pyarrow.array(range(9)).sum())")
+    command = [environment("writers") / "bin/python", "main.py"]
+    lab.bare(*command)
+    lab.cold_then_hot(*command)
+    assert lab.same(*command, level=level, prefix=ONE_CORE).stdout == "1 36\n"
+
+
+@needs_two_cores
 def test_gnu_openmp_has_the_new_count_in_every_thread(lab):
     gomp = subprocess.check_output(["gcc", "-print-file-name=libgomp.so.1"], text=True).strip()
     lab.install("library.py", f"import ctypes\ncount = ctypes.CDLL({os.path.realpath(gomp)!r}).omp_get_max_threads")

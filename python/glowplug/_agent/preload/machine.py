@@ -12,7 +12,7 @@ from glowplug._agent.preload.graph import Effect, Graph, Node
 from glowplug._agent.preload.guards import Guards
 from glowplug._agent.preload.thread_pools import Pool, pool_in
 from glowplug._agent.preload.tracker import Tracker
-from glowplug._agent.protocol import AskedOfMachine, AskedOfPath, Fact, Note, Question, SoughtLibrary
+from glowplug._agent.protocol import AskedOfMachine, AskedOfPath, Fact, Note, Question, ReadVariable, SoughtLibrary
 from glowplug._agent.system import read_file, real_path, to_bytes, to_text
 
 KERNELS_FOLDERS = ("/proc/", "/sys/", "/dev/")
@@ -35,6 +35,12 @@ def name_of(library: str) -> str:
     return library.rpartition("/")[2]
 
 
+def is_jemallocs(note: AskedOfMachine, before: Note | None) -> bool:
+    """It is built into Arrow and others. It reads its options and then counts the cores, only to size its arenas."""
+    has_no_options = isinstance(before, ReadVariable) and before.name.endswith(b"MALLOC_CONF") and not before.value
+    return has_no_options and note.fact == Fact.own_cores and bool(note.library)
+
+
 class Machine(Tracker):
     def __init__(self, record: Callable[[Effect], None], graph: Graph, guards: Guards) -> None:
         super().__init__(record)
@@ -44,6 +50,7 @@ class Machine(Tracker):
         self._sought: dict[str, str] = {}
         self.looked_up: set[str] = set()
         self._pools: dict[str, Pool | None] = {}
+        self._last_note: Note | None = None
 
     def ask(self, facts: tuple[Fact, ...], module: str) -> None:
         if Fact.gpus in facts:
@@ -51,7 +58,8 @@ class Machine(Tracker):
         self._asked.setdefault(module, set()).update(facts)
 
     def noted(self, note: Note, node: Node) -> None:
-        if isinstance(note, AskedOfMachine):
+        before, self._last_note = self._last_note, note
+        if isinstance(note, AskedOfMachine) and not is_jemallocs(note, before):
             self._on_fact(note, node)
         elif isinstance(note, SoughtLibrary):
             self._on_search(note, node)
