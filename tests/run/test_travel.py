@@ -145,6 +145,22 @@ def test_pytorch_sizes_its_pools_and_finds_its_folders_anew(lab, tmp_path, built
     assert ours == lab.bare(PYTHON, script, cwd=tmp_path / "job", **job)
 
 
+@needs_namespaces
+def test_numpy_travels_also_when_a_lazy_loader_runs_it(lab):
+    source = """
+        import importlib.util, sys
+        spec = importlib.util.find_spec("numpy")
+        spec.loader = importlib.util.LazyLoader(spec.loader)
+        numpy = sys.modules["numpy"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(numpy)
+        Array = numpy.ndarray
+    """
+    lab.install("library.py", source)
+    lab.check("import library\nprint(library.numpy.ones(2))")
+    assert lab.again(**OTHER_HOST).served_by == "snapshot"
+    assert "library" in lab.prepared()[0]["imports"]
+
+
 @needs_two_cores
 @pytest.mark.parametrize(("library", "level"), [("", "fork"), ("pyarrow.cpu_count()", "plain")])
 def test_arrows_allocator_does_not_tie_it_to_the_cores_but_its_pool_does(lab, library, level):

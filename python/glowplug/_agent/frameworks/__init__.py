@@ -43,6 +43,7 @@ FOR_SNAPSHOTS = {
     "inspect": "standard_questions Inspect",
     "numpy._core._add_newdocs_scalars": "numpy ReadsUname",
     "numpy.core._add_newdocs_scalars": "numpy ReadsUname",
+    "os": "standard_questions Os",
     "platform": "standard_questions Platform",
     "site": "standard_questions Site",
     "sysconfig": "standard_questions Sysconfig",

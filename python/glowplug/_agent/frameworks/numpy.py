@@ -14,8 +14,7 @@ from glowplug._agent.protocol import Fact
 class ReadsUname(Inquirer):
     """For the system's name in a docstring, and to advise huge pages on Linux 4.6 or later."""
 
-    def renewed(self, module: Any) -> tuple[Fact, ...]:
-        return Fact.host_name, Fact.kernel
+    needless = Fact.host_name, Fact.kernel
 
 
 class Numpy(Configurable, ReadsUname):

@@ -76,6 +76,8 @@ class Inquirer:
 
     # Functions, each with the facts and variables that a caller in another module learns from it.
     answers: ClassVar[dict[str, tuple[Fact | bytes, ...]]] = {}
+    # Facts that the module learns from another's such functions, and that make no difference to it.
+    needless: tuple[Fact, ...] = ()
     # Functions of no argument that give a path, and that each run calls again for what they do on the side.
     repeated: tuple[str, ...] = ()
     # Whether no other text starts as that path does, so that a caller's copies of it can be found and replaced.

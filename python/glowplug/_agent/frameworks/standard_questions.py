@@ -9,6 +9,12 @@ from glowplug._agent.frameworks.roles import Inquirer, Preloaded
 from glowplug._agent.protocol import Fact
 
 
+class Os(Inquirer):
+    """A caller, such as NumPy, may say that the answer makes no difference to it."""
+
+    answers: ClassVar = {"uname": (Fact.host_name, Fact.kernel)}
+
+
 class Platform(Inquirer):
     """Whatever it is asked, it looks up the host's name too, and keeps it."""
 

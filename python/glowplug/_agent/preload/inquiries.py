@@ -84,6 +84,14 @@ class Inquiries(Tracker):
         else:
             self._machine.take_back(str(question), node.name)
 
+    def _tell(self, caller: str, answers: tuple[Fact | bytes, ...]) -> None:
+        needless = [fact for adapter in frameworks.about(caller, Inquirer) for fact in adapter.needless]
+        for answer in answers:
+            if isinstance(answer, bytes):
+                native.getenv(answer)
+            elif answer not in needless:
+                self._machine.ask((answer,), self._current().name)
+
     def _watch(self, adapter: Inquirer, module: Any, function: str) -> None:
         original = vars(module)[function]
         calls: list[CallAgain] = []
@@ -96,10 +104,8 @@ class Inquiries(Tracker):
                     self.record(CallAgain(original))
                 return
             frame: Any = calling_frame()
-            for answer in adapter.answers.get(function, ()) if frame.f_globals is not vars(module) else ():
-                native.getenv(answer) if isinstance(answer, bytes) else self._machine.ask(
-                    (answer,), self._current().name
-                )
+            if frame.f_globals is not vars(module):
+                self._tell(str(frame.f_globals.get("__name__")), adapter.answers.get(function, ()))
             self._machine.looked_up.update(adapter.libraries_sought((*arguments, *options.values())))
             if function in adapter.repeated:
                 calls.append(CallAgain(original))
