@@ -51,9 +51,10 @@ bool may_be_libffi(const void* caller) {
   return *library == '\0' || is_named("/libffi") || is_named("/_ctypes.") || is_named("/_cffi_backend.");
 }
 
-// Gives the path to open. libffi looks for PaX and SELinux before it takes memory for code, which a recent ctypes has it
-// do on import; that says nothing of the machine's name or cores. If it saw SELinux it would map a shared file, which no
-// snapshot can hold. Seeing none, it asks the kernel for plain memory, and takes the file only if that is refused.
+// Gives the path to open. libffi looks for PaX and SELinux before it takes memory for code, which a recent ctypes has
+// it do on import; that says nothing of the machine's name or cores. If it saw SELinux it would map a shared file,
+// which no snapshot can hold. Seeing none, it asks the kernel for plain memory, and takes the file only if that is
+// refused.
 long on_opening_stream(long address, long mode, const void* caller) {
   const std::string_view path = address != 0 ? reinterpret_cast<const char*>(address) : "";
   const bool is_of_mounts = path == "/proc/mounts";
