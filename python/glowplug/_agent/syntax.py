@@ -11,16 +11,20 @@ from glowplug._agent.system import namespace_of
 ONLY_AST = 0x400
 
 
-def parse(source: bytes) -> Any:
-    """None if it does not parse. It gives no warning, since the program's own compilation will."""
+def compile_quietly(source: Any, file: str, flags: int = 0) -> Any:
+    """None if it does not compile. It gives no warning, since the program's own compilation will."""
     in_force = namespace_of(sys.modules.get("warnings")).get("filters", filters)
     in_force.insert(0, ("ignore", None, Warning, None, 0))
     try:
-        return compile(source, "<glowplug hint>", "exec", ONLY_AST, dont_inherit=True)
+        return compile(source, file, "exec", flags, dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError):
         return None
     finally:
         del in_force[0]
+
+
+def parse(source: bytes) -> Any:
+    return compile_quietly(source, "<glowplug hint>", ONLY_AST)
 
 
 def kind_of(node: object) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Callable
 from glowplug._agent import frameworks, native
 from glowplug._agent.frameworks.roles import Inquirer
 from glowplug._agent.hooks import Hook
+from glowplug._agent.preload.derived_paths import DerivedPaths
 from glowplug._agent.preload.fresh_values import DEEPEST, holders_in, members_of, renewal_of
 from glowplug._agent.preload.graph import Effect, Node, VariableRead
 from glowplug._agent.preload.guards import Guards
@@ -55,11 +56,13 @@ class Inquiries(Tracker):
         record: Callable[[Effect], None],
         guards: Guards,
         machine: Machine,
+        paths: DerivedPaths,
         current: Callable[[], Node],
         set_aside: Callable[[bool], None],
     ) -> None:
         super().__init__(record)
         self._guards, self._machine, self._current, self._set_aside = guards, machine, current, set_aside
+        self._paths = paths
         self._depth = 0
         # Those whose functions the outermost one has called.
         self._within: list[tuple[Inquirer, Any]] = []
@@ -104,8 +107,10 @@ class Inquiries(Tracker):
                     self.record(CallAgain(original))
                 return
             frame: Any = calling_frame()
-            if frame.f_globals is not vars(module):
-                self._tell(str(frame.f_globals.get("__name__")), adapter.answers.get(function, ()))
+            answers = adapter.answers.get(function, ()) if frame.f_globals is not vars(module) else ()
+            variables = [answer for answer in answers if isinstance(answer, bytes)]
+            if not (variables and function in adapter.repeated and self._paths.takes_over(frame, variables)):
+                self._tell(str(frame.f_globals.get("__name__")), answers)
             self._machine.looked_up.update(adapter.libraries_sought((*arguments, *options.values())))
             if function in adapter.repeated:
                 calls.append(CallAgain(original))

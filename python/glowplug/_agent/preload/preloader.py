@@ -14,6 +14,7 @@ from glowplug._agent.messages import take_notes
 from glowplug._agent.namespaces import modules_held_by
 from glowplug._agent.preload.audit_hooks import AuditHooks
 from glowplug._agent.preload.containers import Containers
+from glowplug._agent.preload.derived_paths import DerivedPaths
 from glowplug._agent.preload.exit_handlers import ExitHandlers
 from glowplug._agent.preload.extension_imports import ExtensionImports
 from glowplug._agent.preload.fork_handlers import ForkHandlers
@@ -82,13 +83,13 @@ class Preloader:
         self._streams = Streams(record, self._current)
         self.copies = LibraryCopies(record, self.graph, order.plan.libraries)
         self.offers = LateOffers(record, self.graph)
-        lazy_imports = LazyImports(record)
+        lazy_imports, paths = LazyImports(record), DerivedPaths(record, self._current, variables)
         self._trackers: list[Tracker] = [
             TemporaryFolders(record),  # which removes its own before Obstacles looks for any
             *(variables, self.surroundings, MainModule(record, guards, order), self._streams, self._obstacles),
             *(self.copies, Libraries(record, self.graph, guards, variables), self.offers),
             *(Freshness(record, self._current), ForkHandlers(record, self._current), lazy_imports),
-            *(self.machine, Inquiries(record, guards, self.machine, self._current, self._set_aside)),
+            *(self.machine, paths, Inquiries(record, guards, self.machine, paths, self._current, self._set_aside)),
             GpuQuestions(record, guards, self._current, self._fail),
             Rewritten(record, order.plan.events),
             *(kind(record) for kind in (Traps, Loggers, Lists, ImportWarnings, ExitHandlers)),
