@@ -44,15 +44,18 @@ const Shelf& Store::shelf_of(const std::string& name) const {
   return found != shelves_.end() ? *found : shelves_.front();
 }
 
-std::vector<Shelf> Store::shelves_to_fill(bool may_serve_others) const {
-  const bool has_shared_home = std::ranges::any_of(
+bool Store::has_shared_home() const {
+  return std::ranges::any_of(
       shelves_, [](const Shelf& shelf) { return shelf.readers() == Readers::this_user && shelf.is_remote(); });
+}
+
+std::vector<Shelf> Store::shelves_to_fill(bool may_serve_others) const {
   std::vector<Shelf> chosen;
   std::copy_if(shelves_.rbegin(), shelves_.rend(), std::back_inserter(chosen), [&](const Shelf& shelf) {
     if (shelf.readers() == Readers::this_machine) return true;
     // Root builds images for other users, and an install on a file server may be all that machines share.
     const bool is_wanted = shelf.readers() == Readers::this_user ||
-                           (may_serve_others && !has_shared_home && (::geteuid() == 0 || shelf.is_remote()));
+                           (may_serve_others && !has_shared_home() && (::geteuid() == 0 || shelf.is_remote()));
     return is_wanted && can_write_in(shelf.folder());
   });
   return chosen;

@@ -17,6 +17,7 @@ class Store {
   [[nodiscard]] const std::vector<Shelf>& shelves() const { return shelves_; }
   // That holds it; or else the cache's.
   [[nodiscard]] const Shelf& shelf_of(const std::string& name) const;
+  [[nodiscard]] bool has_shared_home() const;
   // Where a new one should go, the best first. Only one that is built ahead may serve others.
   [[nodiscard]] std::vector<Shelf> shelves_to_fill(bool may_serve_others) const;
 

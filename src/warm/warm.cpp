@@ -30,7 +30,12 @@ Fd take_turn(const Options& options) {
   return lock;
 }
 
-SnapshotResult build_snapshot(const Request& request, const Options& options) {
+SnapshotResult build_snapshot(Request request, const Options& options) {
+  // A shared home is a cluster's, whose jobs have no terminal. Some imports, such as that of tokenizers, ask.
+  if (Store(request.invocation).has_shared_home()) {
+    request.invocation.terminals = 0;
+    request.invocation.window.clear();
+  }
   Visitors visitors(options.show_activity());
   const auto result = prepare_ahead(request, visitors);
   const auto* provided = std::get_if<Provided>(&result);

@@ -3,11 +3,13 @@
 import contextlib
 import json
 import os
+import pty
 import shlex
 import shutil
 import signal
 import subprocess
 import tempfile
+import termios
 from pathlib import Path
 
 import pytest
@@ -64,6 +66,15 @@ class TestCluster:
         cluster.wait()
         assert cluster.on("second").again().reason_ids == ()
         assert [Path(each["path"]).parent for each in cluster.prepared()] == [cluster.shelf]
+
+    def test_warm_at_a_terminal_builds_for_a_job_that_has_none(self, cluster):
+        cluster.install("library.py", "import os, shutil\nVALUE = os.isatty(2), shutil.get_terminal_size()")
+        controller, terminal = pty.openpty()
+        termios.tcsetwinsize(terminal, (50, 200))
+        command = [cluster.on("login").glowplug, "warm", "--", PYTHON, "main.py"]
+        subprocess.run(command, check=True, **cluster.options(stdin=terminal, stdout=terminal, stderr=terminal))
+        os.close(controller), os.close(terminal)
+        assert cluster.on("node").again().reason_ids == ()
 
     def test_of_many_ranks_one_builds(self, cluster):
         cluster.write("main.py", "import library, sys\nsys.stdin.read()")
