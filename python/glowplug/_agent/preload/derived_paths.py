@@ -37,7 +37,7 @@ def modules_and_functions_in(functions: list[Any]) -> set[str]:
 
 
 def statements_deriving(body: list[Any], line: int) -> list[Any]:
-    """The one on this line, and those that follow from it. None if one of them does more than make a path."""
+    """The one on this line, and those that follow from it. Empty if one of them does more than make a path."""
     found: list[Any] = []
     paths: set[str] = set()
     for statement in body:
@@ -75,7 +75,7 @@ class DerivedPaths(Tracker):
         """Whether the path that this frame is about to get from these variables needs no guard on them."""
         node = self._current()
         is_body = frame.f_code.co_name == "<module>" and frame.f_code.co_filename == node.file
-        tree = parse(read_file(node.file)) if is_body else None
+        tree: Any = parse(read_file(node.file)) if is_body else None
         deriving = statements_deriving(tree.body, frame.f_lineno) if tree else []
         if not deriving:
             return False
