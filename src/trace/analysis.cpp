@@ -90,7 +90,17 @@ Result analyse(const Recording& recording) {
 const Phase* unfinished_phase(const Result& result) {
   if (!result.interrupted || result.interrupted_at_s > result.wall_s) return nullptr;
   const auto after = std::ranges::upper_bound(result.stretches, result.interrupted_at_s, {}, &Stretch::start_s);
-  return after == result.stretches.begin() ? nullptr : &result.phases[std::prev(after)->phase];
+  if (after == result.stretches.begin()) return nullptr;
+  // A loop that polls is awake for a moment between its pauses, and is still waiting then.
+  constexpr double longest_try_s = 0.1;
+  auto stretch = std::prev(after);
+  const Phase* last = &result.phases[stretch->phase];
+  while (stretch != result.stretches.begin() && result.phases[stretch->phase].kind == Kind::program &&
+         result.interrupted_at_s - stretch->start_s < longest_try_s) {
+    --stretch;
+  }
+  const Phase* before = &result.phases[stretch->phase];
+  return before->wait.is_polling ? before : last;
 }
 
 const SlowFile* slowest_file(const Result& result) {

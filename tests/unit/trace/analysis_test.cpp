@@ -34,6 +34,22 @@ Cause cause_of(const std::string& call, const std::string& function, const std::
 
 }  // namespace
 
+TEST(TraceAnalysis, ALoopThatPollsIsStillWaitingBetweenItsPauses) {
+  const auto kind_at = [](double interrupted_at_s, bool is_polling) {
+    Result result{.wall_s = 10};
+    result.phases = {{.kind = Kind::wait}, {.kind = Kind::program}};
+    result.phases[0].wait.is_polling = is_polling;
+    result.stretches = {{0, 3, 0}, {3, 7, 1}};
+    result.interrupted = true;
+    result.interrupted_at_s = interrupted_at_s;
+    return unfinished_phase(result)->kind;
+  };
+  EXPECT_EQ(kind_at(2, true), Kind::wait);
+  EXPECT_EQ(kind_at(3.01, true), Kind::wait);
+  EXPECT_EQ(kind_at(4, true), Kind::program);
+  EXPECT_EQ(kind_at(3.01, false), Kind::program);
+}
+
 // Even a log that a program has scribbled on.
 TEST(TraceAnalysis, AnyRecordingIsCoveredExactlyOnceAndCanBeShown) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the cases must repeat
