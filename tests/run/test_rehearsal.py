@@ -210,10 +210,12 @@ def test_the_compiler_is_warmed_without_a_trace(lab):
 @pytest.mark.parametrize(("has_worked", "status"), [(False, -9), (True, 0)])
 def test_only_compile_workers_that_were_never_used_are_not_waited_for(lab, has_worked, status):
     source = f"""
-        import torch._inductor.compile_fx
+        import functools, time, torch._inductor.compile_fx
         from torch._inductor import async_compile, config
         torch_compiler.spare_the_wait_for_idle_workers()
         config.compile_threads = 2
+        if {has_worked}:  # so that the second job overtakes the first
+            async_compile.AsyncCompile._get_ready = functools.partial(time.sleep, 1)
         assert not async_compile.AsyncCompile.use_process_pool()
         pool = async_compile.AsyncCompile.process_pool()
         if {has_worked}:

@@ -87,9 +87,10 @@ def spare_the_wait_for_idle_workers() -> None:
 
     def before_shutdown(pool: Any) -> None:
         probe = getattr(loaded("torch._inductor.async_compile").get("AsyncCompile"), "_ready_future", None)
-        # Until its answer to this first job has come, it is given no other.
+        # That is its first job, which only asks whether it is ready. A later one may be answered sooner.
+        has_had_no_other = repr(getattr(pool, "job_id_count", None)) == "count(1)"
         pending = getattr(pool, "pending_jobs", None) or getattr(pool, "pending_futures", {})
-        is_unused = probe is not None and [getattr(job, "future", job) for job in pending.values()] == [probe]
+        is_unused = has_had_no_other and [getattr(job, "future", job) for job in pending.values()] == [probe]
         if is_unused and getattr(getattr(pool, "log_file", None), "name", "") == "/dev/null":
             end_when_awaited(pool.process)
 
