@@ -394,7 +394,6 @@ def test_stop_gives_the_gpu_back(lab):
     assert not os.path.exists(f"/proc/{spare['pid']}/fd/0")
 
 
-@needs_namespaces
 def test_a_run_that_outlasts_stop_leaves_no_record_of_operators(lab):
     lab.env["GLOWPLUG_SPARES"] = "always"
     lab.write("main.py", "import torch\nprint(torch.ones(2, device='cuda').sum().item(), flush=True)\ninput()")
@@ -406,6 +405,7 @@ def test_a_run_that_outlasts_stop_leaves_no_record_of_operators(lab):
     assert (client.returncode, list(lab.home.glob("run/*operators*"))) == (0, [])
 
 
+@needs_namespaces
 def test_a_snapshot_built_with_no_driver_chooses_the_same_kernels(lab):
     lab.write(
         "main.py",
